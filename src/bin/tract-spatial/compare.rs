@@ -1,0 +1,80 @@
+//! Compares an output with the expected one.
+
+use clap::Args;
+use tract_core::internal::*;
+
+#[derive(Args)]
+pub struct Tolerance {
+    /// Absolute and relative tolerance for floats, at least 2e-3 for 16-bit ones. Integers are exact.
+    #[arg(long, default_value_t = 1e-3)]
+    tolerance: f64,
+    /// Uses the tolerances of a single operator: 1e-9 for f64, 1e-5 for f32 and 2e-3 for 16-bit floats.
+    #[arg(long, conflicts_with = "tolerance")]
+    strict: bool,
+    /// The fraction of an output's elements that may differ, as when rounding flips near-tied indices.
+    #[arg(long, default_value_t = 0.0, value_name = "FRACTION")]
+    mismatch_budget: f64,
+}
+
+impl Tolerance {
+    fn of(&self, datum_type: DatumType) -> f64 {
+        match (datum_type.size_of(), self.strict) {
+            (8, true) => 1e-9,
+            (4, true) => 1e-5,
+            (2, _) => self.tolerance.max(2e-3),
+            _ => self.tolerance,
+        }
+    }
+
+    pub fn compare(&self, got: &Tensor, expected: &Tensor) -> TractResult<()> {
+        let got = &*crate::files::with_plain_integers(got)?;
+        let datum_type = expected.datum_type();
+        ensure!(
+            got.datum_type() == datum_type,
+            "has type {:?}, expected {datum_type:?}",
+            got.datum_type()
+        );
+        ensure!(
+            got.shape() == expected.shape(),
+            "has shape {:?}, expected {:?}",
+            got.shape(),
+            expected.shape()
+        );
+        if datum_type.is_float() {
+            let tolerance = self.of(datum_type);
+            self.count::<f64>(got, expected, |&a, &b| {
+                a == b
+                    || (a.is_nan() && b.is_nan())
+                    || (b.is_finite() && (a - b).abs() <= tolerance * (1.0 + b.abs()))
+            })
+        } else if datum_type == DatumType::String {
+            self.count::<String>(got, expected, PartialEq::eq)
+        } else {
+            self.count::<i64>(got, expected, PartialEq::eq)
+        }
+    }
+
+    fn count<T: Datum>(
+        &self,
+        got: &Tensor,
+        expected: &Tensor,
+        agree: impl Fn(&T, &T) -> bool,
+    ) -> TractResult<()> {
+        let (got, expected) = (got.cast_to::<T>()?, expected.cast_to::<T>()?);
+        let (got, expected) = (
+            got.try_as_plain_ram()?.as_slice::<T>()?,
+            expected.try_as_plain_ram()?.as_slice::<T>()?,
+        );
+        let mut wrong = (0..got.len()).filter(|&at| !agree(&got[at], &expected[at]));
+        let Some(first) = wrong.next() else { return Ok(()) };
+        let count = 1 + wrong.count();
+        ensure!(
+            count as f64 <= self.mismatch_budget * got.len() as f64,
+            "differs in {count} of {} elements; element {first} is {}, expected {}",
+            got.len(),
+            got[first],
+            expected[first]
+        );
+        Ok(())
+    }
+}

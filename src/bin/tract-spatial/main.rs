@@ -1,0 +1,63 @@
+//! The `tract-spatial` program.
+
+mod bench;
+mod case;
+mod check;
+mod compare;
+mod convert;
+mod devices;
+mod engine;
+mod files;
+mod inputs;
+mod inspect;
+mod npy;
+mod picture;
+mod run;
+
+use clap::{Parser, Subcommand};
+use std::process::ExitCode;
+
+/// Runs, checks and times ONNX and NNEF models on tract, with fast spatial operators.
+#[derive(Parser)]
+#[command(version)]
+struct Program {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    engine: engine::Engine,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Run(run::Run),
+    Check(check::Check),
+    Bench(bench::Bench),
+    Inspect(inspect::Inspect),
+    Convert(convert::Convert),
+    /// Shows the SIMD level in use and the Vulkan devices.
+    Devices,
+}
+
+fn main() -> ExitCode {
+    env_logger::Builder::from_env(
+        env_logger::Env::default().default_filter_or("tract_spatial=warn"),
+    )
+    .init();
+    let Program { command, engine } = Program::parse();
+    let out = &mut std::io::stdout();
+    let result = engine.scope(|| match command {
+        Command::Run(command) => command.run(&engine, out),
+        Command::Check(command) => command.run(&engine, out),
+        Command::Bench(command) => command.run(&engine, out),
+        Command::Inspect(command) => command.run(&engine, out),
+        Command::Convert(command) => command.run(&engine),
+        Command::Devices => devices::run(out),
+    });
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

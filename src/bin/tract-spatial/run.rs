@@ -1,0 +1,53 @@
+//! `tract-spatial run`
+
+use crate::engine::{self, Engine};
+use crate::files::{self, Staged};
+use crate::inputs::Inputs;
+use crate::{npy, picture};
+use clap::Args;
+use std::io::Write;
+use std::path::PathBuf;
+use tract_core::internal::*;
+
+/// Runs a model once, and writes each output as a .npy file.
+#[derive(Args)]
+pub struct Run {
+    /// An ONNX or NNEF model.
+    model: PathBuf,
+    /// The folder for the outputs.
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+    /// Also writes a PNG of each output that is shaped like a picture.
+    #[arg(long)]
+    pictures: bool,
+    #[command(flatten)]
+    inputs: Inputs,
+}
+
+impl Run {
+    pub fn run(&self, engine: &Engine, out: &mut impl Write) -> TractResult<()> {
+        let loaded = engine.load(&self.model)?;
+        let (inputs, stems) =
+            (self.inputs.read(&loaded.ports()?)?, files::stems(&loaded.output_names()));
+        let outputs = engine::run(&engine.prepare(loaded, &inputs)?, &inputs)?;
+        if self.pictures && !outputs.iter().any(|output| picture::is_picture(output)) {
+            log::warn!("no output is shaped like one picture with 1, 3 or 4 channels");
+        }
+        std::fs::create_dir_all(&self.out)
+            .with_context(|| format!("creating {}", self.out.display()))?;
+        let mut staged = vec![];
+        for (stem, output) in stems.iter().zip(&outputs) {
+            let tensor = files::with_plain_integers(output)?;
+            staged.push(Staged::write(self.out.join(format!("{stem}.npy")), |file| {
+                npy::write(&tensor, file)
+            })?);
+            if self.pictures && picture::is_picture(&tensor) {
+                staged.push(Staged::write(self.out.join(format!("{stem}.png")), |file| {
+                    self.inputs.normalization.write(&tensor, file)
+                })?);
+            }
+        }
+        let paths: Vec<_> = staged.into_iter().map(Staged::commit).collect::<TractResult<_>>()?;
+        paths.iter().try_for_each(|path| Ok(writeln!(out, "{}", path.display())?))
+    }
+}

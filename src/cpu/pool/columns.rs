@@ -1,0 +1,65 @@
+//! The later passes: each pools along one outer axis, so its loads are contiguous.
+
+use super::best::{Best, Maxima};
+use crate::simd::prelude::*;
+use crate::spec::pooling::Axis;
+use std::ops::Range;
+
+/// Turns `[outer, inputs, inner]` into `[outer, outputs, inner]`.
+pub struct Columns {
+    pub axis: Axis,
+    pub outer: usize,
+    pub inputs: Range<usize>,
+    pub outputs: Range<usize>,
+    pub inner: usize,
+    /// What one step along the axis, and one of `outer`, add to a position.
+    pub step: usize,
+    pub outer_step: usize,
+}
+
+impl Columns {
+    pub fn pool<R: Real, const INDICES: bool>(
+        &self,
+        level: Level,
+        from: &Maxima<R>,
+        to: &mut Maxima<R>,
+    ) {
+        dispatch!(level, simd => self.run::<R, _, INDICES>(simd, from, to));
+    }
+
+    #[inline(always)]
+    fn run<R: Real, S: Simd, const INDICES: bool>(
+        &self,
+        simd: S,
+        from: &Maxima<R>,
+        to: &mut Maxima<R>,
+    ) {
+        let Self { axis, inner, step, .. } = *self;
+        let to = &mut Maxima { values: &mut *to.values, positions: &mut *to.positions };
+        let (tap_distance, tap_step) =
+            (axis.dilation.wrapping_mul(inner), R::index(axis.dilation.wrapping_mul(step) as i64));
+        let mut target = 0;
+        for outer in 0..self.outer {
+            for output in self.outputs.clone() {
+                let taps = axis.taps(output, output);
+                let first = axis.coordinate(output, taps.start) as usize;
+                for at in (0..inner).step_by(lanes::<R, S>()) {
+                    let mut best = Best::<R, S, INDICES>::empty(simd);
+                    if !taps.is_empty() {
+                        let mut source =
+                            (outer * self.inputs.len() + first - self.inputs.start) * inner + at;
+                        let mut offset =
+                            R::splat_index(simd, (outer * self.outer_step + first * step) as i64);
+                        best = Best::read(simd, from, source).moved_by(offset);
+                        for _ in 1..taps.len() {
+                            (source, offset) = (source + tap_distance, offset + tap_step);
+                            best = best.or(Best::read(simd, from, source).moved_by(offset));
+                        }
+                    }
+                    best.write(to, target + at);
+                }
+                target += inner;
+            }
+        }
+    }
+}

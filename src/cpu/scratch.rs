@@ -1,0 +1,29 @@
+//! Working memory, cut from one buffer that the caller lends.
+
+use crate::simd::MAX_LANES;
+use crate::spec::element::typed_mut;
+use bytemuck::Pod;
+
+const CACHE_LINE: usize = 64;
+
+/// Points that go through each stage together. A tile's rows stay in the L1 cache.
+pub const TILE: usize = 256;
+
+/// One value per point of a tile, and a spare vector so that no stage needs a scalar tail.
+pub type Row<T> = [T; TILE + MAX_LANES];
+
+/// Holds whatever its last user left.
+pub struct Scratch<'a>(pub &'a mut [u8]);
+
+impl<'a> Scratch<'a> {
+    /// The bytes that `take` uses.
+    pub fn size<T>(len: usize) -> usize {
+        len.saturating_mul(size_of::<T>()).saturating_add(CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE
+    }
+
+    pub fn take<T: Pod>(&mut self, len: usize) -> &'a mut [T] {
+        let (taken, rest) = std::mem::take(&mut self.0).split_at_mut(Self::size::<T>(len));
+        self.0 = rest;
+        typed_mut(&mut taken[..len * size_of::<T>()])
+    }
+}

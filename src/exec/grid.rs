@@ -1,0 +1,36 @@
+//! Stores a computed grid.
+
+use super::buffers::Buffers;
+use super::threads::Team;
+use crate::cpu::field::Evaluator;
+use crate::cpu::scratch::{Scratch, TILE};
+use crate::simd::{SimdLevel, Storable};
+use crate::spec::element::Element;
+use crate::spec::formula::Field;
+use tract_core::internal::*;
+
+/// Fills `grid`, whose last axis has one value per formula.
+pub fn store(buffers: &Buffers, field: &Field, grid: &mut Tensor) -> TractResult<()> {
+    match grid.len() {
+        0 => Ok(()),
+        _ if field.fits_f32() => fill::<f32>(buffers, field, grid),
+        _ => fill::<f64>(buffers, field, grid),
+    }
+}
+
+fn fill<R: Storable>(buffers: &Buffers, field: &Field, grid: &mut Tensor) -> TractResult<()> {
+    let evaluator = Evaluator::<R>::new(SimdLevel::current()?.level, field)?;
+    let (element, axes) = (Element::of(grid.datum_type(), "the grid")?, field.formulas.len());
+    let team = Team::for_work(2 * grid.len() as u64);
+    let points_each = (grid.len() / axes).div_ceil(team.tasks()).next_multiple_of(TILE);
+    team.run(
+        grid.as_bytes_mut().chunks_mut(points_each * axes * element.size()).enumerate(),
+        |tasks| {
+            let mut scratch = buffers.scratch(evaluator.store_scratch_size())?;
+            for (task, bytes) in tasks {
+                evaluator.store(task * points_each, element, bytes, Scratch(&mut scratch))?;
+            }
+            Ok(())
+        },
+    )
+}

@@ -1,0 +1,67 @@
+//! Shares out the chunks of a max pooling.
+
+use super::buffers::Buffers;
+use super::threads::Team;
+use crate::cpu::pool::Pooler;
+use crate::cpu::scratch::Scratch;
+use crate::simd::{SimdLevel, Storable};
+use crate::spec::element::{Elements, typed_mut};
+use crate::spec::pooling::Pooling;
+use tract_core::internal::*;
+
+/// The maxima, and their indices if `pooling` numbers them.
+pub fn pool(buffers: &Buffers, pooling: &Pooling, input: &Tensor) -> TractResult<TVec<TValue>> {
+    let shape = pooling.output_shape(input.shape());
+    let mut values = buffers.output(input.datum_type(), &shape)?;
+    let mut indices =
+        pooling.numbering.map(|_| buffers.output(DatumType::I64, &shape)).transpose()?;
+    let (input, positions) = (
+        Elements::of(input, "the input")?,
+        indices.as_mut().map(|indices| typed_mut(indices.as_bytes_mut())),
+    );
+    match values.len() {
+        0 => {}
+        _ if input.element.fits_f32() && pooling.addressable_in_32_bits() => {
+            fill::<f32>(
+                buffers,
+                pooling,
+                input,
+                values.as_bytes_mut(),
+                positions.unwrap_or_default(),
+            )?;
+        }
+        _ => fill::<f64>(
+            buffers,
+            pooling,
+            input,
+            values.as_bytes_mut(),
+            positions.unwrap_or_default(),
+        )?,
+    }
+    Ok([values].into_iter().chain(indices).map(TValue::from).collect())
+}
+
+fn fill<R: Storable>(
+    buffers: &Buffers,
+    pooling: &Pooling,
+    input: Elements,
+    mut values: &mut [u8],
+    mut indices: &mut [i64],
+) -> TractResult<()> {
+    let pooler = Pooler::<R>::new(SimdLevel::current()?.level, pooling, input)?;
+    let team = Team::for_work(pooling.work() / 4);
+    let chunks_each = pooler.chunks().div_ceil(team.tasks());
+    let tasks = (0..pooler.chunks()).step_by(chunks_each).map(|first| {
+        let chunks = first..pooler.chunks().min(first + chunks_each);
+        let len = pooler.output_start(chunks.end) - pooler.output_start(first);
+        let values = values.split_off_mut(..len * input.element.size()).unwrap_or_default();
+        (chunks, values, indices.split_off_mut(..len).unwrap_or_default())
+    });
+    team.run(tasks, |tasks| {
+        let mut scratch = buffers.scratch(pooler.scratch_size())?;
+        tasks.for_each(|(chunks, values, indices)| {
+            pooler.run(chunks, values, indices, Scratch(&mut scratch))
+        });
+        Ok(())
+    })
+}

@@ -1,0 +1,146 @@
+//! Puts a typed op in an ONNX graph. Its `output_facts` is then the only rule for shapes.
+
+use tract_onnx::tract_hir::infer::{Factoid, InferenceNode, InferenceOp};
+use tract_onnx::tract_hir::internal::*;
+
+/// Wires an op into a typed model.
+pub trait Wire:
+    Fn(&mut TypedModel, &str, &[OutletId]) -> TractResult<TVec<OutletId>> + Send + Sync + 'static
+{
+}
+
+impl<F> Wire for F where
+    F: Fn(&mut TypedModel, &str, &[OutletId]) -> TractResult<TVec<OutletId>>
+        + Send
+        + Sync
+        + 'static
+{
+}
+
+#[derive(Clone)]
+pub struct Inferred {
+    pub name: &'static str,
+    pub outputs: usize,
+    /// The input that holds the output's shape, if any.
+    pub shape_input: Option<usize>,
+    pub wire: Arc<dyn Wire>,
+}
+
+impl Inferred {
+    fn model(
+        &self,
+        inputs: impl Iterator<Item = TypedFact>,
+        symbols: SymbolScope,
+    ) -> TractResult<TypedModel> {
+        let mut model = TypedModel { symbols, ..TypedModel::default() };
+        let mut wires = tvec![];
+        for (index, fact) in inputs.enumerate() {
+            wires.push(match fact.konst {
+                Some(value) => model.add_const(format!("input {index}"), value)?,
+                None => model.add_source(format!("input {index}"), fact)?,
+            });
+        }
+        let outputs = (self.wire)(&mut model, self.name, &wires)?;
+        model.select_output_outlets(&outputs)?;
+        Ok(model)
+    }
+
+    fn typed_fact(&self, index: usize, fact: &InferenceFact) -> Option<TypedFact> {
+        let mut typed = fact.datum_type.concretize()?.fact(fact.shape.concretize()?);
+        if self.shape_input == Some(index) {
+            typed.konst = fact.value.concretize();
+        }
+        Some(typed)
+    }
+}
+
+impl std::fmt::Debug for Inferred {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(self.name)
+    }
+}
+
+impl PartialEq for Inferred {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.wire, &other.wire)
+    }
+}
+
+impl Eq for Inferred {}
+
+impl Op for Inferred {
+    fn name(&self) -> StaticName {
+        self.name.into()
+    }
+
+    not_a_typed_op!();
+}
+
+impl EvalOp for Inferred {
+    op_out_of_plan!();
+
+    fn eval(&self, _: &EvalContext, inputs: TVec<TValue>) -> TractResult<TVec<TValue>> {
+        let facts = inputs.iter().map(|input| input.datum_type().fact(input.shape()));
+        SimplePlan::new(self.model(facts, SymbolScope::default())?)?.run(inputs)
+    }
+}
+
+impl InferenceOp for Inferred {
+    fn infer_facts(
+        &mut self,
+        inputs: TVec<&InferenceFact>,
+        outputs: TVec<&InferenceFact>,
+        observed: TVec<&InferenceFact>,
+    ) -> TractResult<(TVec<InferenceFact>, TVec<InferenceFact>, TVec<InferenceFact>)> {
+        ensure!(
+            outputs.len() == self.outputs,
+            "there are {} outputs, expected {}",
+            outputs.len(),
+            self.outputs
+        );
+        let mut outputs: TVec<_> = outputs.into_iter().cloned().collect();
+        let typed: Option<TVec<_>> =
+            inputs.iter().enumerate().map(|(index, fact)| self.typed_fact(index, fact)).collect();
+        if let Some(typed) = typed {
+            // Symbols for a run-time shape are only made for good when the op is translated.
+            let dynamic = self
+                .shape_input
+                .and_then(|index| typed.get(index))
+                .is_some_and(|shape| shape.konst.is_none());
+            let model = self.model(typed.into_iter(), SymbolScope::default())?;
+            for (index, output) in outputs.iter_mut().enumerate() {
+                let fact = model.output_fact(index)?;
+                let dims = fact.shape.iter().map(|dim| match dynamic && dim.as_i64().is_none() {
+                    true => DimFact::default(),
+                    false => dim.clone().into(),
+                });
+                *output = output.unify(&InferenceFact::dt_shape(
+                    fact.datum_type,
+                    ShapeFactoid::closed(dims.collect()),
+                ))?;
+            }
+        }
+        Ok((
+            inputs.into_iter().cloned().collect(),
+            outputs,
+            observed.into_iter().cloned().collect(),
+        ))
+    }
+
+    fn nboutputs(&self) -> TractResult<usize> {
+        Ok(self.outputs)
+    }
+
+    fn to_typed(
+        &self,
+        _: &InferenceModel,
+        node: &InferenceNode,
+        target: &mut TypedModel,
+        mapping: &HashMap<OutletId, OutletId>,
+    ) -> TractResult<TVec<OutletId>> {
+        let inputs: TVec<_> = node.inputs.iter().map(|input| mapping[input]).collect();
+        (self.wire)(target, &node.name, &inputs)
+    }
+
+    as_op!();
+}

@@ -1,0 +1,199 @@
+//! GridSample, and the graph patterns that it absorbs.
+
+use super::{exactly, output_fact, set_symbols_in_dims};
+use crate::exec::{self, buffers::Buffers};
+use crate::spec::PerAxis;
+use crate::spec::element::{Element, Elements};
+use crate::spec::formula::Field;
+use crate::spec::recipe::Recipe;
+use crate::spec::sampling::{
+    Delivery, Image, Layout, Lookup, Requantization, Sampling, check_grid,
+};
+use tract_core::internal::*;
+
+/// ONNX GridSample: reads an image `[N, C, spatial...]` at the points of a grid
+/// `[N, points..., axes]`.
+///
+/// ```
+/// use tract_core::prelude::*;
+/// use tract_spatial::{GridSample, Sampling};
+///
+/// let mut model = TypedModel::default();
+/// let image = model.add_source("image", f32::fact([1, 1, 1, 2]))?;
+/// let centre = model.add_const("centre", tensor4(&[[[[0f32, 0.]]]]))?;
+/// let sample = model.wire_node("sample", GridSample::new(Sampling::default()), &[image, centre])?;
+/// model.select_output_outlets(&sample)?;
+///
+/// let output = model.into_runnable()?.run(tvec![tensor4(&[[[[1f32, 3.]]]]).into()])?;
+/// assert_eq!(*output[0], tensor4(&[[[[2f32]]]]));
+/// # Ok::<(), TractError>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct GridSample {
+    pub(crate) sampling: Sampling,
+    pub(crate) fusion: Fusion,
+    buffers: Buffers,
+}
+
+/// What the op has absorbed from the graph around it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Fusion {
+    /// Computes the grid from the inputs after the image.
+    pub grid: Option<Recipe>,
+    pub input_layout: Layout,
+    pub output_layout: Layout,
+    /// Set if the image has 8 bits and is read as another type.
+    pub output_type: Option<DatumType>,
+    pub requantization: Option<Requantization>,
+}
+
+/// One call, ready for any back end.
+pub(crate) struct SampleCall<'a> {
+    pub lookup: Lookup<'a>,
+    pub delivery: Delivery,
+    pub datum_type: DatumType,
+    pub shape: PerAxis<usize>,
+}
+
+impl GridSample {
+    /// The op with these attributes.
+    pub fn new(sampling: Sampling) -> Self {
+        Self { sampling, fusion: Fusion::default(), buffers: Buffers::default() }
+    }
+
+    pub(crate) fn with(&self, fusion: Fusion) -> Self {
+        Self { fusion, ..Self::new(self.sampling) }
+    }
+
+    fn dims_mut(&mut self) -> impl Iterator<Item = &mut TDim> {
+        self.fusion.grid.iter_mut().flat_map(Recipe::dims_mut)
+    }
+
+    fn output_type(&self, image: DatumType) -> TractResult<DatumType> {
+        let (element, output) = (Element::of(image, "the image")?, self.fusion.output_type);
+        let is_byte = |datum_type| matches!(datum_type, DatumType::U8 | DatumType::I8);
+        let converts = match (output, self.fusion.requantization) {
+            (None, None) => return Ok(image),
+            (Some(output), None) => output == DatumType::F32,
+            (output, Some(_)) => output.is_some_and(is_byte),
+        };
+        output
+            .filter(|_| converts && is_byte(image))
+            .with_context(|| format!("an image of {element:?} cannot be sampled as {output:?}"))
+    }
+
+    fn output_shape<D: DimLike>(&self, image: &[D], grid: &[D]) -> TractResult<PerAxis<D>> {
+        check_grid(image, grid)?;
+        let (batch, channels, _) = self.fusion.input_layout.split(image);
+        Ok(self.fusion.output_layout.join(batch, channels, &grid[1..grid.len() - 1]))
+    }
+
+    pub(crate) fn bind<'a>(
+        &'a self,
+        inputs: &'a [TValue],
+        symbols: &SymbolValues,
+    ) -> TractResult<SampleCall<'a>> {
+        let image = inputs.first().context("there is no input, expected an image")?;
+        let (shape, grid) = match &self.fusion.grid {
+            Some(recipe) => {
+                let mut grid = recipe.resolve_shape(symbols)?;
+                grid.push(recipe.formulas.len());
+                (self.output_shape(image.shape(), &grid)?, recipe.bind(inputs, symbols)?)
+            }
+            None => {
+                let [_, grid] = exactly(inputs, "an image and a grid")?;
+                Element::float(grid.datum_type(), "the grid")?;
+                let shape = self.output_shape(image.shape(), grid.shape())?;
+                (shape, Field::stored(Elements::of(grid, "the grid")?, image.rank() - 2))
+            }
+        };
+        let datum_type = self.output_type(image.datum_type())?;
+        let (layout, requantization) = (self.fusion.output_layout, self.fusion.requantization);
+        let lookup = Lookup {
+            sampling: self.sampling,
+            image: Image::dense(
+                Elements::of(image, "the image")?,
+                image.shape(),
+                self.fusion.input_layout,
+            ),
+            grid,
+            points: layout.split(&shape).2.iter().product(),
+        };
+        lookup.validate()?;
+        let delivery =
+            Delivery { element: Element::of(datum_type, "the output")?, layout, requantization };
+        Ok(SampleCall { lookup, delivery, datum_type, shape })
+    }
+}
+
+impl Op for GridSample {
+    fn name(&self) -> StaticName {
+        "GridSample".into()
+    }
+
+    fn info(&self) -> TractResult<Vec<String>> {
+        let Fusion { grid, input_layout, output_layout, output_type, requantization } =
+            &self.fusion;
+        let fused = [
+            (grid.is_some(), "the computation of the grid"),
+            (*input_layout == Layout::ChannelLast, "a channel-last input"),
+            (*output_layout == Layout::ChannelLast, "a channel-last output"),
+            (output_type.is_some() && requantization.is_none(), "a cast from 8 bits"),
+            (requantization.is_some(), "dequantization and quantization"),
+        ];
+        let fused =
+            fused.into_iter().filter(|(fused, _)| *fused).map(|(_, what)| format!("fused: {what}"));
+        Ok([self.sampling.to_string()].into_iter().chain(fused).collect())
+    }
+
+    fn validation(&self) -> Validation {
+        Validation::Rounding
+    }
+
+    op_as_typed_op!();
+}
+
+impl EvalOp for GridSample {
+    op_out_of_plan!();
+
+    fn eval(&self, context: &EvalContext, inputs: TVec<TValue>) -> TractResult<TVec<TValue>> {
+        let call = self.bind(&inputs, context.symbols)?;
+        let mut output = self.buffers.output(call.datum_type, &call.shape)?;
+        exec::sample::sample(&self.buffers, &call.lookup, call.delivery, &mut output)?;
+        Ok(tvec![output.into()])
+    }
+}
+
+impl TypedOp for GridSample {
+    fn output_facts(&self, inputs: &[&TypedFact]) -> TractResult<TVec<TypedFact>> {
+        let image = inputs.first().context("there is no input, expected an image")?;
+        let grid: TVec<TDim> = match &self.fusion.grid {
+            Some(recipe) => {
+                recipe.shape.iter().cloned().chain([recipe.formulas.len().to_dim()]).collect()
+            }
+            None => {
+                let [_, grid] = exactly(inputs, "an image and a grid")?;
+                Element::float(grid.datum_type, "the grid")?;
+                grid.shape.to_tvec()
+            }
+        };
+        ensure!(
+            self.fusion.output_layout == Layout::Planar
+                || self.fusion.input_layout == Layout::ChannelLast,
+            "a channel-last output needs a channel-last input"
+        );
+        Ok(tvec![output_fact(
+            self.output_type(image.datum_type)?,
+            &self.output_shape(&image.shape, &grid)?
+        )?])
+    }
+
+    fn cost(&self, inputs: &[&TypedFact]) -> TractResult<TVec<(Cost, TDim)>> {
+        let output = self.output_facts(inputs)?.remove(0);
+        let taps = self.sampling.mode.taps().pow(output.rank() as u32 - 2);
+        Ok(tvec![(Cost::FMA(output.datum_type), output.shape.volume() * taps)])
+    }
+
+    set_symbols_in_dims!();
+    as_op!();
+}

@@ -1,0 +1,56 @@
+//! The operators, as tract sees them.
+
+mod affine_grid;
+mod grid_sample;
+mod max_pool;
+mod max_unpool;
+mod shape_input;
+
+pub use affine_grid::AffineGrid;
+pub use grid_sample::GridSample;
+pub use max_pool::MaxPoolWithIndices;
+pub use max_unpool::MaxUnpool;
+
+use tract_core::internal::*;
+
+/// The inputs of an op that takes a fixed number of them.
+fn exactly<'a, T, const N: usize>(inputs: &'a [T], names: &str) -> TractResult<&'a [T; N]> {
+    inputs
+        .try_into()
+        .map_err(|_| format_err!("there are {} inputs, expected {names}", inputs.len()))
+}
+
+/// A fact for an output, refused here if it is past the limits: tract would go on to multiply its
+/// dimensions, and perhaps to allocate it.
+fn output_fact(datum_type: DatumType, shape: &[TDim]) -> TractResult<TypedFact> {
+    let known = |dim: &TDim| {
+        dim.as_i64().map_or(Ok(1), |_| crate::spec::limits::length(dim, &SymbolValues::default()))
+    };
+    crate::spec::limits::byte_size(
+        &shape.iter().map(known).collect::<TractResult<TVec<_>>>()?,
+        datum_type.size_of(),
+    )?;
+    Ok(datum_type.fact(shape))
+}
+
+/// `TypedOp::set_symbols` for an op with a `dims_mut` method.
+macro_rules! set_symbols_in_dims {
+    () => {
+        fn set_symbols(
+            &self,
+            _: &TypedModel,
+            node: &TypedNode,
+            target: &mut TypedModel,
+            mapping: &HashMap<OutletId, OutletId>,
+            values: &HashMap<Symbol, TDim>,
+        ) -> TractResult<TVec<OutletId>> {
+            let mut op = self.clone();
+            for dim in op.dims_mut() {
+                *dim = dim.substitute_all(values)?;
+            }
+            let inputs: TVec<_> = node.inputs.iter().map(|input| mapping[input]).collect();
+            target.wire_node(&node.name, op, &inputs)
+        }
+    };
+}
+use set_symbols_in_dims;

@@ -1,0 +1,169 @@
+//! Moves runs of elements between tensors and rows of working precision.
+
+use super::pixel::{ForPixel, Format, Pixel, Storable, load_every};
+use super::real::{MAX_LANES, Real, lanes};
+use crate::spec::element::{typed, typed_mut};
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch};
+use tract_core::internal::*;
+
+/// How computed values become integers. Other types ignore it.
+#[derive(Clone, Copy, Debug)]
+pub enum Rounding {
+    /// Toward zero, except that a value within this relative error of a whole number is that
+    /// number: weights do not sum to exactly 1, and a flat area must stay flat.
+    Truncate {
+        tolerance: f64,
+    },
+    Quantize {
+        scale: f32,
+        zero_point: i32,
+    },
+}
+
+impl Rounding {
+    /// For values that are whole already.
+    pub const EXACT: Self = Self::Truncate { tolerance: 0.0 };
+
+    #[inline(always)]
+    fn apply<R: Real, S: Simd>(self, simd: S, values: R::Vector<S>) -> R::Vector<S> {
+        match self {
+            Self::Truncate { tolerance: 0.0 } => values,
+            Self::Truncate { tolerance } => {
+                let whole = values.round_ties_even();
+                (values - whole)
+                    .abs()
+                    .simd_le(values.abs() * R::of(tolerance))
+                    .select(whole, values.trunc())
+            }
+            Self::Quantize { scale, zero_point } => {
+                let steps = (values * R::of(scale.into())).round_ties_even();
+                steps.is_nan().select(R::splat(simd, 0.0), steps) + R::of(zero_point.into())
+            }
+        }
+    }
+}
+
+type Decode<R> = fn(Level, &[u8], usize, usize, &mut [R]);
+type Encode<R> = fn(Level, Rounding, &[R], usize, &mut [u8]);
+
+/// The conversions of one pixel type.
+#[derive(Clone, Copy)]
+pub struct Codec<R> {
+    decode: Decode<R>,
+    encode: Encode<R>,
+}
+
+impl<R: Real> ForPixel<R> for Codec<R> {
+    fn for_pixel<T: Pixel<R>>() -> Self {
+        Self {
+            decode: |level, bytes, stride, len, row| {
+                dispatch!(level, simd => decode::<R, T, _>(simd, typed(bytes), stride, len, row));
+            },
+            encode: |level, rounding, row, pitch, bytes| {
+                dispatch!(level, simd => encode::<R, T, _>(simd, rounding, row, pitch, typed_mut(bytes)));
+            },
+        }
+    }
+}
+
+impl<R: Storable> Codec<R> {
+    pub fn new(format: Format) -> TractResult<Self> {
+        R::select(format).with_context(|| format!("no {:?} kernel takes {format:?}", R::ELEMENT))
+    }
+
+    /// Reads `len` elements, `stride` apart, into `row`, which has a spare vector at its end.
+    pub fn decode(&self, level: Level, bytes: &[u8], stride: usize, len: usize, row: &mut [R]) {
+        (self.decode)(level, bytes, stride, len, row);
+    }
+
+    /// Fills `bytes` from `row`, which may end in a spare part of a vector.
+    pub fn encode(&self, level: Level, rounding: Rounding, row: &[R], bytes: &mut [u8]) {
+        (self.encode)(level, rounding, row, 0, bytes);
+    }
+
+    /// Writes the vectors of `row` in order, `pitch` elements apart, up to the end of `bytes`.
+    pub fn encode_apart(
+        &self,
+        level: Level,
+        rounding: Rounding,
+        row: &[R],
+        pitch: usize,
+        bytes: &mut [u8],
+    ) {
+        (self.encode)(level, rounding, row, pitch, bytes);
+    }
+}
+
+#[inline(always)]
+fn decode<R: Real, T: Pixel<R>, S: Simd>(
+    simd: S,
+    pixels: &[T],
+    stride: usize,
+    len: usize,
+    row: &mut [R],
+) {
+    let lanes = lanes::<R, S>();
+    // Only floats are ever read with a stride.
+    let strided = !T::INTEGER && !T::VERBATIM && size_of::<R>() == 4;
+    let done = match stride {
+        1 => decode_every::<R, T, S, 1>(simd, pixels, len, row),
+        2 if strided => decode_every::<R, T, S, 2>(simd, pixels, len, row),
+        3 if strided => decode_every::<R, T, S, 3>(simd, pixels, len, row),
+        0 if len > 0 => {
+            let repeated = T::gather(simd, |_| pixels[0]);
+            for vector in row[..len.next_multiple_of(lanes)].chunks_exact_mut(lanes) {
+                repeated.store_slice(vector);
+            }
+            len
+        }
+        _ => 0,
+    };
+    for start in (done..len).step_by(lanes) {
+        let mut picked = [T::zeroed(); MAX_LANES];
+        for (lane, pixel) in picked[..lanes.min(len - start)].iter_mut().enumerate() {
+            *pixel = pixels[(start + lane) * stride];
+        }
+        R::write::<S>(T::load(simd, &picked), row, start);
+    }
+}
+
+/// Decodes whole vectors while `pixels` has them, and returns how far it got.
+#[inline(always)]
+fn decode_every<R: Real, T: Pixel<R>, S: Simd, const STEP: usize>(
+    simd: S,
+    pixels: &[T],
+    len: usize,
+    row: &mut [R],
+) -> usize {
+    let lanes = lanes::<R, S>();
+    let vectors = len.div_ceil(lanes).min(pixels.len() / (STEP * lanes));
+    for (vector, pixels) in
+        row[..vectors * lanes].chunks_exact_mut(lanes).zip(pixels.chunks_exact(STEP * lanes))
+    {
+        load_every::<R, T, S, STEP>(simd, pixels).store_slice(vector);
+    }
+    vectors * lanes
+}
+
+/// A `pitch` of 0 is that of a vector.
+#[inline(always)]
+fn encode<R: Real, T: Pixel<R>, S: Simd>(
+    simd: S,
+    rounding: Rounding,
+    row: &[R],
+    pitch: usize,
+    pixels: &mut [T],
+) {
+    let lanes = lanes::<R, S>();
+    let (pitch, mut start) = (if pitch == 0 { lanes } else { pitch }, 0);
+    for vector in row.chunks_exact(lanes) {
+        if start >= pixels.len() {
+            break;
+        }
+        let values = R::read(simd, vector, 0);
+        let values = if T::INTEGER { rounding.apply::<R, S>(simd, values) } else { values };
+        super::pixel::store_some::<R, T, S>(simd, values, &mut pixels[start..]);
+        start += pitch;
+    }
+}

@@ -1,0 +1,90 @@
+//! Reads at computed offsets, with one bounds check for many.
+
+use super::real::{Real, lanes};
+use fearless_simd::prelude::*;
+
+/// Offsets, and the largest of them.
+#[derive(Clone, Copy)]
+pub struct Offsets<'a, R: Real> {
+    values: &'a [R::Index],
+    max: usize,
+}
+
+impl<'a, R: Real> Offsets<'a, R> {
+    /// Takes the whole vectors of `values`.
+    #[inline(always)]
+    pub fn new<S: Simd>(simd: S, values: &'a [R::Index]) -> Self {
+        let values = &values[..values.len() - values.len() % lanes::<R, S>()];
+        let mut max = R::splat_index(simd, 0);
+        for vector in values.chunks_exact(lanes::<R, S>()) {
+            max = max.max(R::read_indices(simd, vector, 0));
+        }
+        Self { values, max: usize::try_from(max.reduce_max().into()).unwrap_or(usize::MAX) }
+    }
+
+    /// Stores `offsets` in `buffer`, with those above `max` lowered to it.
+    #[inline(always)]
+    pub fn clamped<S: Simd>(
+        simd: S,
+        offsets: R::Indices<S>,
+        max: usize,
+        buffer: &'a mut [R::Index],
+    ) -> Self {
+        // A `max` that does not fit an index wraps to a smaller one, which is still a bound.
+        R::write_indices::<S>(offsets.min(R::splat_index(simd, max as i64)), buffer, 0);
+        Self { values: &buffer[..lanes::<R, S>()], max }
+    }
+
+    #[inline(always)]
+    pub fn slice(self, start: usize, len: usize) -> Self {
+        Self { values: &self.values[start..][..len], ..self }
+    }
+
+    #[inline(always)]
+    pub fn get(self, point: usize) -> usize {
+        self.values[point].into() as usize
+    }
+
+    pub fn max(self) -> usize {
+        self.max
+    }
+
+    /// Returns a function from a point to the `span` elements at `stride` times its offset.
+    ///
+    /// Panics unless `data` holds those for the largest offset.
+    #[inline(always)]
+    pub fn reader<'d, T>(
+        self,
+        data: &'d [T],
+        stride: usize,
+        span: usize,
+    ) -> impl Fn(usize) -> &'d [T] {
+        assert!(
+            self.max.saturating_mul(stride) <= data.len().wrapping_sub(span) && span <= data.len()
+        );
+        #[inline(always)]
+        move |point| {
+            let start = self.get(point) * stride;
+            // SAFETY: both constructors keep every offset at or below `max`, for which the
+            // assertion above has checked this range.
+            unsafe { data.get_unchecked(start..start + span) }
+        }
+    }
+}
+
+/// Asks for the cache line of `data[index]`. Any index will do.
+#[inline(always)]
+pub fn prefetch<T>(data: &[T], index: usize) {
+    let address = data.as_ptr().wrapping_add(index);
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults, and every x86-64 CPU has the instruction.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch(address.cast(), std::arch::x86_64::_MM_HINT_T0);
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: a prefetch never faults, and changes no register or memory.
+    unsafe {
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+    let _ = address;
+}

@@ -1,0 +1,327 @@
+//! Stored element types, and how each moves into and out of vectors.
+
+use super::half_float;
+use super::real::{MAX_LANES, Real, lanes};
+use crate::spec::element::Element;
+use bytemuck::{Pod, Zeroable, cast_slice, pod_read_unaligned};
+use fearless_simd::prelude::*;
+use half::{bf16, f16};
+
+/// An element type that kernels of precision `R` can read and write.
+pub trait Pixel<R: Real>: Pod {
+    /// Lanes carry the bits of a pixel, not its value, and no arithmetic may touch them.
+    const VERBATIM: bool = false;
+    const INTEGER: bool = false;
+
+    /// One pixel per lane.
+    fn gather<S: Simd>(simd: S, pixel: impl Fn(usize) -> Self) -> R::Vector<S>;
+
+    /// Two neighbours per lane.
+    #[inline(always)]
+    fn gather_pairs<'a, S: Simd>(simd: S, pair: impl Fn(usize) -> &'a [Self]) -> [R::Vector<S>; 2] {
+        [
+            Self::gather(
+                simd,
+                #[inline(always)]
+                |lane| pair(lane)[0],
+            ),
+            Self::gather(
+                simd,
+                #[inline(always)]
+                |lane| pair(lane)[1],
+            ),
+        ]
+    }
+
+    /// The first vector of `pixels`.
+    #[inline(always)]
+    fn load<S: Simd>(simd: S, pixels: &[Self]) -> R::Vector<S> {
+        let pixels = &pixels[..lanes::<R, S>()];
+        Self::gather(
+            simd,
+            #[inline(always)]
+            |lane| pixels[lane],
+        )
+    }
+
+    /// Overwrites the first vector of `pixels`. Integer types expect whole numbers, and saturate.
+    fn store<S: Simd>(simd: S, values: R::Vector<S>, pixels: &mut [Self]);
+}
+
+/// Stores as much of `values` as `pixels` has room for.
+#[inline(always)]
+pub fn store_some<R: Real, T: Pixel<R>, S: Simd>(simd: S, values: R::Vector<S>, pixels: &mut [T]) {
+    if pixels.len() >= lanes::<R, S>() {
+        T::store(simd, values, pixels);
+    } else {
+        let mut whole = [T::zeroed(); MAX_LANES];
+        T::store(simd, values, &mut whole);
+        pixels.copy_from_slice(&whole[..pixels.len()]);
+    }
+}
+
+/// Every `STEP`th pixel of the first `STEP` vectors.
+#[inline(always)]
+pub fn load_every<R: Real, T: Pixel<R>, S: Simd, const STEP: usize>(
+    simd: S,
+    pixels: &[T],
+) -> R::Vector<S> {
+    let lanes = lanes::<R, S>();
+    let pixels = &pixels[..STEP * lanes];
+    let first = T::load(simd, pixels);
+    if STEP == 1 {
+        return first;
+    }
+    let second = T::load(simd, &pixels[lanes..]);
+    if STEP == 2 {
+        return first.unzip_low(second);
+    }
+    let third = T::load(simd, &pixels[2 * lanes..]);
+    if STEP == 4 {
+        return first
+            .unzip_low(second)
+            .unzip_low(third.unzip_low(T::load(simd, &pixels[3 * lanes..])));
+    }
+    const { assert!(STEP <= 4) };
+    let vectors = [first, second, third];
+    R::Vector::<S>::from_fn(
+        simd,
+        #[inline(always)]
+        |lane| vectors[3 * lane / lanes][3 * lane % lanes],
+    )
+}
+
+/// Bits to be moved without being understood.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct Raw<B>(B);
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(transparent)]
+struct Flag(u8);
+
+/// A type of at most 32 bits, which reaches an f32 lane through the low bits of a word.
+trait Narrow: Pod {
+    type Bits: Pod + Into<u32>;
+    const VERBATIM: bool = false;
+    const INTEGER: bool = false;
+
+    /// Ignores the bits above the type's.
+    fn from_words<S: Simd>(simd: S, words: S::u32s) -> S::f32s;
+    fn to_words<S: Simd>(simd: S, values: S::f32s) -> S::u32s;
+}
+
+impl<T: Narrow> Pixel<f32> for T {
+    const VERBATIM: bool = T::VERBATIM;
+    const INTEGER: bool = T::INTEGER;
+
+    #[inline(always)]
+    fn gather<S: Simd>(simd: S, pixel: impl Fn(usize) -> Self) -> S::f32s {
+        let words = S::u32s::from_fn(
+            simd,
+            #[inline(always)]
+            |lane| bytemuck::cast::<T, T::Bits>(pixel(lane)).into(),
+        );
+        T::from_words(simd, words)
+    }
+
+    /// A pair is one load, and is taken apart in the vector.
+    #[inline(always)]
+    fn gather_pairs<'a, S: Simd>(simd: S, pair: impl Fn(usize) -> &'a [Self]) -> [S::f32s; 2] {
+        let (first, second): (S::u32s, S::u32s) = match size_of::<T>() {
+            4 => {
+                let half = S::u64s::LEN;
+                let low = S::u64s::from_fn(
+                    simd,
+                    #[inline(always)]
+                    |lane| pod_read_unaligned(cast_slice(pair(lane))),
+                );
+                let high = S::u64s::from_fn(
+                    simd,
+                    #[inline(always)]
+                    |lane| pod_read_unaligned(cast_slice(pair(half + lane))),
+                );
+                low.bitcast::<S::u32s>().deinterleave(high.bitcast::<S::u32s>())
+            }
+            2 => {
+                let both = S::u32s::from_fn(
+                    simd,
+                    #[inline(always)]
+                    |lane| pod_read_unaligned(cast_slice(pair(lane))),
+                );
+                (both, both >> 16)
+            }
+            _ => {
+                let both = S::u32s::from_fn(
+                    simd,
+                    #[inline(always)]
+                    |lane| pod_read_unaligned::<u16>(cast_slice(pair(lane))).into(),
+                );
+                (both, both >> 8)
+            }
+        };
+        [T::from_words(simd, first), T::from_words(simd, second)]
+    }
+
+    #[inline(always)]
+    fn load<S: Simd>(simd: S, pixels: &[Self]) -> S::f32s {
+        let pixels = &pixels[..S::f32s::LEN];
+        match size_of::<T>() {
+            4 => T::from_words(simd, S::u32s::from_slice(simd, cast_slice(pixels))),
+            _ => Self::gather(
+                simd,
+                #[inline(always)]
+                |lane| pixels[lane],
+            ),
+        }
+    }
+
+    #[inline(always)]
+    fn store<S: Simd>(simd: S, values: S::f32s, pixels: &mut [Self]) {
+        let (words, pixels) = (T::to_words(simd, values), &mut pixels[..S::f32s::LEN]);
+        let halves = words.narrow(words);
+        let packed = match size_of::<T>() {
+            4 => words.to_bytes(),
+            2 => halves.to_bytes(),
+            _ => halves.narrow(halves),
+        };
+        let bytes: &mut [u8] = bytemuck::cast_slice_mut(pixels);
+        bytes.copy_from_slice(&packed.as_slice()[..bytes.len()]);
+    }
+}
+
+macro_rules! narrow {
+    ($type:ty: $bits:ty $(, $flag:ident)?; |$simd:pat_param, $words:ident| $from:expr, |$values:ident| $to:expr) => {
+        impl Narrow for $type {
+            type Bits = $bits;
+            $(const $flag: bool = true;)?
+
+            #[inline(always)]
+            fn from_words<S: Simd>($simd: S, $words: S::u32s) -> S::f32s {
+                $from
+            }
+
+            #[inline(always)]
+            fn to_words<S: Simd>($simd: S, $values: S::f32s) -> S::u32s {
+                $to
+            }
+        }
+    };
+}
+
+macro_rules! narrow_integer {
+    ($($type:ty: $bits:ty),*) => {$(
+        narrow!($type: $bits, INTEGER;
+            |_, words| match <$type>::MIN {
+                0 => (words & u32::from(<$bits>::MAX)).bitcast::<S::i32s>().to_float(),
+                _ => ((words << (32 - <$type>::BITS)).bitcast::<S::i32s>() >> (32 - <$type>::BITS)).to_float(),
+            },
+            |values| values.max(f32::from(<$type>::MIN)).min(f32::from(<$type>::MAX)).to_int::<S::i32s>().bitcast()
+        );
+    )*};
+}
+
+narrow!(f32: u32; |_, words| words.bitcast(), |values| values.bitcast());
+narrow!(f16: u16; |simd, words| half_float::from_f16(simd, words), |values| half_float::to_f16(simd, values));
+narrow!(bf16: u16; |_, words| (words << 16).bitcast(), |values| half_float::to_bf16::<S>(values));
+narrow!(Raw<u8>: u8, VERBATIM; |_, words| words.bitcast(), |values| values.bitcast());
+narrow!(Raw<u16>: u16, VERBATIM; |_, words| words.bitcast(), |values| values.bitcast());
+narrow!(Raw<u32>: u32, VERBATIM; |_, words| words.bitcast(), |values| values.bitcast());
+narrow_integer!(u8: u8, i8: u8, u16: u16, i16: u16);
+
+/// Pixels of the f64 kernels are converted one by one, which the compiler vectorizes if it can.
+macro_rules! wide {
+    ($($type:ty $(, $flag:ident)?: |$pixel:ident| $from:expr, |$value:ident| $to:expr;)*) => {$(
+        impl Pixel<f64> for $type {
+            $(const $flag: bool = true;)?
+
+            #[inline(always)]
+            fn gather<S: Simd>(simd: S, pixel: impl Fn(usize) -> Self) -> S::f64s {
+                S::f64s::from_fn(simd, #[inline(always)] |lane| {
+                    let $pixel = pixel(lane);
+                    $from
+                })
+            }
+
+            #[inline(always)]
+            fn store<S: Simd>(_: S, values: S::f64s, pixels: &mut [Self]) {
+                for (pixel, &$value) in pixels[..S::f64s::LEN].iter_mut().zip(values.as_slice()) {
+                    *pixel = $to;
+                }
+            }
+        }
+    )*};
+}
+
+wide! {
+    f64: |pixel| pixel, |value| value;
+    f32: |pixel| pixel.into(), |value| value as f32;
+    f16: |pixel| pixel.to_f64(), |value| f16::from_f64(value);
+    bf16: |pixel| pixel.to_f64(), |value| bf16::from_f64(value);
+    u8, INTEGER: |pixel| pixel.into(), |value| value as u8;
+    i8, INTEGER: |pixel| pixel.into(), |value| value as i8;
+    u16, INTEGER: |pixel| pixel.into(), |value| value as u16;
+    i16, INTEGER: |pixel| pixel.into(), |value| value as i16;
+    u32, INTEGER: |pixel| pixel.into(), |value| value as u32;
+    i32, INTEGER: |pixel| pixel.into(), |value| value as i32;
+    u64, INTEGER: |pixel| pixel as f64, |value| value as u64;
+    i64, INTEGER: |pixel| pixel as f64, |value| value as i64;
+    Flag: |pixel| pixel.0.into(), |value| Flag(u8::from(value != 0.0));
+    Raw<u8>, VERBATIM: |pixel| f64::from_bits(pixel.0.into()), |value| Raw(value.to_bits() as u8);
+    Raw<u16>, VERBATIM: |pixel| f64::from_bits(pixel.0.into()), |value| Raw(value.to_bits() as u16);
+    Raw<u32>, VERBATIM: |pixel| f64::from_bits(pixel.0.into()), |value| Raw(value.to_bits() as u32);
+    Raw<u64>, VERBATIM: |pixel| f64::from_bits(pixel.0), |value| Raw(value.to_bits());
+}
+
+/// Names a [`Pixel`] type at run time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Number(Element),
+    /// Of this many bytes.
+    Raw(usize),
+}
+
+/// Something that exists for each pixel type, such as a table of kernels.
+pub trait ForPixel<R: Real> {
+    fn for_pixel<T: Pixel<R>>() -> Self;
+}
+
+/// A precision, with the pixel types that it serves.
+pub trait Storable: Real + Pixel<Self> {
+    fn select<K: ForPixel<Self>>(format: Format) -> Option<K>;
+}
+
+/// The formats of both precisions, then those of `$extra`.
+macro_rules! storable {
+    ($real:ty $(, $format:pat => $extra:ty)*) => {
+        impl Storable for $real {
+            fn select<K: ForPixel<Self>>(format: Format) -> Option<K> {
+                Some(match format {
+                    Format::Number(Element::F32) => K::for_pixel::<f32>(),
+                    Format::Number(Element::F16) => K::for_pixel::<f16>(),
+                    Format::Number(Element::Bf16) => K::for_pixel::<bf16>(),
+                    Format::Number(Element::U8) => K::for_pixel::<u8>(),
+                    Format::Number(Element::I8) => K::for_pixel::<i8>(),
+                    Format::Number(Element::U16) => K::for_pixel::<u16>(),
+                    Format::Number(Element::I16) => K::for_pixel::<i16>(),
+                    Format::Raw(1) => K::for_pixel::<Raw<u8>>(),
+                    Format::Raw(2) => K::for_pixel::<Raw<u16>>(),
+                    Format::Raw(4) => K::for_pixel::<Raw<u32>>(),
+                    $($format => K::for_pixel::<$extra>(),)*
+                    _ => return None,
+                })
+            }
+        }
+    };
+}
+
+storable!(f32);
+storable!(f64,
+    Format::Number(Element::F64) => f64,
+    Format::Number(Element::U32) => u32,
+    Format::Number(Element::I32) => i32,
+    Format::Number(Element::U64) => u64,
+    Format::Number(Element::I64) => i64,
+    Format::Number(Element::Bool) => Flag,
+    Format::Raw(8) => Raw<u64>
+);

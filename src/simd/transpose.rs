@@ -1,0 +1,23 @@
+//! Transposes a square of lanes in registers.
+
+use super::real::{MAX_LANES, Real, lanes};
+use fearless_simd::prelude::*;
+
+/// Transposes the first vectors, as many as one has lanes.
+#[inline(always)]
+pub fn transpose<R: Real, S: Simd>(rows: [R::Vector<S>; MAX_LANES]) -> [R::Vector<S>; MAX_LANES] {
+    // Each round rotates the bits of (row, lane) by one place. Written out, so that it unrolls.
+    let rows = shuffle::<R, S>(rows);
+    let rows = if lanes::<R, S>() >= 4 { shuffle::<R, S>(rows) } else { rows };
+    let rows = if lanes::<R, S>() >= 8 { shuffle::<R, S>(rows) } else { rows };
+    if lanes::<R, S>() >= 16 { shuffle::<R, S>(rows) } else { rows }
+}
+
+#[inline(always)]
+fn shuffle<R: Real, S: Simd>(rows: [R::Vector<S>; MAX_LANES]) -> [R::Vector<S>; MAX_LANES] {
+    let (half, mut shuffled) = (lanes::<R, S>() / 2, rows);
+    for row in 0..half {
+        (shuffled[2 * row], shuffled[2 * row + 1]) = rows[row].interleave(rows[row + half]);
+    }
+    shuffled
+}

@@ -1,0 +1,99 @@
+//! Values that are computed point by point instead of being stored.
+//!
+//! A formula repeats the arithmetic of the graph that it replaces, in the same order, so that it
+//! rounds the same way.
+
+use super::element::Elements;
+use super::limits::MAX_SPATIAL_AXES;
+use super::walk::Walk;
+use smallvec::SmallVec;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Arithmetic {
+    Add,
+    Sub,
+    Mul,
+    Div,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Formula {
+    /// The bits of an f32.
+    Constant(u32),
+    /// An index into the operands.
+    Operand(usize),
+    Binary(Arithmetic, Box<[Formula; 2]>),
+}
+
+impl Formula {
+    pub fn binary(op: Arithmetic, left: Self, right: Self) -> Self {
+        Self::Binary(op, Box::new([left, right]))
+    }
+
+    /// How many intermediate values evaluation holds besides the result.
+    pub fn temporaries(&self) -> usize {
+        match self {
+            Self::Binary(_, sides) => sides[0].temporaries().max(1 + sides[1].temporaries()),
+            _ => 0,
+        }
+    }
+}
+
+/// What an operand reads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Source<T> {
+    Tensor(T),
+    /// The normalized coordinates of an axis's pixels, which need no memory.
+    Lattice {
+        align_corners: bool,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub struct Operand<'a> {
+    pub source: Source<Elements<'a>>,
+    /// Has one position per point, and stays inside the source.
+    pub walk: Walk,
+}
+
+impl Operand<'_> {
+    /// For a lattice: pixel `i` is at `(2 * i - shift) / span`. Returns `(shift, span)`.
+    pub fn lattice(&self, align_corners: bool) -> (usize, usize) {
+        let len = self.walk.end().max(1);
+        (len - 1, (len - usize::from(align_corners)).max(1))
+    }
+}
+
+/// Formulas with the data that they read.
+#[derive(Clone, Debug)]
+pub struct Field<'a> {
+    pub formulas: &'a [Formula],
+    pub operands: SmallVec<[Operand<'a>; 10]>,
+}
+
+static STORED: [Formula; MAX_SPATIAL_AXES] = {
+    use Formula::Operand as At;
+    [At(0), At(1), At(2), At(3), At(4), At(5), At(6), At(7)]
+};
+
+impl<'a> Field<'a> {
+    /// A grid as ONNX stores it: `axes` coordinates side by side for each point.
+    pub fn stored(grid: Elements<'a>, axes: usize) -> Self {
+        let operand = |axis| Operand {
+            source: Source::Tensor(grid),
+            walk: Walk::line(axis, grid.len() / axes, axes),
+        };
+        Self { formulas: &STORED[..axes], operands: (0..axes).map(operand).collect() }
+    }
+
+    pub fn temporaries(&self) -> usize {
+        self.formulas.iter().map(Formula::temporaries).max().unwrap_or(0)
+    }
+
+    pub fn fits_f32(&self) -> bool {
+        self.operands.iter().all(|operand| match operand.source {
+            Source::Tensor(data) => data.element.fits_f32(),
+            Source::Lattice { .. } => operand.walk.end() < 1 << 23,
+        })
+    }
+}

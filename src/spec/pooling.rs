@@ -1,0 +1,305 @@
+//! Pooling windows, and their geometry on one input.
+
+use super::PerAxis;
+use super::element::Element;
+use super::limits::{self, MAX_WINDOW_ATTRIBUTE};
+use std::ops::Range;
+use tract_core::internal::*;
+
+/// How a pooling window extends past the input.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Pads {
+    /// No padding, and `ceil_mode` has no effect.
+    #[default]
+    Valid,
+    /// Pads as ONNX lists them: the start of every axis, then the end of every axis.
+    Explicit {
+        /// Twice as many values as there are spatial axes.
+        pads: Vec<usize>,
+        /// Keeps a last, partial window, unless it would start past the input.
+        ceil_mode: bool,
+    },
+    /// One output per stride, with any odd pad at the end.
+    SameUpper,
+    /// One output per stride, with any odd pad at the start.
+    SameLower,
+}
+
+/// A validated pooling window.
+///
+/// ```
+/// use tract_spatial::{Pads, Window};
+///
+/// let pads = Pads::Explicit { pads: vec![1; 4], ceil_mode: false };
+/// let stem = Window::new(&[3, 3])?.with_strides(&[2, 2])?.with_pads(pads)?;
+/// assert!(stem.with_dilations(&[0, 1]).is_err());
+/// # Ok::<(), tract_core::prelude::TractError>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Window {
+    pub(crate) kernel: PerAxis<usize>,
+    pub(crate) strides: PerAxis<usize>,
+    pub(crate) dilations: PerAxis<usize>,
+    pub(crate) pads: Pads,
+}
+
+fn check_attribute(name: &str, values: &[usize], len: usize, least: usize) -> TractResult<()> {
+    ensure!(values.len() == len, "{name} is {values:?}, expected {len} values");
+    ensure!(
+        values.iter().all(|value| (least..=MAX_WINDOW_ATTRIBUTE).contains(value)),
+        "{name} is {values:?}, expected values from {least} to {MAX_WINDOW_ATTRIBUTE}"
+    );
+    Ok(())
+}
+
+impl Window {
+    /// A window of this size on each spatial axis, with stride 1, no dilation and no padding.
+    pub fn new(kernel: &[usize]) -> TractResult<Self> {
+        ensure!(
+            (1..=limits::MAX_SPATIAL_AXES).contains(&kernel.len()),
+            "kernel_shape has {} values, expected 1 to {}",
+            kernel.len(),
+            limits::MAX_SPATIAL_AXES
+        );
+        check_attribute("kernel_shape", kernel, kernel.len(), 1)?;
+        let ones = PerAxis::from_elem(1, kernel.len());
+        Ok(Self {
+            kernel: kernel.into(),
+            strides: ones.clone(),
+            dilations: ones,
+            pads: Pads::Valid,
+        })
+    }
+
+    /// Sets the distance between windows.
+    pub fn with_strides(self, strides: &[usize]) -> TractResult<Self> {
+        check_attribute("strides", strides, self.rank(), 1)?;
+        Ok(Self { strides: strides.into(), ..self })
+    }
+
+    /// Sets the distance between the taps of a window.
+    pub fn with_dilations(self, dilations: &[usize]) -> TractResult<Self> {
+        check_attribute("dilations", dilations, self.rank(), 1)?;
+        Ok(Self { dilations: dilations.into(), ..self })
+    }
+
+    /// Sets the padding.
+    pub fn with_pads(self, pads: Pads) -> TractResult<Self> {
+        if let Pads::Explicit { pads, .. } = &pads {
+            check_attribute("pads", pads, 2 * self.rank(), 0)?;
+        }
+        Ok(Self { pads, ..self })
+    }
+
+    pub(crate) fn rank(&self) -> usize {
+        self.kernel.len()
+    }
+
+    pub(crate) fn extent(&self, axis: usize) -> i64 {
+        (self.kernel[axis] as i64 - 1) * self.dilations[axis] as i64 + 1
+    }
+
+    /// The pads that do not depend on the input's size.
+    pub(crate) fn explicit_pads(&self, axis: usize) -> (i64, i64) {
+        match &self.pads {
+            Pads::Explicit { pads, .. } => (pads[axis] as i64, pads[self.rank() + axis] as i64),
+            _ => (0, 0),
+        }
+    }
+
+    pub(crate) fn check_rank(&self, rank: usize) -> TractResult<()> {
+        let axes = limits::spatial_axes(rank)?;
+        ensure!(
+            axes == self.rank(),
+            "kernel_shape is {:?}, expected {axes} values for an input of rank {rank}",
+            self.kernel
+        );
+        Ok(())
+    }
+
+    /// Every padding rule gives `(input + slack) / stride` windows.
+    fn slack(&self, axis: usize) -> i64 {
+        let (stride, (before, after)) = (self.strides[axis] as i64, self.explicit_pads(axis));
+        let whole_windows = before + after - self.extent(axis) + stride;
+        match self.pads {
+            Pads::SameUpper | Pads::SameLower => stride - 1,
+            Pads::Explicit { ceil_mode: true, .. } => whole_windows.min(before) + stride - 1,
+            _ => whole_windows,
+        }
+    }
+
+    fn count(&self, axis: usize, input: i64) -> TractResult<i64> {
+        let room = input.checked_add(self.slack(axis)).filter(|room| *room >= 0);
+        let room = room.with_context(|| {
+            let extent = self.extent(axis);
+            format!("the window spans {extent} on spatial axis {axis}, expected it to fit the padded input of {input}")
+        })?;
+        Ok(room / self.strides[axis] as i64)
+    }
+
+    pub(crate) fn pooled_shape(&self, input: &[TDim]) -> TractResult<TVec<TDim>> {
+        self.check_rank(input.len())?;
+        let spatial = input[2..].iter().enumerate().map(|(axis, size)| match size.as_i64() {
+            Some(size) => self.count(axis, size).map(TDim::Val),
+            None => Ok((size.clone() + self.slack(axis)) / self.strides[axis]),
+        });
+        input[..2].iter().cloned().map(Ok).chain(spatial).collect()
+    }
+
+    fn axis(&self, axis: usize, input: usize) -> TractResult<Axis> {
+        let (output, stride) = (self.count(axis, input as i64)?, self.strides[axis]);
+        let same = ((output - 1) * stride as i64 + self.extent(axis) - input as i64).max(0);
+        let before = match self.pads {
+            Pads::SameUpper => same / 2,
+            Pads::SameLower => same - same / 2,
+            _ => self.explicit_pads(axis).0,
+        };
+        let (kernel, dilation) = (self.kernel[axis], self.dilations[axis]);
+        Ok(Axis { input, output: output.try_into()?, kernel, stride, dilation, before })
+    }
+}
+
+impl std::fmt::Display for Window {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(
+            f,
+            "kernel {:?}, strides {:?}, dilations {:?}, {:?}",
+            self.kernel, self.strides, self.dilations, self.pads
+        )
+    }
+}
+
+/// A window on one axis of an input.
+#[derive(Clone, Copy, Debug)]
+pub struct Axis {
+    pub input: usize,
+    pub output: usize,
+    pub kernel: usize,
+    pub stride: usize,
+    pub dilation: usize,
+    pub before: i64,
+}
+
+impl Axis {
+    /// The input coordinate of a tap, which may be in the padding.
+    #[inline(always)]
+    pub fn coordinate(&self, output: usize, tap: usize) -> i64 {
+        output as i64 * self.stride as i64 + tap as i64 * self.dilation as i64 - self.before
+    }
+
+    /// The taps that land in the input for a window between `first` and `last`, both included.
+    #[inline(always)]
+    pub fn taps(&self, first: usize, last: usize) -> Range<usize> {
+        let taps_within = |distance: i64| {
+            let distance = distance.max(0) as u64;
+            let taps =
+                if self.dilation == 1 { distance } else { distance.div_ceil(self.dilation as u64) };
+            taps.min(self.kernel as u64) as usize
+        };
+        taps_within(-self.coordinate(last, 0))
+            ..taps_within(self.input as i64 - self.coordinate(first, 0))
+    }
+
+    /// The part of the input under some windows.
+    pub fn inputs(&self, outputs: &Range<usize>) -> Range<usize> {
+        let inside = |coordinate: i64| coordinate.clamp(0, self.input as i64) as usize;
+        inside(self.coordinate(outputs.start, 0))
+            ..inside(self.coordinate(outputs.end - 1, self.kernel - 1) + 1)
+    }
+
+    /// From the first tap of the first window to the last tap of the last.
+    pub fn reach(&self) -> u64 {
+        (self.coordinate(self.output, self.kernel) + self.before) as u64
+    }
+}
+
+/// How the positions of maxima are numbered.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Numbering {
+    /// Within a plane, the first spatial axis varies fastest.
+    pub column_major: bool,
+    /// Each plane counts from 0, as in PyTorch.
+    pub per_plane: bool,
+}
+
+/// One call of max pooling.
+#[derive(Clone, Debug)]
+pub struct Pooling {
+    pub planes: usize,
+    pub axes: PerAxis<Axis>,
+    /// Without indices, the maximum is tract's: it skips NaN and is never below the lowest float.
+    pub numbering: Option<Numbering>,
+}
+
+impl Pooling {
+    pub fn element(datum_type: DatumType) -> TractResult<Element> {
+        Element::of(datum_type, "the input")
+            .ok()
+            .filter(|element| element.is_float() || matches!(element, Element::U8 | Element::I8))
+            .with_context(|| {
+                format!("the input has type {datum_type:?}, expected a float, u8 or i8")
+            })
+    }
+
+    pub fn new(
+        window: &Window,
+        numbering: Option<Numbering>,
+        shape: &[usize],
+    ) -> TractResult<Self> {
+        window.check_rank(shape.len())?;
+        limits::byte_size(shape, 1)?;
+        let axes = shape[2..].iter().enumerate().map(|(axis, &size)| window.axis(axis, size));
+        let pooling = Self {
+            planes: shape[0] * shape[1],
+            axes: axes.collect::<TractResult<_>>()?,
+            numbering,
+        };
+        limits::byte_size(&pooling.output_shape(shape), size_of::<i64>())?;
+        limits::check_work(pooling.work())?;
+        Ok(pooling)
+    }
+
+    pub fn output_shape(&self, input: &[usize]) -> PerAxis<usize> {
+        input[..2].iter().copied().chain(self.axes.iter().map(|axis| axis.output)).collect()
+    }
+
+    pub fn input_plane(&self) -> usize {
+        self.axes.iter().map(|axis| axis.input).product()
+    }
+
+    pub fn output_plane(&self) -> usize {
+        self.axes.iter().map(|axis| axis.output).product()
+    }
+
+    /// Comparisons, when the axes are reduced one by one from the innermost.
+    pub fn work(&self) -> u64 {
+        let pass = |(index, axis): (usize, &Axis)| {
+            let outer = self.axes[..index].iter().map(|axis| axis.input);
+            let inner = self.axes[index..].iter().map(|axis| axis.output);
+            let taps = axis.taps(0, axis.output.saturating_sub(1)).len().max(1);
+            limits::work(outer.chain(inner).chain([self.planes, taps]))
+        };
+        self.axes.iter().enumerate().map(pass).fold(0, u64::saturating_add)
+    }
+
+    /// What one step along `axis` adds to an index.
+    pub fn index_step(&self, axis: usize) -> usize {
+        let column_major = self.numbering.is_some_and(|numbering| numbering.column_major);
+        let faster = if column_major { &self.axes[..axis] } else { &self.axes[axis + 1..] };
+        faster.iter().map(|axis| axis.input).product()
+    }
+
+    /// What one plane adds to an index.
+    pub fn plane_step(&self) -> usize {
+        if self.numbering.is_some_and(|numbering| numbering.per_plane) {
+            0
+        } else {
+            self.input_plane()
+        }
+    }
+
+    /// Whether positions and coordinates leave the top bits of a `u32` free.
+    pub fn addressable_in_32_bits(&self) -> bool {
+        self.input_plane() < 1 << 30 && self.axes.iter().all(|axis| axis.reach() < 1 << 30)
+    }
+}

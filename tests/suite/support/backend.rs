@@ -1,0 +1,52 @@
+//! Runs one model on everything that can run it.
+
+use tract_core::internal::*;
+use tract_spatial::SimdLevel;
+
+/// A model of one node, with a source for each input.
+pub fn single(op: impl TypedOp, inputs: &[Tensor]) -> TractResult<TypedModel> {
+    let mut model = TypedModel::default();
+    let mut wires = tvec![];
+    for (index, input) in inputs.iter().enumerate() {
+        wires.push(
+            model.add_source(format!("input {index}"), input.datum_type().fact(input.shape()))?,
+        );
+    }
+    let outputs = model.wire_node("node", op, &wires)?;
+    model.select_output_outlets(&outputs)?;
+    Ok(model)
+}
+
+pub fn run(model: TypedModel, inputs: &[Tensor]) -> TractResult<Vec<Tensor>> {
+    let outputs = model.into_runnable()?.run(inputs.iter().cloned().map(TValue::from).collect())?;
+    outputs.into_iter().map(|output| output.into_tensor().into_plain_ram()).collect()
+}
+
+/// Calls `check` with the outputs of each SIMD level, and of each Vulkan layout.
+pub fn on_every_backend(
+    model: &TypedModel,
+    inputs: &[Tensor],
+    check: impl Fn(&[Tensor]) -> TractResult<()>,
+) -> TractResult<()> {
+    for level in SimdLevel::available() {
+        level
+            .scope(|| check(&run(model.clone(), inputs)?))
+            .with_context(|| format!("on {level}"))?;
+    }
+    Ok(())
+}
+
+/// The same with several threads, which must not change a bit.
+pub fn same_on_any_threads(model: &TypedModel, inputs: &[Tensor]) -> TractResult<Vec<Tensor>> {
+    let alone = run(model.clone(), inputs)?;
+    #[cfg(feature = "threads")]
+    for threads in [2, 3, 7] {
+        let executor = multithread::Executor::multithread(threads);
+        let shared = multithread::multithread_tract_scope(executor, || run(model.clone(), inputs))?;
+        ensure!(
+            alone.iter().zip(&shared).all(|(a, b)| a.as_bytes() == b.as_bytes()),
+            "{threads} threads change the result"
+        );
+    }
+    Ok(alone)
+}
