@@ -3,8 +3,9 @@
 use super::scratch::{Row, Scratch, TILE};
 use crate::simd::prelude::*;
 use crate::simd::{Codec, Format, Rounding, Storable};
-use crate::spec::element::Element;
+use crate::spec::element::{Element, typed};
 use crate::spec::formula::{Arithmetic, Field, Formula, Operand, Source};
+use crate::spec::walk::Walk;
 use smallvec::SmallVec;
 use std::ops::Range;
 use tract_core::prelude::TractResult;
@@ -88,8 +89,39 @@ impl<'a, R: Storable> Evaluator<'a, R> {
         }
     }
 
+    /// The grid itself, if it is a tensor of the working type with the formulas side by side.
+    pub fn stored(&self) -> Option<&'a [R]> {
+        let Source::Tensor(grid) = self.operands.first()?.source else { return None };
+        let in_place = |(axis, formula): (usize, &Formula)| {
+            *formula == Formula::Operand(axis)
+                && matches!(self.operands[axis].source, Source::Tensor(data) if std::ptr::eq(data.bytes, grid.bytes))
+                && self.operands[axis].walk
+                    == Walk::line(axis, grid.len() / self.formulas.len(), self.formulas.len())
+        };
+        (grid.element == R::ELEMENT && self.formulas.iter().enumerate().all(in_place))
+            .then(|| typed(grid.bytes))
+    }
+
+    /// Writes the formulas side by side, for at most a tile of points. `rows` has one more row per
+    /// formula than `evaluate` needs.
+    pub fn weave(&self, points: Range<usize>, rows: &mut [Row<R>], woven: &mut [R]) {
+        let (axes, len) = (self.formulas.len(), points.len());
+        for axis in 0..axes {
+            self.evaluate(axis, points.clone(), &mut rows[axis..]);
+        }
+        match axes {
+            2 => dispatch!(self.level, _ => interleave::<R>(&rows[..2], len, woven)),
+            3 => dispatch!(self.level, _ => interleave::<R>(&rows[..3], len, woven)),
+            _ => interleave::<R>(&rows[..axes], len, woven),
+        }
+    }
+
+    pub fn weaving_rows(&self) -> usize {
+        self.rows() + self.formulas.len()
+    }
+
     pub fn store_scratch_size(&self) -> usize {
-        Scratch::size::<Row<R>>(self.rows()) + Scratch::size::<Row<R>>(self.formulas.len())
+        Scratch::size::<Row<R>>(self.weaving_rows()) + Scratch::size::<Row<R>>(self.formulas.len())
     }
 
     /// Fills `grid` with the formulas side by side, from point `first` on.
@@ -101,19 +133,23 @@ impl<'a, R: Storable> Evaluator<'a, R> {
         mut scratch: Scratch,
     ) -> TractResult<()> {
         let (codec, axes) = (Codec::<R>::new(Format::Number(element))?, self.formulas.len());
-        let rows = scratch.take::<Row<R>>(self.rows());
+        let rows = scratch.take::<Row<R>>(self.weaving_rows());
         let woven = scratch.take::<Row<R>>(axes).as_flattened_mut();
         for (tile, bytes) in grid.chunks_mut(TILE * axes * element.size()).enumerate() {
             let (start, len) = (first + tile * TILE, bytes.len() / (axes * element.size()));
-            for axis in 0..axes {
-                self.evaluate(axis, start..start + len, rows);
-                for (point, value) in woven.chunks_exact_mut(axes).zip(&rows[0][..len]) {
-                    point[axis] = *value;
-                }
-            }
+            self.weave(start..start + len, rows, woven);
             codec.encode(self.level, Rounding::EXACT, woven, bytes);
         }
         Ok(())
+    }
+}
+
+#[inline(always)]
+fn interleave<R: Real>(rows: &[Row<R>], len: usize, woven: &mut [R]) {
+    for (point, values) in woven.chunks_exact_mut(rows.len()).take(len.min(TILE)).enumerate() {
+        for (value, row) in values.iter_mut().zip(rows) {
+            *value = row[point];
+        }
     }
 }
 

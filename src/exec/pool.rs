@@ -12,6 +12,7 @@ use tract_core::internal::*;
 /// The maxima, and their indices if `pooling` numbers them.
 pub fn pool(buffers: &Buffers, pooling: &Pooling, input: &Tensor) -> TractResult<TVec<TValue>> {
     let shape = pooling.output_shape(input.shape());
+    let pooling = &pooling.joined();
     let mut values = buffers.output(input.datum_type(), &shape)?;
     let mut indices =
         pooling.numbering.map(|_| buffers.output(DatumType::I64, &shape)).transpose()?;
@@ -50,10 +51,10 @@ fn fill<R: Storable>(
 ) -> TractResult<()> {
     let pooler = Pooler::<R>::new(SimdLevel::current()?.level, pooling, input)?;
     let team = Team::for_work(pooling.work() / 4);
-    let chunks_each = pooler.chunks().div_ceil(team.tasks());
-    let tasks = (0..pooler.chunks()).step_by(chunks_each).map(|first| {
-        let chunks = first..pooler.chunks().min(first + chunks_each);
-        let len = pooler.output_start(chunks.end) - pooler.output_start(first);
+    let chunks_each = pooler.chunks.len().div_ceil(team.tasks());
+    let tasks = (0..pooler.chunks.len()).step_by(chunks_each).map(|first| {
+        let chunks = first..pooler.chunks.len().min(first + chunks_each);
+        let len = pooler.chunks.output_start(chunks.end) - pooler.chunks.output_start(first);
         let values = values.split_off_mut(..len * input.element.size()).unwrap_or_default();
         (chunks, values, indices.split_off_mut(..len).unwrap_or_default())
     });

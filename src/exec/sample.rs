@@ -4,7 +4,7 @@ use super::buffers::Buffers;
 use super::threads::Team;
 use crate::cpu::sample::pack::{Planes, pack};
 use crate::cpu::sample::{Part, Pixels, Sampler};
-use crate::cpu::scratch::{Scratch, TILE};
+use crate::cpu::scratch::Scratch;
 use crate::simd::{MAX_LANES, SimdLevel, Storable};
 use crate::spec::element::Element;
 use crate::spec::sampling::{Delivery, Layout, Lookup};
@@ -79,14 +79,15 @@ impl<R: Storable> Run<'_, '_, R> {
             (lookup.points as u64, image.pixels() as u64, image.channels as u64);
         let (taps, blocks) = (lookup.taps() as u64, channels.div_ceil(lanes));
         let coordinates = points * image.sizes.len() as u64;
-        let vectors = blocks * points * (taps + 3);
+        let vectors = blocks * points * (taps + 4) * 3 / 4;
         if image.layout == Layout::ChannelLast {
             return (coordinates + vectors, u64::MAX);
         }
         let can_pack = size_of::<R>() == 4
             && image.pixels() >= MAX_LANES
             && self.block_bytes() <= MAX_PACKED_BLOCK_BYTES;
-        let gathered = coordinates + channels * points * (taps + 1) / 3;
+        let lanes_per_tap = if self.sampler.has_window() { 5 } else { 3 };
+        let gathered = coordinates + channels * points * (taps + 1) / lanes_per_tap;
         (gathered, if can_pack { coordinates + vectors + blocks * pixels * 3 } else { u64::MAX })
     }
 
@@ -99,7 +100,8 @@ impl<R: Storable> Run<'_, '_, R> {
     fn sample(&self, team: Team, whole: Part, pixels: Pixels) -> TractResult<()> {
         let (items, points) = (whole.output.dim().0, self.lookup.points);
         let point_size = self.sampler.point_size();
-        let points_each = points.div_ceil(team.tasks().div_ceil(items)).next_multiple_of(TILE);
+        let points_each =
+            points.div_ceil(team.tasks().div_ceil(items)).next_multiple_of(self.sampler.granule());
         let tasks = whole
             .cut(0, (items / team.tasks()).max(1), 1)
             .flat_map(|part| part.cut(2, points_each, point_size));

@@ -1,11 +1,15 @@
 //! Moves runs of elements between tensors and rows of working precision.
 
+use super::gather::prefetch;
 use super::pixel::{ForPixel, Format, Pixel, Storable, load_every};
 use super::real::{MAX_LANES, Real, lanes};
 use crate::spec::element::{typed, typed_mut};
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch};
 use tract_core::internal::*;
+
+/// Runs come one after another, so reading one prefetches this many values ahead.
+const LOOKAHEAD: usize = 512;
 
 /// How computed values become integers. Other types ignore it.
 #[derive(Clone, Copy, Debug)]
@@ -141,7 +145,10 @@ fn decode_every<R: Real, T: Pixel<R>, S: Simd, const STEP: usize>(
     for (vector, pixels) in
         row[..vectors * lanes].chunks_exact_mut(lanes).zip(pixels.chunks_exact(STEP * lanes))
     {
-        load_every::<R, T, S, STEP>(simd, pixels).store_slice(vector);
+        for line in 0..STEP {
+            prefetch(pixels, (LOOKAHEAD * STEP) + line * lanes);
+        }
+        load_every::<R, T, S, STEP>(simd, pixels, 0).store_slice(vector);
     }
     vectors * lanes
 }

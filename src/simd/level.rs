@@ -63,6 +63,19 @@ fn ladder() -> Vec<(&'static str, Option<Level>)> {
     levels
 }
 
+/// The best level up to `level` with at most `lanes` f32 lanes, or else the narrowest one.
+#[inline]
+pub fn narrowed(level: Level, lanes: usize) -> Level {
+    #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
+    match lanes {
+        16.. => {}
+        8.. => return level.as_avx2().map_or(level, Simd::level),
+        _ => return level.as_sse4_2().map_or(level, Simd::level),
+    }
+    let _ = lanes;
+    level
+}
+
 impl SimdLevel {
     /// The levels that this CPU has, best first.
     pub fn available() -> Vec<Self> {

@@ -7,13 +7,17 @@ mod codec;
 mod gather;
 mod half_float;
 mod level;
+mod lines;
 mod pixel;
 mod real;
 mod transpose;
+#[cfg(target_arch = "x86_64")]
+pub mod window;
 
 pub use codec::{Codec, Rounding};
-pub use gather::{Offsets, prefetch};
-pub use level::SimdLevel;
+pub use gather::{Offsets, Strided, prefetch};
+pub use level::{SimdLevel, narrowed};
+pub use lines::Lines;
 pub use pixel::{ForPixel, Format, Pixel, Raw, Storable, load_every, store_some};
 pub use real::{MAX_LANES, Mask, Real, Vector, lane_count, lanes, vector_starts};
 pub use transpose::transpose;

@@ -60,35 +60,37 @@ pub fn store_some<R: Real, T: Pixel<R>, S: Simd>(simd: S, values: R::Vector<S>, 
     }
 }
 
-/// Every `STEP`th pixel of the first `STEP` vectors.
+/// Every `STEP`th pixel of the first `STEP` vectors, from pixel `phase`, which is a constant.
 #[inline(always)]
 pub fn load_every<R: Real, T: Pixel<R>, S: Simd, const STEP: usize>(
     simd: S,
     pixels: &[T],
+    phase: usize,
 ) -> R::Vector<S> {
-    let lanes = lanes::<R, S>();
-    let pixels = &pixels[..STEP * lanes];
-    let first = T::load(simd, pixels);
-    if STEP == 1 {
-        return first;
-    }
-    let second = T::load(simd, &pixels[lanes..]);
-    if STEP == 2 {
-        return first.unzip_low(second);
-    }
-    let third = T::load(simd, &pixels[2 * lanes..]);
-    if STEP == 4 {
-        return first
-            .unzip_low(second)
-            .unzip_low(third.unzip_low(T::load(simd, &pixels[3 * lanes..])));
-    }
     const { assert!(STEP <= 4) };
-    let vectors = [first, second, third];
-    R::Vector::<S>::from_fn(
-        simd,
-        #[inline(always)]
-        |lane| vectors[3 * lane / lanes][3 * lane % lanes],
-    )
+    let lanes = lanes::<R, S>();
+    let (pixels, mut vectors) = (&pixels[..STEP * lanes], [R::splat(simd, 0.0); 4]);
+    for (index, vector) in vectors[..STEP].iter_mut().enumerate() {
+        *vector = T::load(simd, &pixels[index * lanes..]);
+    }
+    let [a, b, c, d] = vectors;
+    match STEP {
+        1 => a,
+        2 => unzip::<R, S>(a, b, phase),
+        3 => R::Vector::<S>::from_fn(
+            simd,
+            #[inline(always)]
+            |lane| vectors[(3 * lane + phase) / lanes][(3 * lane + phase) % lanes],
+        ),
+        _ => {
+            unzip::<R, S>(unzip::<R, S>(a, b, phase % 2), unzip::<R, S>(c, d, phase % 2), phase / 2)
+        }
+    }
+}
+
+#[inline(always)]
+fn unzip<R: Real, S: Simd>(a: R::Vector<S>, b: R::Vector<S>, phase: usize) -> R::Vector<S> {
+    if phase == 0 { a.unzip_low(b) } else { a.unzip_high(b) }
 }
 
 /// Bits to be moved without being understood.
@@ -131,17 +133,20 @@ impl<T: Narrow> Pixel<f32> for T {
         let (first, second): (S::u32s, S::u32s) = match size_of::<T>() {
             4 => {
                 let half = S::u64s::LEN;
-                let low = S::u64s::from_fn(
+                // As floats, they load straight into the upper half of a register too.
+                let low = S::f64s::from_fn(
                     simd,
                     #[inline(always)]
                     |lane| pod_read_unaligned(cast_slice(pair(lane))),
                 );
-                let high = S::u64s::from_fn(
+                let high = S::f64s::from_fn(
                     simd,
                     #[inline(always)]
                     |lane| pod_read_unaligned(cast_slice(pair(half + lane))),
                 );
-                low.bitcast::<S::u32s>().deinterleave(high.bitcast::<S::u32s>())
+                let (first, second) =
+                    low.bitcast::<S::f32s>().deinterleave(high.bitcast::<S::f32s>());
+                (first.bitcast(), second.bitcast())
             }
             2 => {
                 let both = S::u32s::from_fn(

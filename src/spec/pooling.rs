@@ -200,6 +200,11 @@ impl Axis {
             ..taps_within(self.input as i64 - self.coordinate(first, 0))
     }
 
+    /// The elements from the first tap of a window to its last.
+    pub fn extent(&self) -> usize {
+        (self.kernel - 1).saturating_mul(self.dilation).saturating_add(1)
+    }
+
     /// The part of the input under some windows.
     pub fn inputs(&self, outputs: &Range<usize>) -> Range<usize> {
         let inside = |coordinate: i64| coordinate.clamp(0, self.input as i64) as usize;
@@ -261,6 +266,24 @@ impl Pooling {
 
     pub fn output_shape(&self, input: &[usize]) -> PerAxis<usize> {
         input[..2].iter().copied().chain(self.axes.iter().map(|axis| axis.output)).collect()
+    }
+
+    /// The same pooling, with the innermost axes joined while a window covers them whole.
+    pub fn joined(&self) -> Self {
+        let mut joined = self.clone();
+        while let [.., outer, inner] = &mut joined.axes[..]
+            && self.numbering.is_some_and(|numbering| !numbering.column_major)
+            && (inner.kernel, inner.output, inner.before) == (inner.input, 1, 0)
+            && (inner.dilation, outer.dilation) == (1, 1)
+            && outer.reach().saturating_mul(inner.input as u64) < 1 << 30
+        {
+            let len = inner.input;
+            (outer.input, outer.kernel, outer.stride) =
+                (outer.input * len, outer.kernel * len, outer.stride * len);
+            outer.before *= len as i64;
+            joined.axes.pop();
+        }
+        joined
     }
 
     pub fn input_plane(&self) -> usize {

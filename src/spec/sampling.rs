@@ -225,6 +225,8 @@ pub struct Lookup<'a> {
     pub grid: Field<'a>,
     /// Per batch item.
     pub points: usize,
+    /// Points in a row of the grid.
+    pub width: usize,
 }
 
 impl Lookup<'_> {

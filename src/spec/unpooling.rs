@@ -18,6 +18,39 @@ pub enum Addressing {
     ScatterWithinPlane,
 }
 
+/// The sizes of a plane that unpooling doubles, perhaps with one to spare.
+#[derive(Clone, Copy, Debug)]
+pub struct Doubling {
+    pub axes: usize,
+    /// With 1 for the missing outer axes.
+    pub input: [usize; 3],
+    pub output: [usize; 3],
+}
+
+impl Doubling {
+    /// From shapes `[N, C, spatial...]`.
+    fn between(input: &[usize], output: &[usize]) -> Option<Self> {
+        let spatial = |shape: &[usize]| {
+            let mut sizes = [1; 3];
+            sizes[5usize.checked_sub(shape.len())?..].copy_from_slice(shape.get(2..)?);
+            Some(sizes)
+        };
+        if input.len() != output.len() || input.len() < 3 || input[..2] != output[..2] {
+            return None;
+        }
+        let doubles = input[2..]
+            .iter()
+            .zip(&output[2..])
+            .all(|(&input, output)| input > 0 && output / 2 == input);
+        let (axes, input, output) = (input.len() - 2, spatial(input)?, spatial(output)?);
+        (doubles && output.iter().product::<usize>() < 1 << 31).then_some(Self {
+            axes,
+            input,
+            output,
+        })
+    }
+}
+
 /// One call of unpooling.
 #[derive(Clone, Copy, Debug)]
 pub struct Unpooling {
@@ -25,9 +58,33 @@ pub struct Unpooling {
     pub planes: usize,
     pub input_plane: usize,
     pub output_plane: usize,
+    /// A hint that each value probably stays in a window of 2 on every axis.
+    pub doubling: Option<Doubling>,
 }
 
 impl Unpooling {
+    pub fn new(
+        addressing: Addressing,
+        planes: usize,
+        input: &[usize],
+        output: &[usize],
+    ) -> TractResult<Self> {
+        let [input_len, output_len] =
+            [super::limits::byte_size(input, 1)?, super::limits::byte_size(output, 1)?];
+        ensure!(
+            input_len.is_multiple_of(planes) && output_len.is_multiple_of(planes),
+            "values of shape {input:?} do not unpool into {planes} planes of {output:?}"
+        );
+        let doubling = Doubling::between(input, output).filter(|_| planes == input[0] * input[1]);
+        Ok(Self {
+            addressing,
+            planes,
+            input_plane: input_len / planes.max(1),
+            output_plane: output_len / planes.max(1),
+            doubling,
+        })
+    }
+
     pub fn counts_per_plane(&self) -> bool {
         matches!(self.addressing, Addressing::ScatterFromPlane | Addressing::ScatterWithinPlane)
     }

@@ -65,8 +65,7 @@ impl Bench {
         let (median, runs) = (median_ms(&mut times), times.len());
         let profile = if self.profile { self.profile(&plan, &inputs)? } else { vec![] };
         if self.json {
-            let mut report =
-                json!({ "median_ms": median, "runs": runs, "threads": engine.threads });
+            let mut report = json!({ "median_ms": median, "min_ms": times[0].as_secs_f64() * 1e3, "runs": runs, "threads": engine.threads });
             if self.profile {
                 let rows = profile.iter().map(|(op, share)| json!({ "op": op, "nodes": share.nodes, "ms": share.milliseconds }));
                 report["profile"] = rows.collect();

@@ -28,10 +28,10 @@ impl<R: Real, S: Simd, const INDICES: bool> Best<R, S, INDICES> {
         Self { value, position: R::splat_index(simd, nowhere::<R>()) }
     }
 
-    /// Starts from a real element, so that a window of -inf has a position.
+    /// Starts at the position of the first real element, so that a window of -inf has one.
     #[inline(always)]
-    pub fn starting_at(simd: S, first: Self) -> Self {
-        if INDICES { first } else { Self::empty(simd).or(first) }
+    pub fn at(simd: S, position: R::Indices<S>) -> Self {
+        Self { position, ..Self::empty(simd) }
     }
 
     /// The first maximum wins, and the last NaN.
@@ -54,13 +54,18 @@ impl<R: Real, S: Simd, const INDICES: bool> Best<R, S, INDICES> {
         self.replace(self.loses_to(next), next)
     }
 
-    /// As `or`, where only the lanes in `real` hold an element and `self` may still be empty.
+    /// As `or`, where only the lanes in `real` hold an element.
     #[inline(always)]
     pub fn or_where(self, real: Mask<R, S>, next: Self) -> Self {
-        let wins = self.loses_to(next);
-        let wins =
-            if INDICES { wins | self.position.simd_eq(R::index(nowhere::<R>())) } else { wins };
-        self.replace(real & wins, next)
+        self.replace(real & self.loses_to(next), next)
+    }
+
+    /// As `or_where`, for a maximum that started empty.
+    #[inline(always)]
+    pub fn or_first_where(self, real: Mask<R, S>, next: Self) -> Self {
+        let is_first = real & self.position.simd_eq(R::index(nowhere::<R>()));
+        Self { position: is_first.select(next.position, self.position), ..self }
+            .or_where(real, next)
     }
 
     #[inline(always)]

@@ -1,9 +1,11 @@
-//! Max pooling, one axis at a time from the innermost, on chunks that stay in cache.
+//! Max pooling, on chunks that stay in cache.
 //!
-//! That order keeps "the first maximum in row-major order wins", and makes the cost of a window
-//! the sum of its sides rather than their product.
+//! A small window is pooled in one pass over its rows. A large one is pooled one axis at a time
+//! from the innermost, which costs the sum of its sides rather than their product, and keeps
+//! "the first maximum in row-major order wins".
 
 mod best;
+mod chunks;
 mod columns;
 mod rows;
 
@@ -11,109 +13,98 @@ use super::scratch::Scratch;
 use crate::simd::prelude::*;
 use crate::simd::{Codec, Format, Rounding, Storable};
 use crate::spec::element::{Elements, typed};
-use crate::spec::pooling::Pooling;
+use crate::spec::pooling::{Axis, Pooling};
 use best::Maxima;
+use chunks::{Chunk, Chunks};
 use columns::Columns;
-use rows::{MARGIN, Rows};
+use rows::{MARGIN, Rows, Source, Upcoming};
 use std::ops::Range;
 use tract_core::prelude::TractResult;
 
-/// Input elements in a chunk, where the window allows: with its maxima it fits the L1 cache.
-const CHUNK: usize = 3072;
-
-/// Whole planes, or a band of one plane along its outermost axis.
-struct Chunk {
-    planes: Range<usize>,
-    band: Range<usize>,
-}
+/// What it costs to store a vector of maxima and load it again, in comparisons.
+const PASS_COST: f64 = 3.0;
 
 pub struct Pooler<'a, R> {
     level: Level,
     pooling: &'a Pooling,
     input: Elements<'a>,
     codec: Codec<R>,
-    /// In one chunk.
-    planes: usize,
-    band: usize,
-    /// In one plane.
-    bands: usize,
+    /// The rows under a window, if they are pooled in one pass.
+    depth: Option<usize>,
+    pub chunks: Chunks<'a>,
+}
+
+/// A thread's working memory.
+struct Bench<'a, R: Real> {
+    staging: &'a mut [R],
+    sources: &'a mut [Source],
+    firsts: &'a mut [R::Index],
+    /// The bands that `sources` and `firsts` were made for.
+    sources_band: Range<usize>,
+    firsts_outputs: Range<usize>,
+    maxima: [Maxima<'a, R>; 2],
+}
+
+/// The rows under a window, if one pass over them all is cheaper than a pass per axis.
+fn single_pass_depth<R: Real>(axes: &[Axis]) -> Option<usize> {
+    let (last, outer) = axes.split_last()?;
+    // Per vector of outputs, an earlier pass runs once for each row that a later one strides over.
+    let (mut separable, mut rows, mut direct) = (0.0, 1.0, 1.0);
+    for axis in axes {
+        separable += rows * (axis.kernel as f64 + PASS_COST);
+        rows *= axis.input as f64 / axis.output as f64;
+        direct *= axis.kernel as f64;
+    }
+    let never_empty = |axis: &Axis| {
+        axis.dilation <= axis.input
+            && [0, axis.output - 1].iter().all(|&at| !axis.taps(at, at).is_empty())
+    };
+    (!outer.is_empty()
+        && rows::shuffles::<R>(last)
+        && direct + PASS_COST <= separable
+        && outer.iter().all(never_empty))
+    .then(|| outer.iter().map(|axis| axis.kernel).product())
 }
 
 impl<'a, R: Storable> Pooler<'a, R> {
     /// The output is not empty.
     pub fn new(level: Level, pooling: &'a Pooling, input: Elements<'a>) -> TractResult<Self> {
-        let (axis, plane) = (pooling.axes[0], pooling.input_plane().max(pooling.output_plane()));
-        let inner = pooling.axes[1..]
-            .iter()
-            .fold(1usize, |len, axis| len.saturating_mul(axis.input.max(axis.output)));
-        // Neighbouring bands both pool the rows that they share, so bands are several times that.
-        let overlap = (axis.coordinate(0, axis.kernel - 1) + axis.before) as usize / axis.stride;
-        let least =
-            if pooling.axes.len() == 1 { MAX_LANES } else { overlap.saturating_mul(4).max(1) };
-        let band = (CHUNK / inner / axis.stride).max(least).min(axis.output);
-        let band = if pooling.axes.len() == 1 {
-            band.next_multiple_of(MAX_LANES).min(axis.output)
-        } else {
-            band
+        let (codec, depth) =
+            (Codec::new(Format::Number(input.element))?, single_pass_depth::<R>(&pooling.axes));
+        Ok(Self {
+            level,
+            pooling,
+            input,
+            codec,
+            depth,
+            chunks: Chunks::new(pooling, depth.is_none()),
+        })
+    }
+
+    /// The lengths of the buffers of a bench.
+    fn lengths(&self) -> [usize; 5] {
+        let (chunks, axes) = (&self.chunks, self.pooling.axes.len());
+        let largest = |first: usize| {
+            (first..=axes).step_by(2).map(|pooled| chunks.elements(pooled)).max().unwrap_or(0)
         };
-        // Lanes are only filled if there are enough outputs.
-        let planes = (CHUNK / plane).max(MAX_LANES / pooling.output_plane()).min((1 << 30) / plane);
-        let planes = if band < axis.output { 1 } else { planes.clamp(1, pooling.planes) };
-        let codec = Codec::new(Format::Number(input.element))?;
-        Ok(Self { level, pooling, input, codec, planes, band, bands: axis.output.div_ceil(band) })
-    }
-
-    pub fn chunks(&self) -> usize {
-        self.pooling.planes.div_ceil(self.planes) * self.bands
-    }
-
-    fn chunk(&self, index: usize) -> Chunk {
-        let (plane, start) = (index / self.bands * self.planes, index % self.bands * self.band);
-        Chunk {
-            planes: plane.min(self.pooling.planes)..(plane + self.planes).min(self.pooling.planes),
-            band: start..(start + self.band).min(self.pooling.axes[0].output),
-        }
-    }
-
-    /// The output elements before chunk `index`.
-    pub fn output_start(&self, index: usize) -> usize {
-        let (Chunk { planes, band }, axes) = (self.chunk(index), &self.pooling.axes);
-        (planes.start * axes[0].output + band.start)
-            * axes[1..].iter().map(|axis| axis.output).product::<usize>()
-    }
-
-    /// The lengths of the buffers for a chunk's input, and for the maxima of the first two passes.
-    fn buffers(&self) -> [usize; 3] {
-        let axes = &self.pooling.axes;
-        let reach = axes[0].coordinate(self.band - 1, axes[0].kernel - 1) + axes[0].before + 1;
-        let rows = if self.bands == 1 {
-            axes[0].input
-        } else {
-            axes[0].input.min(reach.try_into().unwrap_or(usize::MAX))
+        let (sources, odd, even) = match self.depth {
+            Some(depth) => (
+                (0..axes - 1).map(|axis| chunks.outputs(axis)).fold(depth, usize::saturating_mul),
+                chunks.elements(axes),
+                0,
+            ),
+            None => (1, largest(1), largest(2)),
         };
-        let after = |passes: usize| {
-            let len = |(index, axis): (usize, &crate::spec::pooling::Axis)| match (
-                index,
-                index + passes >= axes.len(),
-            ) {
-                (0, true) => self.band,
-                (0, false) => rows,
-                (_, true) => axis.output,
-                (_, false) => axis.input,
-            };
-            axes.iter().enumerate().map(len).fold(self.planes, usize::saturating_mul)
-        };
-        let largest = |first: usize| (first..=axes.len()).step_by(2).map(after).max().unwrap_or(0);
-        [
-            after(0) + 2 * MARGIN + MAX_LANES,
-            largest(1).saturating_add(MAX_LANES),
-            largest(2).saturating_add(MAX_LANES),
-        ]
+        [chunks.elements(0) + 2 * MARGIN, sources, chunks.outputs(axes - 1), odd, even]
+            .map(|len| len.saturating_add(MAX_LANES))
     }
 
     pub fn scratch_size(&self) -> usize {
-        let [input, odd, even] = self.buffers().map(Scratch::size::<R>);
-        [odd, odd, even, even].into_iter().fold(input, usize::saturating_add)
+        let [staging, sources, firsts, odd, even] = self.lengths();
+        [staging, firsts, odd, odd, even, even]
+            .map(Scratch::size::<R>)
+            .into_iter()
+            .fold(Scratch::size::<Source>(sources), usize::saturating_add)
     }
 
     /// Fills the output of some chunks. `indices` is empty if there are none.
@@ -124,18 +115,27 @@ impl<'a, R: Storable> Pooler<'a, R> {
         mut indices: &mut [i64],
         mut scratch: Scratch,
     ) {
-        let [input, odd, even] = self.buffers();
-        let staging = scratch.take::<R>(input);
-        let mut buffers = [odd, even]
-            .map(|len| Maxima::<R> { values: scratch.take(len), positions: scratch.take(len) });
+        let [staging, sources, firsts, odd, even] = self.lengths();
+        let mut bench = Bench::<R> {
+            staging: scratch.take(staging),
+            sources: scratch.take(sources),
+            firsts: scratch.take(firsts),
+            sources_band: 0..0,
+            firsts_outputs: 0..0,
+            maxima: [odd, even]
+                .map(|len| Maxima { values: scratch.take(len), positions: scratch.take(len) }),
+        };
+        let value_size = self.input.element.size();
         for index in chunks {
-            let chunk = self.chunk(index);
-            let len = self.output_start(index + 1) - self.output_start(index);
+            let chunk = self.chunks.get(index);
+            let len = (0..self.pooling.axes.len())
+                .fold(chunk.planes.len(), |len, axis| len * chunk.outputs(axis).len());
+            let upcoming = Upcoming { values, value_size, indices, input_distance: 0 };
             let maxima = match self.pooling.numbering {
-                Some(_) => self.pool::<true>(&chunk, staging, &mut buffers),
-                None => self.pool::<false>(&chunk, staging, &mut buffers),
+                Some(_) => self.pool::<true>(&chunk, upcoming, &mut bench),
+                None => self.pool::<false>(&chunk, upcoming, &mut bench),
             };
-            let head = values.split_off_mut(..len * self.input.element.size()).unwrap_or_default();
+            let head = values.split_off_mut(..len * value_size).unwrap_or_default();
             self.codec.encode(self.level, Rounding::EXACT, maxima.values, head);
             let head = indices.split_off_mut(..len).unwrap_or_default();
             let base = (chunk.planes.start * self.pooling.plane_step()) as i64;
@@ -146,44 +146,63 @@ impl<'a, R: Storable> Pooler<'a, R> {
     fn pool<'b, 's, const INDICES: bool>(
         &self,
         chunk: &Chunk,
-        staging: &mut [R],
-        buffers: &'b mut [Maxima<'s, R>; 2],
+        upcoming: Upcoming,
+        bench: &'b mut Bench<'s, R>,
     ) -> &'b Maxima<'s, R> {
         let (pooling, axes) = (self.pooling, &self.pooling.axes);
         let last = axes.len() - 1;
-        let inputs = |axis: usize| {
-            if axis == 0 && self.bands > 1 {
-                axes[0].inputs(&chunk.band)
-            } else {
-                0..axes[axis].input
-            }
-        };
-        let outputs =
-            |axis: usize| if axis == 0 { chunk.band.clone() } else { 0..axes[axis].output };
-        let outer = |axis: usize| {
-            chunk.planes.len() * (0..axis).map(|axis| inputs(axis).len()).product::<usize>()
-        };
         let outer_step = |axis: usize| if axis == 0 { pooling.plane_step() } else { 0 };
-
-        let slice: usize = axes[1..].iter().map(|axis| axis.input).product();
-        let start = chunk.planes.start * pooling.input_plane() + inputs(0).start * slice;
-        let [mut from, mut to] = buffers.each_mut();
-        let rows = Rows {
+        let (outputs, column_step) = (chunk.outputs(last), pooling.index_step(last));
+        // In a long signal, only the bands at its ends meet the padding.
+        let padded = rows::is_padded(&axes[last], &outputs);
+        if padded && bench.firsts_outputs != outputs {
+            rows::first_positions::<R>(&axes[last], outputs.clone(), column_step, bench.firsts);
+            bench.firsts_outputs = outputs.clone();
+        }
+        let (len, slice) =
+            (chunk.outer(last + 1), axes[1..].iter().map(|axis| axis.input).product::<usize>());
+        let start = chunk.planes.start * pooling.input_plane() + chunk.inputs(0).start * slice;
+        let mut rows = Rows {
             axis: axes[last],
-            data: self.with_margins(start..start + outer(last + 1), staging),
-            first_column: inputs(last).start,
-            count: outer(last),
-            outputs: outputs(last),
-            column_step: pooling.index_step(last),
-            row_step: outer_step(last),
+            data: self.with_margins(start..start + len, bench.staging),
+            first_column: chunk.inputs(last).start,
+            groups: chunk.outer(last),
+            group_len: axes[last].input,
+            sources: &[Source::default()],
+            depth: 1,
+            outputs,
+            firsts: bench.firsts,
+            column_step,
+            group_step: outer_step(last),
+            upcoming: Upcoming { input_distance: len.min(2048), ..upcoming },
         };
-        rows.pool::<INDICES>(self.level, from);
-        let mut inner = outputs(last).len();
+        let [mut from, mut to] = bench.maxima.each_mut();
+        if let Some(depth) = self.depth {
+            let sources = &mut bench.sources
+                [..(0..last).fold(depth, |len, axis| len * chunk.outputs(axis).len())];
+            if bench.sources_band != chunk.band {
+                self.list_sources(chunk, depth, sources);
+                bench.sources_band = chunk.band.clone();
+            }
+            rows = Rows {
+                groups: chunk.planes.len(),
+                group_len: pooling.input_plane(),
+                sources,
+                depth,
+                group_step: outer_step(0),
+                ..rows
+            };
+            rows.pool::<INDICES>(self.level, padded, from);
+            return from;
+        }
+        rows.pool::<INDICES>(self.level, padded, from);
+        let mut inner = rows.outputs.len();
         for axis in (0..last).rev() {
-            let (inputs, outputs, step) = (inputs(axis), outputs(axis), pooling.index_step(axis));
+            let (inputs, outputs, step) =
+                (chunk.inputs(axis), chunk.outputs(axis), pooling.index_step(axis));
             let columns = Columns {
                 axis: axes[axis],
-                outer: outer(axis),
+                outer: chunk.outer(axis),
                 inputs,
                 outputs,
                 inner,
@@ -195,6 +214,36 @@ impl<'a, R: Storable> Pooler<'a, R> {
             (from, to) = (to, from);
         }
         from
+    }
+
+    /// Lists the rows under each row of windows. A tap in the padding repeats a real one, which
+    /// changes no maximum.
+    fn list_sources(&self, chunk: &Chunk, depth: usize, sources: &mut [Source]) {
+        let (last, outer) = self.pooling.axes.split_last().expect("a window has an axis");
+        sources.fill(Source::default());
+        // Later axes vary faster, both between windows and within one.
+        let (mut window_run, mut tap_run, mut stride) = (depth, 1, last.input);
+        for (index, axis) in outer.iter().enumerate().rev() {
+            let (first_input, step) = (chunk.inputs(index).start, self.pooling.index_step(index));
+            for (windows, output) in
+                sources.chunks_exact_mut(window_run).zip(chunk.outputs(index).cycle())
+            {
+                let real = axis.taps(output, output);
+                for (run, tap) in windows.chunks_exact_mut(tap_run).zip((0..axis.kernel).cycle()) {
+                    let at =
+                        axis.coordinate(output, tap.max(real.start).min(real.end - 1)) as usize;
+                    for source in run {
+                        source.offset += (at - first_input) * stride;
+                        source.position += at * step;
+                    }
+                }
+            }
+            (window_run, tap_run, stride) = (
+                window_run * chunk.outputs(index).len(),
+                tap_run * axis.kernel,
+                stride * axis.input,
+            );
+        }
     }
 
     /// Some of the input, in place if it has the working type and lies far enough from its ends.

@@ -1,116 +1,213 @@
-//! The first pass: pools along the innermost axis.
+//! The first pass: pools along the innermost axis, and over a few rows at once if asked.
 
-use super::best::{Best, Maxima};
+use super::best::{Best, Maxima, nowhere};
 use crate::simd::prelude::*;
-use crate::simd::{Offsets, load_every};
+use crate::simd::{Offsets, load_every, prefetch};
 use crate::spec::pooling::Axis;
+use bytemuck::{Pod, Zeroable};
 use std::ops::Range;
 
 /// The largest stride that is read by shuffling whole vectors.
 const MAX_SHUFFLED_STRIDE: usize = 4;
 
 /// Elements before and after the rows that may be read, but never count.
-pub const MARGIN: usize = MAX_SHUFFLED_STRIDE * MAX_LANES;
+pub const MARGIN: usize = (MAX_SHUFFLED_STRIDE + 1) * MAX_LANES;
 
-pub struct Rows<'a, R> {
+/// A row of the input under a row of windows.
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct Source {
+    /// From the start of its group.
+    pub offset: usize,
+    pub position: usize,
+}
+
+/// Memory that is about to be needed. A vector of outputs prefetches its share of each.
+#[derive(Clone, Copy)]
+pub struct Upcoming<'a> {
+    pub values: &'a [u8],
+    pub value_size: usize,
+    pub indices: &'a [i64],
+    /// From an element of the input to the same one of the next chunk.
+    pub input_distance: usize,
+}
+
+/// Groups of rows that all have the same layout: planes, or single rows.
+#[derive(Clone)]
+pub struct Rows<'a, R: Real> {
     pub axis: Axis,
     /// Starts and ends with a margin.
     pub data: &'a [R],
     /// The coordinate of the first element after the margin.
     pub first_column: usize,
-    pub count: usize,
+    pub groups: usize,
+    pub group_len: usize,
+    /// `depth` of them for each row of a group's output.
+    pub sources: &'a [Source],
+    pub depth: usize,
     pub outputs: Range<usize>,
-    /// What a column and a row add to a position.
+    /// For each of `outputs` that `first_positions` has seen, and a spare vector.
+    pub firsts: &'a [R::Index],
+    /// What a column and a group add to a position.
     pub column_step: usize,
-    pub row_step: usize,
+    pub group_step: usize,
+    pub upcoming: Upcoming<'a>,
+}
+
+/// Whether rows are read in whole vectors, as several sources need. If not, they are gathered.
+///
+/// Shuffling gives each row its own vectors. For one or two outputs a row, sharing a vector
+/// between rows saves more than gathering costs.
+pub fn shuffles<R: Real>(axis: &Axis) -> bool {
+    let widest = if size_of::<R>() == 4 { MAX_SHUFFLED_STRIDE } else { 1 };
+    axis.stride <= widest && axis.output > 2
+}
+
+/// Whether one of these windows reaches the padding.
+pub fn is_padded(axis: &Axis, outputs: &Range<usize>) -> bool {
+    axis.coordinate(outputs.start, 0) < 0
+        || axis.coordinate(outputs.end - 1, axis.kernel - 1) >= axis.input as i64
+}
+
+/// The position of the first real element of each window.
+pub fn first_positions<R: Real>(
+    axis: &Axis,
+    outputs: Range<usize>,
+    step: usize,
+    firsts: &mut [R::Index],
+) {
+    for (output, first) in outputs.zip(firsts) {
+        let taps = axis.taps(output, output);
+        *first = R::index(if taps.is_empty() {
+            nowhere::<R>()
+        } else {
+            axis.coordinate(output, taps.start) * step as i64
+        });
+    }
 }
 
 impl<R: Real + Pixel<R>> Rows<'_, R> {
-    /// Writes `count` rows of `outputs`, with no gap between rows.
-    pub fn pool<const INDICES: bool>(&self, level: Level, to: &mut Maxima<R>) {
-        // Shuffling gives each row its own vectors. For a row or two of outputs, sharing a vector
-        // between rows saves more than gathering costs.
-        let shuffles = size_of::<R>() == 4 && self.outputs.len() > 2;
-        match self.axis.stride {
-            1 => dispatch!(level, simd => self.shuffle::<_, 1, INDICES>(simd, to)),
-            2 if shuffles => dispatch!(level, simd => self.shuffle::<_, 2, INDICES>(simd, to)),
-            3 if shuffles => dispatch!(level, simd => self.shuffle::<_, 3, INDICES>(simd, to)),
-            4 if shuffles => dispatch!(level, simd => self.shuffle::<_, 4, INDICES>(simd, to)),
-            _ => dispatch!(level, simd => self.gather::<_, INDICES>(simd, to)),
+    /// Writes rows of `outputs`, with no gap between rows. `firsts` is only read if `padded`.
+    pub fn pool<const INDICES: bool>(&self, level: Level, padded: bool, to: &mut Maxima<R>) {
+        macro_rules! shuffle {
+            ($stride:literal, $kernel:literal) => {
+                match padded {
+                    true => dispatch!(level, simd => self.shuffle::<_, $stride, $kernel, true, INDICES>(simd, to)),
+                    false => dispatch!(level, simd => self.shuffle::<_, $stride, $kernel, false, INDICES>(simd, to)),
+                }
+            };
+        }
+        let axis = self.axis;
+        if !shuffles::<R>(&axis) {
+            return dispatch!(level, simd => self.gather::<_, INDICES>(simd, to));
+        }
+        // The usual windows are unrolled. They read every tap, so the padding must fit the margin.
+        let near = axis.before < axis.kernel as i64
+            && axis.coordinate(axis.output - 1, 0) < axis.input as i64;
+        let (single, unrolls) = (size_of::<R>() == 4, near && axis.dilation == 1);
+        match (axis.stride, axis.kernel) {
+            (1, 3) if single && unrolls => shuffle!(1, 3),
+            (2, 2) if single && unrolls && INDICES => shuffle!(2, 2),
+            (2, 3) if single && unrolls && INDICES => shuffle!(2, 3),
+            (4, 4) if single && unrolls && INDICES => shuffle!(4, 4),
+            (2, _) if single && INDICES => shuffle!(2, 0),
+            (3, _) if single && INDICES => shuffle!(3, 0),
+            (4, _) if single && INDICES => shuffle!(4, 0),
+            (1, _) => shuffle!(1, 0),
+            _ => unreachable!("only stride 1 is pooled without indices"),
         }
     }
 
-    /// Makes columns into positions. That of an empty window stays negative.
+    /// A `KERNEL` of 0 is any.
     #[inline(always)]
-    fn number<S: Simd, const INDICES: bool>(
-        &self,
-        best: Best<R, S, INDICES>,
-        row_offsets: R::Indices<S>,
-    ) -> Best<R, S, INDICES> {
-        if self.column_step == 1 {
-            return best.moved_by(row_offsets);
-        }
-        let empty = best.position & R::index(super::best::nowhere::<R>());
-        Best { position: best.position * R::index(self.column_step as i64) | empty, ..best }
-            .moved_by(row_offsets)
-    }
-
-    #[inline(always)]
-    fn shuffle<S: Simd, const STRIDE: usize, const INDICES: bool>(
+    fn shuffle<
+        S: Simd,
+        const STRIDE: usize,
+        const KERNEL: usize,
+        const PADDED: bool,
+        const INDICES: bool,
+    >(
         &self,
         simd: S,
         to: &mut Maxima<R>,
     ) {
-        let (axis, lanes, width) = (self.axis, lanes::<R, S>(), self.outputs.len());
-        let (lane_columns, dilation) =
-            (R::lane_numbers(simd) * R::index(STRIDE as i64), R::index(axis.dilation as i64));
-        let to = &mut Maxima { values: &mut *to.values, positions: &mut *to.positions };
-        // From the right, since a partial vector spills into the start of the next row.
-        for at in (0..width).step_by(lanes).rev() {
-            let (first, last) =
-                (self.outputs.start + at, self.outputs.start + (at + lanes).min(width) - 1);
-            let taps = axis.taps(first, last);
-            let leftmost = axis.coordinate(first, taps.start);
-            let inside = !taps.is_empty()
-                && leftmost >= 0
-                && axis.coordinate(last, taps.end - 1) < axis.input as i64;
-            let start = (MARGIN as i64 + leftmost - self.first_column as i64) as usize;
-            for row in 0..self.count {
-                let (mut source, mut position) =
-                    (start.wrapping_add(row * axis.input), lane_columns + R::index(leftmost));
-                let mut best = Best::<R, S, INDICES>::empty(simd);
-                if inside {
-                    best = Best::starting_at(
-                        simd,
-                        Best {
-                            value: load_every::<R, R, S, STRIDE>(simd, &self.data[source..]),
-                            position,
-                        },
-                    );
-                    for _ in 1..taps.len() {
-                        (source, position) = (source + axis.dilation, position + dilation);
-                        best = best.or(Best {
-                            value: load_every::<R, R, S, STRIDE>(simd, &self.data[source..]),
-                            position,
-                        });
+        let Self { axis, data, upcoming, firsts, .. } = *self;
+        let axis = if KERNEL == 0 {
+            Axis { stride: STRIDE, ..axis }
+        } else {
+            Axis { stride: STRIDE, kernel: KERNEL, dilation: 1, ..axis }
+        };
+        let (lanes, width, index) =
+            (lanes::<R, S>(), self.outputs.len(), |value: usize| R::index(value as i64));
+        let lane_columns = R::lane_numbers(simd) * index(STRIDE);
+        let (lane_positions, tap_step) = (
+            lane_columns * index(self.column_step),
+            index(axis.dilation.wrapping_mul(self.column_step)),
+        );
+        let (to, mut target) =
+            (&mut Maxima { values: &mut *to.values, positions: &mut *to.positions }, 0);
+        for group in 0..self.groups {
+            let group_start = (MARGIN + group * self.group_len).wrapping_sub(self.first_column);
+            let group_position = R::splat_index(simd, (group * self.group_step) as i64);
+            for sources in self.sources.chunks_exact(self.depth) {
+                // A partial vector spills into the next row, which is written later.
+                for vector in 0..width.div_ceil(lanes) {
+                    let (at, first) = (vector * lanes, self.outputs.start + vector * lanes);
+                    let taps = if KERNEL == 0 && PADDED {
+                        axis.taps(first, self.outputs.end.min(first + lanes) - 1)
+                    } else {
+                        0..axis.kernel
+                    };
+                    let leftmost = axis.coordinate(first, taps.start);
+                    let columns = lane_columns + R::index(leftmost);
+                    let positions =
+                        lane_positions + R::index(leftmost.wrapping_mul(self.column_step as i64));
+                    let start = if PADDED { R::read_indices(simd, firsts, at) } else { positions };
+                    let mut best =
+                        Best::<R, S, INDICES>::at(simd, start + index(sources[0].position));
+                    for source in sources {
+                        let row = group_start
+                            .wrapping_add(source.offset)
+                            .wrapping_add_signed(leftmost as isize);
+                        for line in 0..STRIDE {
+                            prefetch(
+                                data,
+                                row.wrapping_add(upcoming.input_distance + line * lanes),
+                            );
+                        }
+                        let span = (taps.len().max(1) - 1) * axis.dilation + STRIDE * lanes;
+                        let row = if taps.is_empty() { data } else { &data[row..][..span] };
+                        let (mut column, mut position) =
+                            (columns, positions + index(source.position));
+                        for tap in 0..taps.len() {
+                            // Taps in the same stride share their loads.
+                            let phase = if KERNEL == 0 { 0 } else { tap % STRIDE };
+                            let next = Best {
+                                value: load_every::<R, R, S, STRIDE>(
+                                    simd,
+                                    &row[tap * axis.dilation - phase..],
+                                    phase,
+                                ),
+                                position,
+                            };
+                            best = if PADDED {
+                                best.or_where(column.simd_lt(index(axis.input)), next)
+                            } else {
+                                best.or(next)
+                            };
+                            (column, position) =
+                                (column + index(axis.dilation), position + tap_step);
+                        }
                     }
-                } else {
-                    for _ in taps.clone() {
-                        let next = Best {
-                            value: load_every::<R, R, S, STRIDE>(simd, &self.data[source..]),
-                            position,
-                        };
-                        best = best.or_where(position.simd_lt(R::index(axis.input as i64)), next);
-                        (source, position) = (source + axis.dilation, position + dilation);
-                    }
+                    upcoming.prefetch_outputs(target + at);
+                    best.moved_by(group_position).write(to, target + at);
                 }
-                self.number(best, R::splat_index(simd, (row * self.row_step) as i64))
-                    .write(to, row * width + at);
+                target += width;
             }
         }
     }
 
-    /// For any stride. Lanes run on from one row into the next.
+    /// For any stride, with one row to a group. Lanes run on from one row into the next.
     #[inline(always)]
     fn gather<S: Simd, const INDICES: bool>(&self, simd: S, to: &mut Maxima<R>) {
         let (axis, lanes, width) = (self.axis, lanes::<R, S>(), self.outputs.len());
@@ -120,7 +217,7 @@ impl<R: Real + Pixel<R>> Rows<'_, R> {
         let mut outputs = R::Indices::<S>::from_fn(simd, |lane| index(lane % width));
         let mut rows = R::Indices::<S>::from_fn(simd, |lane| index(lane / width));
         let mut buffer = [index(0); MAX_LANES];
-        for at in (0..self.count * width).step_by(lanes) {
+        for at in (0..self.groups * width).step_by(lanes) {
             let row_starts =
                 rows * index(axis.input) + R::index(MARGIN as i64 - self.first_column as i64);
             let mut position = outputs * index(axis.stride) + leftmost;
@@ -133,17 +230,21 @@ impl<R: Real + Pixel<R>> Rows<'_, R> {
                     &mut buffer,
                 );
                 let [value, neighbour] = R::gather_pairs(simd, offsets.reader(self.data, 1, 2));
-                best = best.or_where(position.simd_lt(index(axis.input)), Best { value, position });
+                best = best
+                    .or_first_where(position.simd_lt(index(axis.input)), Best { value, position });
                 (position, left) = (position + index(axis.dilation), left - 1);
                 if left > 0 && axis.dilation == 1 {
-                    best = best.or_where(
+                    best = best.or_first_where(
                         position.simd_lt(index(axis.input)),
                         Best { value: neighbour, position },
                     );
                     (position, left) = (position + index(1), left - 1);
                 }
             }
-            self.number(best, rows * index(self.row_step)).write(to, at);
+            // The position of an empty window stays negative.
+            best.position = (best.position * index(self.column_step))
+                | (best.position & R::index(nowhere::<R>()));
+            best.moved_by(rows * index(self.group_step)).write(to, at);
             (outputs, rows) = (outputs + index(lanes % width), rows + index(lanes / width));
             let wraps = outputs.simd_ge(index(width));
             (outputs, rows) = (
@@ -151,5 +252,14 @@ impl<R: Real + Pixel<R>> Rows<'_, R> {
                 wraps.select(rows + index(1), rows),
             );
         }
+    }
+}
+
+impl Upcoming<'_> {
+    #[inline(always)]
+    fn prefetch_outputs(&self, at: usize) {
+        prefetch(self.values, at * self.value_size);
+        prefetch(self.indices, at);
+        prefetch(self.indices, at + MAX_LANES / 2);
     }
 }

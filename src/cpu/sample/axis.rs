@@ -56,7 +56,14 @@ impl<R: Real, S: Simd> Ruler<R, S> {
             margin: R::splat(simd, if aligned { 0.0 } else { 0.5 }),
             last: R::splat(simd, axis.size as f64 - 1.0),
             period: R::splat(simd, 2.0 * span),
-            frequency: R::splat(simd, 0.5 / span.max(0.5)),
+            frequency: R::splat(
+                simd,
+                if axis.sampling.padding == Padding::Reflection {
+                    0.5 / span.max(0.5)
+                } else {
+                    0.0
+                },
+            ),
         }
     }
 
@@ -68,6 +75,36 @@ impl<R: Real, S: Simd> Ruler<R, S> {
     /// The taps of `K`-tap interpolation. With `SLOPE`, weights are derivatives by the coordinate.
     #[inline(always)]
     pub fn taps<const K: usize, const SLOPE: bool>(
+        &self,
+        normalized: R::Vector<S>,
+    ) -> Taps<R, S, K> {
+        // Away from the edges, padding has no say.
+        let position = self.unnormalize(normalized);
+        let floor = if K == 1 { position.round_ties_even() } else { position.floor() };
+        let first = if K == 4 { floor - R::of(1.0) } else { floor };
+        let interior =
+            first.simd_ge(self.constant(0.0)) & first.simd_le(self.last - R::of(K as f64 - 1.0));
+        if SLOPE || interior.any_false() {
+            return self.padded_taps::<K, SLOPE>(normalized);
+        }
+        let (one, fraction) = (self.constant(1.0), position - floor);
+        let weights = match K {
+            1 => [one; 4],
+            2 => [one - fraction, fraction, one, one],
+            _ => self.cubic_weights::<false>(fraction),
+        };
+        let mut kept = [one; K];
+        kept.copy_from_slice(&weights[..K]);
+        Taps {
+            first,
+            weights: kept,
+            masked: false,
+            undefined: Mask::<R, S>::splat(self.simd, false),
+        }
+    }
+
+    #[inline(always)]
+    fn padded_taps<const K: usize, const SLOPE: bool>(
         &self,
         normalized: R::Vector<S>,
     ) -> Taps<R, S, K> {
@@ -99,7 +136,7 @@ impl<R: Real, S: Simd> Ruler<R, S> {
         Taps { first, weights: kept, masked, undefined }
     }
 
-    /// In pixels. Adding 1 first, with no fused multiply-add, rounds as other runtimes do.
+    /// As `unnormalize`, with the right result for coordinates that are huge or infinite.
     #[inline(always)]
     fn position(&self, mut normalized: R::Vector<S>) -> R::Vector<S> {
         let reflects = self.axis.sampling.padding == Padding::Reflection;
@@ -111,6 +148,12 @@ impl<R: Real, S: Simd> Ruler<R, S> {
         } else if self.axis.size == 1 && self.axis.sampling.align_corners {
             return normalized.is_finite().select(self.constant(0.0), normalized);
         }
+        self.unnormalize(normalized)
+    }
+
+    /// In pixels. Adding 1 first, with no fused multiply-add, rounds as other runtimes do.
+    #[inline(always)]
+    fn unnormalize(&self, normalized: R::Vector<S>) -> R::Vector<S> {
         self.round(self.round(self.round(normalized + R::of(1.0)) * self.scale) - self.margin)
     }
 
@@ -176,15 +219,12 @@ impl<R: Real, S: Simd> Ruler<R, S> {
         let fraction = position - floor;
         let [lower, upper] = if SLOPE { [-one, one] } else { [one - fraction, fraction] };
         let unmoved = first.simd_eq(floor);
-        if unmoved.all_true() {
-            return (first, [lower, upper, one, one], false);
-        }
         let shift = floor - first;
         let weights = [
             unmoved.select(lower, self.unless(shift.simd_eq(-one), upper)),
             unmoved.select(upper, self.unless(shift.simd_eq(one), lower)),
         ];
-        (first, [weights[0], weights[1], one, one], true)
+        (first, [weights[0], weights[1], one, one], unmoved.any_false() || self.axis.size < 2)
     }
 
     #[inline(always)]
@@ -200,9 +240,6 @@ impl<R: Real, S: Simd> Ruler<R, S> {
         let weights = self.cubic_weights::<SLOPE>(position - floor);
         let wanted = floor - R::of(1.0);
         let first = self.first(wanted, 4);
-        if self.axis.size >= 4 && first.simd_eq(wanted).all_true() {
-            return (first, weights, false);
-        }
         // Padding is per tap, and never leaves the four pixels that are read.
         let mut folded = [self.constant(f64::NAN); 4];
         for (tap, weight) in weights.into_iter().enumerate() {

@@ -3,24 +3,36 @@
 mod axis;
 mod blend;
 pub mod pack;
+mod panels;
 mod taps;
+#[cfg(target_arch = "x86_64")]
+mod window;
 
 use super::scratch::{Row, Scratch, TILE};
 use crate::simd::prelude::*;
-use crate::simd::{Codec, Format, Rounding, Storable};
-use crate::spec::element::{Element, typed_mut};
+use crate::simd::{Codec, Format, Lines, Rounding, Storable, prefetch};
+use crate::spec::element::Element;
 use crate::spec::sampling::{Delivery, Image, Layout, Lookup};
 use blend::{Blender, Patch};
+use panels::Panels;
 use std::ops::Range;
-use taps::{TapMaker, Taps, Weighting};
+use taps::{TapMaker, Taps, Tile, Weighting};
 use tract_core::internal::*;
-use tract_ndarray::{ArrayViewMut2, ArrayViewMut3, Axis};
+use tract_ndarray::{ArrayViewMut3, Axis};
 
 /// A box of the output, as `[items, channels, bytes]`. A channel-last output has one "channel".
 pub struct Part<'a> {
     /// The first item, channel and point.
     pub origin: [usize; 3],
     pub output: ArrayViewMut3<'a, u8>,
+}
+
+impl Part<'_> {
+    /// One line per channel of an item.
+    #[inline(always)]
+    fn lines(&mut self, item: usize) -> Lines<'_, u8> {
+        Lines::of(self.output.index_axis_mut(Axis(0), item))
+    }
 }
 
 /// Where the pixels of a part are read.
@@ -36,6 +48,8 @@ pub struct Sampler<'a, R: Real> {
     image: &'a Image<'a>,
     /// Per batch item.
     points: usize,
+    /// Set if blocks of points can be read through a window.
+    panels: Option<Panels>,
     pub delivery: Delivery,
     taps: TapMaker<'a, R>,
     blender: Blender<R>,
@@ -44,6 +58,12 @@ pub struct Sampler<'a, R: Real> {
     zero_point: R,
     /// Channels in a block.
     pub lanes: usize,
+}
+
+/// A thread's working memory.
+struct Bench<'a, R: Real> {
+    tile: Tile<'a, R>,
+    staging: Staging<'a, R>,
 }
 
 /// Sums on their way to the output.
@@ -65,6 +85,7 @@ impl<'a, R: Storable> Sampler<'a, R> {
             level,
             image: &lookup.image,
             points: lookup.points,
+            panels: Panels::new::<R>(level, lookup, input),
             delivery,
             taps: TapMaker::new(level, lookup, delivery.propagates_nan(lookup))?,
             blender: R::select(input)
@@ -85,37 +106,85 @@ impl<'a, R: Storable> Sampler<'a, R> {
         values * self.delivery.element.size()
     }
 
+    fn layout(&self, pixels: Pixels) -> Layout {
+        if matches!(pixels, Pixels::Image) { self.image.layout } else { Layout::ChannelLast }
+    }
+
+    /// Whether smooth grids are read through a window, rather than gathered.
+    pub fn has_window(&self) -> bool {
+        self.panels.is_some()
+    }
+
+    /// Parts are cut at multiples of this many points.
+    pub fn granule(&self) -> usize {
+        self.panels.as_ref().map_or(TILE, Panels::band)
+    }
+
     pub fn scratch_size(&self) -> usize {
-        self.taps.scratch_size() + 2 * Scratch::size::<Row<R>>(self.lanes)
+        let panels = self.panels.as_ref().map_or(0, |_| Panels::scratch_size(self));
+        self.taps.scratch_size() + 2 * Scratch::size::<Row<R>>(self.lanes) + panels
     }
 
     pub fn run(&self, mut part: Part, pixels: Pixels, mut scratch: Scratch) {
-        let mut tile = self.taps.tile(&mut scratch);
-        let mut staging = Staging {
-            points: scratch.take::<Row<R>>(self.lanes).as_flattened_mut(),
-            rows: scratch.take(self.lanes),
-        };
+        let tile = self.taps.tile(self.layout(pixels), &mut scratch);
+        let points = scratch.take::<Row<R>>(self.lanes).as_flattened_mut();
+        let mut bench = Bench { tile, staging: Staging { points, rows: scratch.take(self.lanes) } };
+        match (&self.panels, pixels) {
+            (Some(panels), Pixels::Image) => panels.run(self, &mut part, &mut bench, scratch),
+            _ => {
+                let (items, _, bytes) = part.output.dim();
+                self.run_tiles(&mut part, 0..items * bytes / self.point_size(), pixels, &mut bench);
+            }
+        }
+    }
+
+    /// Writes a range of a part's points. A part of several items has all their points, so the
+    /// range and its tiles run on from one item into the next.
+    fn run_tiles(
+        &self,
+        part: &mut Part,
+        range: Range<usize>,
+        pixels: Pixels,
+        bench: &mut Bench<R>,
+    ) {
         let [first_item, first_channel, first_point] = part.origin;
-        let (items, _, bytes) = part.output.dim();
-        // A part of several items has all their points, so a tile runs on from one to the next.
-        let (points, first) = (bytes / self.point_size(), first_item * self.points + first_point);
-        let (mut item, mut point) = (0, 0);
-        for start in (0..items * points).step_by(TILE) {
-            let len = TILE.min(items * points - start);
-            let taps =
-                self.taps.make(first + start..first + start + len, Weighting::Plain, &mut tile);
+        let (points, first) =
+            (part.output.dim().2 / self.point_size(), first_item * self.points + first_point);
+        let (mut item, mut point) = (range.start / points, range.start % points);
+        for start in range.clone().step_by(TILE) {
+            let len = TILE.min(range.end - start);
+            let taps = self.taps.make(
+                first + start..first + start + len,
+                Weighting::Plain,
+                &mut bench.tile,
+            );
             let mut done = 0;
             while done < len {
                 let count = (len - done).min(points - point);
+                if self.points < TILE && done + count < len {
+                    self.prefetch_item(
+                        first_item + item + 1,
+                        taps,
+                        done + count..len.min(done + count + points),
+                    );
+                }
                 let bytes = point * self.point_size()..(point + count) * self.point_size();
-                let mut output = part.output.index_axis_mut(Axis(0), item);
-                output.slice_axis_inplace(Axis(1), bytes.into());
+                let mut lines = part.lines(item);
+                let output = lines.part(0..lines.count(), bytes);
                 let origin = [first_item + item, first_channel];
-                self.blend(taps, done..done + count, pixels, origin, output, &mut staging);
+                self.blend(taps, done..done + count, pixels, origin, output, &mut bench.staging);
                 done += count;
                 (item, point) =
                     if point + count == points { (item + 1, 0) } else { (item, point + count) };
             }
+        }
+    }
+
+    /// A few points in each of many images miss the cache in a way that no hardware predicts.
+    fn prefetch_item(&self, item: usize, taps: Taps<R>, points: Range<usize>) {
+        let (plane, furthest) = (self.image.data.from(self.image.start(item, 0)), taps.furthest());
+        for point in points.step_by(4) {
+            prefetch(plane, (taps.offsets.get(point) + furthest) * self.image.data.element.size());
         }
     }
 
@@ -126,7 +195,7 @@ impl<'a, R: Storable> Sampler<'a, R> {
         points: Range<usize>,
         pixels: Pixels,
         [item, first_channel]: [usize; 2],
-        mut output: ArrayViewMut2<u8>,
+        mut output: Lines<u8>,
         staging: &mut Staging<R>,
     ) {
         let (image, level, len) = (self.image, self.level, points.len());
@@ -142,7 +211,7 @@ impl<'a, R: Storable> Sampler<'a, R> {
             Patch { taps, points: points.clone(), image, stride, zero_point: self.zero_point }
         };
         if self.delivery.layout == Layout::ChannelLast {
-            let output = contiguous(output.row_mut(0));
+            let output = output.line(0);
             // The last block may be narrow and spill into the next pixel, so it goes first.
             for channel in (0..image.channels).step_by(self.lanes).rev() {
                 (self.blender.channel_last)(
@@ -162,10 +231,11 @@ impl<'a, R: Storable> Sampler<'a, R> {
             }
             return;
         }
-        let planar = image.layout == Layout::Planar && matches!(pixels, Pixels::Image);
-        for channel in (0..output.nrows()).step_by(self.lanes) {
-            let width = self.lanes.min(output.nrows() - channel);
-            let block = output.slice_axis_mut(Axis(0), (channel..channel + width).into());
+        let planar = self.layout(pixels) == Layout::Planar;
+
+        for channel in (0..output.count()).step_by(self.lanes) {
+            let width = self.lanes.min(output.count() - channel);
+            let block = output.part(channel..channel + width, 0..output.len());
             self.write_rows(block, len, staging.rows, |rows| {
                 if planar {
                     (self.blender.planar)(level, &patch(channel, width), rows);
@@ -176,7 +246,7 @@ impl<'a, R: Storable> Sampler<'a, R> {
                         staging.points,
                         false,
                     );
-                    pack::unpack(level, staging.points, self.lanes, rows);
+                    pack::unpack(level, staging.points, rows);
                 }
             });
         }
@@ -185,27 +255,17 @@ impl<'a, R: Storable> Sampler<'a, R> {
     /// Lets `fill` write `len` values per channel: in place if the output has the working type.
     fn write_rows(
         &self,
-        mut block: ArrayViewMut2<u8>,
+        mut block: Lines<u8>,
         len: usize,
         staging: &mut [Row<R>],
-        fill: impl FnOnce(&mut [&mut [R]]),
+        fill: impl FnOnce(Lines<R>),
     ) {
-        let (mut rows, width): ([&mut [R]; MAX_LANES], _) = (Default::default(), block.nrows());
         if self.delivery.element == R::ELEMENT {
-            rows.iter_mut()
-                .zip(block.outer_iter_mut())
-                .for_each(|(row, output)| *row = typed_mut(contiguous(output)));
-            return fill(&mut rows[..width]);
+            return fill(block.cast());
         }
-        rows.iter_mut().zip(staging.iter_mut()).for_each(|(row, staged)| *row = &mut staged[..len]);
-        fill(&mut rows[..width]);
-        for (staged, output) in staging.iter().zip(block.outer_iter_mut()) {
-            self.codec.encode(self.level, self.rounding, staged, contiguous(output));
+        fill(Lines::within(staging.as_flattened_mut(), block.count(), len, size_of::<Row<u8>>()));
+        for (channel, staged) in staging[..block.count()].iter().enumerate() {
+            self.codec.encode(self.level, self.rounding, staged, block.line(channel));
         }
     }
-}
-
-#[inline(always)]
-fn contiguous(row: tract_ndarray::ArrayViewMut1<'_, u8>) -> &mut [u8] {
-    row.into_slice().expect("parts are cut from a row-major tensor")
 }

@@ -1,7 +1,8 @@
 //! Changes a block of channels, as many as a vector has lanes, between planar and channel-last.
 
+use crate::cpu::scratch::TILE;
 use crate::simd::prelude::*;
-use crate::simd::{Raw, store_some, transpose, vector_starts};
+use crate::simd::{Lines, Offsets, Raw, prefetch, store_some, transpose, vector_starts};
 use crate::spec::element::{typed, typed_mut};
 use std::ops::Range;
 
@@ -15,7 +16,7 @@ pub struct Planes<'a> {
 }
 
 /// Writes `pixels` of each plane side by side, with no gap between pixels. There is at least a
-/// vector of them, and elements have at most 4 bytes.
+/// vector of them, elements have at most 4 bytes, and the block has fewer than 2^32.
 pub fn pack(level: Level, planes: Planes, pixels: Range<usize>, packed: &mut [u8]) {
     match planes.element_size {
         1 => {
@@ -39,62 +40,70 @@ fn pack_as<T: Pixel<f32>, S: Simd>(
 ) {
     let (data, lanes, width) =
         (&typed::<T>(planes.bytes)[pixels.start..], lanes::<f32, S>(), planes.count);
+    let mut offsets = [0; MAX_LANES];
+    for (channel, offset) in offsets.iter_mut().enumerate() {
+        *offset = (channel.min(width - 1) * planes.stride) as u32;
+    }
+    let (offsets, mut tail) =
+        (Offsets::<f32>::new(simd, &offsets), [T::zeroed(); MAX_LANES * MAX_LANES]);
     for start in vector_starts(pixels.len(), lanes) {
-        let mut square = [f32::splat(simd, 0.0); MAX_LANES];
+        let (read, mut square) =
+            (offsets.reader(&data[start..], 1, lanes), [f32::splat(simd, 0.0); MAX_LANES]);
         for (channel, row) in square[..lanes].iter_mut().enumerate() {
-            *row = T::load(simd, &data[channel.min(width - 1) * planes.stride + start..]);
+            prefetch(read(channel), 8 * MAX_LANES);
+            *row = T::load(simd, read(channel));
         }
         let square = transpose::<f32, S>(square);
+        if width == lanes {
+            for (pixel, channels) in
+                packed[start * lanes..][..lanes * lanes].chunks_exact_mut(lanes).enumerate()
+            {
+                T::store(simd, square[pixel], channels);
+            }
+            continue;
+        }
         // In a narrow block, each store spills into the pixel that the next one overwrites.
-        match packed.get_mut(start * width..(start + lanes - 1) * width + lanes) {
-            Some(room) => {
-                for (pixel, channels) in square[..lanes].iter().enumerate() {
-                    T::store(simd, *channels, &mut room[pixel * width..]);
-                }
-            }
-            None => {
-                for (pixel, channels) in
-                    std::hint::black_box(&{ square }[..lanes]).iter().enumerate()
-                {
-                    store_some::<f32, T, S>(
-                        simd,
-                        *channels,
-                        &mut packed[(start + pixel) * width..],
-                    );
-                }
-            }
+        let rest = &mut packed[start * width..];
+        let has_room = rest.len() >= lanes * lanes;
+        let (room, width) = (
+            if has_room { &mut rest[..lanes * lanes] } else { &mut tail[..lanes * lanes] },
+            width.min(lanes),
+        );
+        for (pixel, channels) in square[..lanes].iter().enumerate() {
+            T::store(simd, *channels, &mut room[pixel * width..]);
+        }
+        if !has_room {
+            rest[..lanes * width].copy_from_slice(&tail[..lanes * width]);
         }
     }
 }
 
-/// Spreads `pixels`, `width` values each, over one row per channel. Past its last pixel,
-/// `pixels` has room for a square of lanes.
-pub fn unpack<R: Real + Pixel<R>>(level: Level, pixels: &[R], width: usize, rows: &mut [&mut [R]]) {
-    dispatch!(level, simd => unpack_rows::<R, _>(simd, pixels, width, rows));
+/// Spreads a vector of channels per point over one line per channel. `points` ends in a whole
+/// square of lanes.
+pub fn unpack<R: Real + Pixel<R>>(level: Level, points: &[R], lines: Lines<R>) {
+    dispatch!(level, simd => unpack_lines::<R, _>(simd, points, lines));
 }
 
 #[inline(always)]
-fn unpack_rows<R: Real + Pixel<R>, S: Simd>(
-    simd: S,
-    pixels: &[R],
-    width: usize,
-    rows: &mut [&mut [R]],
-) {
-    let (len, lanes) = (rows[0].len(), lanes::<R, S>());
-    for start in vector_starts(len, lanes) {
-        let pixels = &pixels[start * width..][..(lanes - 1) * width + lanes];
-        let mut square = [R::splat(simd, 0.0); MAX_LANES];
-        for (pixel, channels) in square[..lanes].iter_mut().enumerate() {
-            *channels = R::read(simd, pixels, pixel * width);
+fn unpack_lines<R: Real + Pixel<R>, S: Simd>(simd: S, points: &[R], mut lines: Lines<R>) {
+    let lanes = lanes::<R, S>();
+    for start in vector_starts(lines.len(), lanes) {
+        let (points, mut square) =
+            (&points[start * lanes..][..lanes * lanes], [R::splat(simd, 0.0); MAX_LANES]);
+        for (point, channels) in square[..lanes].iter_mut().enumerate() {
+            *channels = R::read(simd, points, point * lanes);
         }
         let square = transpose::<R, S>(square);
-        if rows.len() == lanes && len >= lanes {
-            for channel in 0..lanes {
-                R::write::<S>(square[channel], rows[channel], start);
+        if start + lanes <= lines.len() {
+            for (channel, values) in square[..lanes].iter().enumerate() {
+                if channel < lines.count() {
+                    prefetch(lines.line(channel), start + TILE);
+                    values.store_slice(&mut lines.line(channel)[start..start + lanes]);
+                }
             }
         } else {
-            for (row, values) in rows.iter_mut().zip(square) {
-                store_some::<R, R, S>(simd, values, &mut row[start..]);
+            for (channel, values) in square.into_iter().enumerate().take(lines.count()) {
+                store_some::<R, R, S>(simd, values, lines.line(channel));
             }
         }
     }

@@ -8,7 +8,7 @@ use crate::cpu::scratch::{Row, Scratch, TILE};
 use crate::simd::prelude::*;
 use crate::simd::{Offsets, Storable};
 use crate::spec::PerAxis;
-use crate::spec::sampling::{Interpolation, Lookup, Padding};
+use crate::spec::sampling::{Interpolation, Layout, Lookup, Padding};
 use smallvec::{SmallVec, smallvec};
 use std::ops::Range;
 use tract_core::prelude::TractResult;
@@ -20,6 +20,8 @@ pub struct Taps<'a, R: Real> {
     pub offsets: Offsets<'a, R>,
     pub deltas: &'a [usize],
     pub weights: &'a [Row<R>],
+    /// For channel-last kernels: the weights with the seed in place of NaN.
+    pub zeroed: &'a [Row<R>],
     /// NaN for a point whose coordinate is NaN, else 0.
     pub seeds: &'a Row<R>,
     /// False promises that no weight or seed is NaN.
@@ -28,12 +30,21 @@ pub struct Taps<'a, R: Real> {
     pub paired: bool,
 }
 
+impl<R: Real> Taps<'_, R> {
+    /// The largest delta.
+    #[inline(always)]
+    pub fn furthest(&self) -> usize {
+        self.deltas.last().copied().unwrap_or(0)
+    }
+}
+
 /// Where a tile's taps are built.
 pub struct Tile<'a, R: Real> {
     coordinates: &'a mut [Row<R>],
     offsets: &'a mut Row<R::Index>,
     seeds: &'a mut Row<R>,
     weights: &'a mut [Row<R>],
+    zeroed: &'a mut [Row<R>],
 }
 
 /// What multiplies the weights.
@@ -48,11 +59,11 @@ pub enum Weighting {
 
 pub struct TapMaker<'a, R> {
     level: Level,
-    grid: Evaluator<'a, R>,
+    pub grid: Evaluator<'a, R>,
     /// In the order of a point's coordinates.
-    axes: PerAxis<Axis>,
+    pub axes: PerAxis<Axis>,
     deltas: SmallVec<[usize; 16]>,
-    propagates_nan: bool,
+    pub propagates_nan: bool,
 }
 
 impl<'a, R: Storable> TapMaker<'a, R> {
@@ -76,15 +87,17 @@ impl<'a, R: Storable> TapMaker<'a, R> {
     }
 
     pub fn scratch_size(&self) -> usize {
-        Scratch::size::<Row<R>>(self.grid.rows() + 2 + self.deltas.len())
+        Scratch::size::<Row<R>>(self.grid.rows() + 2 + 2 * self.deltas.len())
     }
 
-    pub fn tile<'s>(&self, scratch: &mut Scratch<'s>) -> Tile<'s, R> {
+    /// `layout` is that of the pixels that the taps are for.
+    pub fn tile<'s>(&self, layout: Layout, scratch: &mut Scratch<'s>) -> Tile<'s, R> {
         Tile {
             coordinates: scratch.take(self.grid.rows()),
             offsets: &mut scratch.take(1)[0],
             seeds: &mut scratch.take(1)[0],
             weights: scratch.take(self.deltas.len()),
+            zeroed: scratch.take(if layout == Layout::ChannelLast { self.deltas.len() } else { 0 }),
         }
     }
 
@@ -124,6 +137,10 @@ impl<'a, R: Storable> TapMaker<'a, R> {
             self.grid.evaluate(formula, points, tile.coordinates);
             masked |= dispatch!(self.level, simd => scale::<R, _>(simd, tile, len));
         }
+        if masked && !tile.zeroed.is_empty() {
+            dispatch!(self.level, simd => zero_masked::<R, _>(simd, tile, len));
+        }
+        let zeroed = if masked { &*tile.zeroed } else { &*tile.weights };
         let padded = len.next_multiple_of(MAX_LANES);
         tile.offsets[padded..padded + MAX_LANES].fill(R::index(0));
         let offsets = &tile.offsets[..padded + MAX_LANES];
@@ -133,6 +150,7 @@ impl<'a, R: Storable> TapMaker<'a, R> {
             offsets,
             deltas: &self.deltas,
             weights: tile.weights,
+            zeroed,
             seeds: tile.seeds,
             masked,
             paired,
@@ -159,14 +177,38 @@ impl Pass {
         simd: S,
         tile: &mut Tile<R>,
     ) -> bool {
+        // Spelling out the usual counts unrolls the loops over taps.
+        let usual = size_of::<R>() == 4 && !SLOPE && self.axis.size >= K;
+        match self.taps {
+            1 if usual && self.first => {
+                Self { first: true, taps: 1, ..self }.multiply::<R, S, K, SLOPE>(simd, tile, K)
+            }
+            taps if usual && !self.first && taps == K => {
+                Self { first: false, taps: K, ..self }.multiply::<R, S, K, SLOPE>(simd, tile, K)
+            }
+            4 if usual && K == 2 => {
+                Self { first: false, taps: 4, ..self }.multiply::<R, S, K, SLOPE>(simd, tile, K)
+            }
+            _ => self.multiply::<R, S, K, SLOPE>(simd, tile, self.axis.size.min(K)),
+        }
+    }
+
+    /// `slots` is the number of pixels that the axis's taps cover.
+    #[inline(always)]
+    fn multiply<R: Real, S: Simd, const K: usize, const SLOPE: bool>(
+        self,
+        simd: S,
+        tile: &mut Tile<R>,
+        slots: usize,
+    ) -> bool {
         let ruler = Ruler::<R, S>::new(simd, self.axis);
         let (coordinates, offsets, seeds) =
             (&tile.coordinates[0], &mut *tile.offsets, &mut *tile.seeds);
-        let slots = self.axis.size.min(K);
         let weights = &mut tile.weights[..self.taps * slots];
         let seed = R::splat(simd, if self.propagates_nan { f64::NAN } else { 0.0 });
         let mut masked = false;
-        for start in (0..self.len.next_multiple_of(MAX_LANES).min(TILE)).step_by(lanes::<R, S>()) {
+        for vector in 0..self.len.next_multiple_of(MAX_LANES).min(TILE) / lanes::<R, S>() {
+            let start = vector * lanes::<R, S>();
             let taps = ruler.taps::<K, SLOPE>(R::read(simd, coordinates, start));
             let index = R::to_indices::<S>(taps.first);
             if self.first {
@@ -219,4 +261,19 @@ fn scale<R: Real, S: Simd>(simd: S, tile: &mut Tile<R>, len: usize) -> bool {
         }
     }
     finite.any_false()
+}
+
+#[inline(always)]
+fn zero_masked<R: Real, S: Simd>(simd: S, tile: &mut Tile<R>, len: usize) {
+    for (weights, zeroed) in tile.weights.iter().zip(tile.zeroed.iter_mut()) {
+        for vector in 0..(len.min(TILE) + MAX_LANES) / lanes::<R, S>() {
+            let start = vector * lanes::<R, S>();
+            let weight = R::read(simd, weights, start);
+            R::write::<S>(
+                weight.is_nan().select(R::read(simd, tile.seeds, start), weight),
+                zeroed,
+                start,
+            );
+        }
+    }
 }

@@ -109,6 +109,7 @@ impl GridSample {
         };
         let datum_type = self.output_type(image.datum_type())?;
         let (layout, requantization) = (self.fusion.output_layout, self.fusion.requantization);
+        let (_, _, points) = layout.split(&shape);
         let lookup = Lookup {
             sampling: self.sampling,
             image: Image::dense(
@@ -117,7 +118,8 @@ impl GridSample {
                 self.fusion.input_layout,
             ),
             grid,
-            points: layout.split(&shape).2.iter().product(),
+            points: points.iter().product(),
+            width: points[points.len() - 1],
         };
         lookup.validate()?;
         let delivery =

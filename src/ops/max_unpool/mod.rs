@@ -97,16 +97,13 @@ impl MaxUnpool {
                 (*addressing, limits::length(planes, symbols)?, shape)
             }
         };
-        let len = limits::byte_size(&shape, 1)?;
         ensure!(
-            indices.len() == values.len()
-                && [len, values.len()].iter().all(|len| len.is_multiple_of(planes)),
-            "{} values and {} indices do not unpool into {planes} planes of {shape:?}",
-            values.len(),
-            indices.len()
+            indices.len() == values.len(),
+            "there are {} indices, expected {}",
+            indices.len(),
+            values.len()
         );
-        let (input_plane, output_plane) = (values.len() / planes.max(1), len / planes.max(1));
-        Ok((Unpooling { addressing, planes, input_plane, output_plane }, shape))
+        Ok((Unpooling::new(addressing, planes, values.shape(), &shape)?, shape))
     }
 }
 

@@ -1,9 +1,13 @@
 //! Scatters values into zeros.
 
+mod expand;
+
 use crate::simd::prelude::*;
+use crate::simd::{Raw, narrowed};
 use crate::spec::element::{Elements, typed, typed_mut};
 use crate::spec::unpooling::Unpooling;
 use bytemuck::Pod;
+use expand::expand;
 use std::ops::Range;
 use tract_core::prelude::TractResult;
 
@@ -22,7 +26,18 @@ impl Unpooler<'_> {
     ///
     /// Returns false, with `output` unfinished, if a valid index points outside it.
     pub fn run(&self, planes: Range<usize>, output: &mut [u8]) -> TractResult<bool> {
-        match self.values.element.size() {
+        let (size, all) = (self.values.element.size(), planes.clone());
+        let expanded = self.unpooling.doubling.is_some_and(|doubling| {
+            let level = narrowed(self.level, doubling.input[2]);
+            match size {
+                1 => dispatch!(level, simd => expand::<Raw<u8>, _>(simd, self, doubling, all, typed_mut(output))),
+                2 => dispatch!(level, simd => expand::<Raw<u16>, _>(simd, self, doubling, all, typed_mut(output))),
+                4 => dispatch!(level, simd => expand::<Raw<u32>, _>(simd, self, doubling, all, typed_mut(output))),
+                _ => false,
+            }
+        });
+        match size {
+            _ if expanded => Ok(true),
             1 => self.scatter::<u8>(planes, output),
             2 => self.scatter::<u16>(planes, typed_mut(output)),
             4 => self.scatter::<u32>(planes, typed_mut(output)),

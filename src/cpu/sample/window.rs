@@ -1,0 +1,176 @@
+//! Samples blocks of 4 by 4 points through a window in registers, on AVX-512.
+//!
+//! Under a smooth grid, such a block reads fewer than 8 by 8 pixels. Loading those takes a quarter
+//! of the loads that gathering does. Taps and their order are the other kernels', so the result is
+//! too.
+
+use super::axis::Ruler;
+use super::blend::add_tap;
+use super::panels::{BATCH, BLOCK, Kernel, Panel, Plans};
+use crate::simd::prelude::*;
+use crate::simd::window::{
+    Cursor, Floats, SIDE, Window, Words, blocks_to_rows, least_halves, load_rows,
+};
+use crate::simd::{ForPixel, Format, Lines, Storable, Strided, prefetch};
+use crate::spec::element::typed;
+use crate::spec::sampling::Interpolation;
+use fearless_simd::x86::Avx512;
+
+pub fn kernel(level: Level, format: Format) -> Option<Kernel> {
+    level.as_avx512().and(f32::select(format))
+}
+
+impl ForPixel<f32> for Kernel {
+    fn for_pixel<T: Pixel<f32>>() -> Self {
+        Self(|level, panel, first, outputs, plans| {
+            let Some(simd) = level.as_avx512() else { return first };
+            match panel.axes[0].sampling.mode {
+                Interpolation::Nearest if T::VERBATIM || size_of::<T>() == 1 => simd.vectorize(
+                    #[inline(always)]
+                    || sample::<T, 1>(simd, panel, first, outputs, plans),
+                ),
+                Interpolation::Linear if !T::VERBATIM => simd.vectorize(
+                    #[inline(always)]
+                    || sample::<T, 2>(simd, panel, first, outputs, plans),
+                ),
+                Interpolation::Cubic if !T::VERBATIM => simd.vectorize(
+                    #[inline(always)]
+                    || sample::<T, 4>(simd, panel, first, outputs, plans),
+                ),
+                _ => first,
+            }
+        })
+    }
+}
+
+#[inline(always)]
+fn sample<T: Pixel<f32>, const K: usize>(
+    simd: Avx512,
+    panel: &Panel,
+    mut next: usize,
+    mut outputs: Lines<f32>,
+    plans: &mut Plans,
+) -> usize {
+    let (panel, image) = (*panel, typed::<T>(panel.image));
+    let rulers =
+        [Ruler::<f32, _>::new(simd, panel.axes[0]), Ruler::<f32, _>::new(simd, panel.axes[1])];
+    let (width, mut origins) = (panel.axes[0].size, [0; BATCH]);
+    while next < panel.columns {
+        // The last batch reaches back, to end on a whole vector of columns.
+        let columns = (panel.columns - next)
+            .next_multiple_of(MAX_LANES)
+            .min(BATCH * BLOCK)
+            .min(panel.columns / MAX_LANES * MAX_LANES);
+        let (first, origins, mut masked) =
+            (next.min(panel.columns - columns), &mut origins[..columns / BLOCK], false);
+        let Some(grid) =
+            Strided::<_, BLOCK>::new(panel.grid, 2 * first, panel.grid_pitch, 2 * columns)
+        else {
+            return next;
+        };
+        let rows = [grid.row(0), grid.row(1), grid.row(2), grid.row(3)]
+            .map(|row| row.as_chunks::<{ 2 * BLOCK }>().0);
+        for (block, (origin, plan)) in origins.iter_mut().zip(plans.iter_mut()).enumerate() {
+            // The next band, half a line of each row.
+            let ahead = (BLOCK + 2 * (block % 2)) * panel.grid_pitch;
+            prefetch(&rows[0][block], ahead);
+            prefetch(&rows[1][block], ahead);
+            let (x, y) = load_rows(simd, &rows[0][block], &rows[1][block]).deinterleave(load_rows(
+                simd,
+                &rows[2][block],
+                &rows[3][block],
+            ));
+            let (x, y) = (rulers[0].taps::<K, false>(x), rulers[1].taps::<K, false>(y));
+
+            let pixels: Words =
+                f32::to_indices::<Avx512>(y.first) << 16 | f32::to_indices::<Avx512>(x.first);
+            let corner = least_halves(pixels);
+            let within = pixels - corner;
+            if within.bitcast::<<Avx512 as Simd>::u16s>().simd_gt((SIDE - K) as u16).any_true() {
+                return next;
+            }
+            *origin = (corner[0] >> 16) as usize * width + (corner[0] & 0xffff) as usize;
+            [plan[0], plan[1]] = Cursor::new(within).to_floats();
+            plan[2] = *(x.undefined | y.undefined)
+                .select(Floats::splat(simd, panel.undefined), Floats::splat(simd, 0.0));
+            for tap in 0..K * K {
+                plan[3 + tap] = *(x.weights[tap % K] * y.weights[tap / K]);
+            }
+            masked |= x.masked | y.masked;
+        }
+        for channel in 0..outputs.count() {
+            let (plane, output) =
+                (&image[channel * panel.plane_stride..], &mut outputs.line(channel)[first..]);
+            if masked {
+                blend::<T, K, true>(simd, &panel, plane, origins, plans, output);
+            } else {
+                blend::<T, K, false>(simd, &panel, plane, origins, plans, output);
+            }
+        }
+        next = first + columns;
+    }
+    next
+}
+
+#[inline(always)]
+fn blend<T: Pixel<f32>, const K: usize, const MASKED: bool>(
+    simd: Avx512,
+    panel: &Panel,
+    plane: &[T],
+    origins: &[usize],
+    plans: &Plans,
+    output: &mut [f32],
+) {
+    let (width, pitch) = (panel.axes[0].size, panel.output_pitch);
+    for (vector, (origins, plans)) in
+        origins.as_chunks::<4>().0.iter().zip(plans.as_chunks::<4>().0).enumerate()
+    {
+        let mut sums = [Floats::splat(simd, 0.0); 4];
+        for (turn, sum) in sums.iter_mut().enumerate() {
+            let (origin, plan) = (origins[turn], &plans[turn]);
+            // Blocks take turns to prefetch the rows of the next band.
+            prefetch(plane, origin + (SIDE + turn) * width + SIDE);
+            let window = match Strided::new(plane, origin, width, SIDE) {
+                Some(rows) => Window::load(simd, rows),
+                None => {
+                    let copy = copy_window(plane, origin, width);
+                    Window::load(
+                        simd,
+                        Strided::new(&copy, 0, SIDE, SIDE).expect("a window's pixels"),
+                    )
+                }
+            };
+            let cursor = Cursor::from_floats(simd, &plan[0], &plan[1]);
+            let mut total = if MASKED {
+                Floats::load_array_ref(simd, &plan[2])
+            } else {
+                Floats::splat(simd, 0.0)
+            };
+            for row in 0..K {
+                for tap in 0..K {
+                    let (weight, pixels) = (
+                        Floats::load_array_ref(simd, &plan[3 + row * K + tap]),
+                        window.read(simd, cursor, row, tap),
+                    );
+                    total =
+                        add_tap::<f32, T, Avx512, MASKED>(total, weight, pixels, panel.zero_point);
+                }
+            }
+            *sum = total;
+        }
+        for (row, values) in blocks_to_rows(simd, sums).into_iter().enumerate() {
+            let at = row * pitch + vector * MAX_LANES;
+            prefetch(output, at + BLOCK * pitch);
+            f32::write::<Avx512>(values, output, at);
+        }
+    }
+}
+
+/// For a window that passes the end of the tensor.
+#[cold]
+#[inline(never)]
+fn copy_window<T: Pixel<f32>>(image: &[T], start: usize, width: usize) -> [T; SIDE * SIDE] {
+    std::array::from_fn(|at| {
+        image.get(start + at / SIDE * width + at % SIDE).copied().unwrap_or(T::zeroed())
+    })
+}

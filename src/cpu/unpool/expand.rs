@@ -1,0 +1,114 @@
+//! Unpools without scattering, where each value belongs to its own window of 2 on every axis.
+//!
+//! Each output then has one candidate, and takes it if its index agrees.
+
+use super::Unpooler;
+use crate::simd::prelude::*;
+use crate::simd::{prefetch, vector_starts};
+use crate::spec::element::typed;
+use crate::spec::unpooling::Doubling;
+use std::ops::Range;
+
+/// Values from the one in use to the one that is prefetched.
+const LOOKAHEAD: usize = 256;
+
+/// Returns false, with `output` unfinished, as soon as a value is elsewhere.
+#[inline(always)]
+pub fn expand<T: Pixel<f32>, S: Simd>(
+    simd: S,
+    unpooler: &Unpooler,
+    doubling: Doubling,
+    planes: Range<usize>,
+    output: &mut [T],
+) -> bool {
+    let [_, height, width] = doubling.output;
+    match doubling.axes {
+        _ if doubling.input[2] < lanes::<f32, S>() => false,
+        1 => expand_into::<T, S, 1>(simd, unpooler, doubling, planes, output, [0]),
+        2 => expand_into::<T, S, 2>(simd, unpooler, doubling, planes, output, [0, width]),
+        _ => expand_into::<T, S, 4>(
+            simd,
+            unpooler,
+            doubling,
+            planes,
+            output,
+            [0, width, height * width, (height + 1) * width],
+        ),
+    }
+}
+
+/// `rows` are the offsets of a window's rows.
+#[inline(always)]
+fn expand_into<T: Pixel<f32>, S: Simd, const ROWS: usize>(
+    simd: S,
+    unpooler: &Unpooler,
+    doubling: Doubling,
+    planes: Range<usize>,
+    output: &mut [T],
+    rows: [usize; ROWS],
+) -> bool {
+    let (unpooling, lanes) = (unpooler.unpooling, lanes::<f32, S>());
+    let ([depth, height, width], [_, output_height, output_width]) =
+        (doubling.input, doubling.output);
+    let mut values = typed::<T>(unpooler.values.bytes)[planes.start * unpooling.input_plane..]
+        .chunks_exact(width);
+    let mut indices = unpooler.indices[planes.start * unpooling.input_plane..].chunks_exact(width);
+    let (lane_numbers, zero) = (f32::lane_numbers(simd), f32::splat(simd, 0.0));
+    for (plane, output) in planes.zip(output.chunks_exact_mut(unpooling.output_plane)) {
+        if output.len() > 2 * ROWS * unpooling.input_plane {
+            output.fill(T::zeroed());
+        }
+        let first_index = (plane * unpooling.output_plane) as i64 - unpooling.base(plane);
+        let mut placed = S::mask32s::splat(simd, true);
+        for z in 0..depth {
+            for (y, (values, indices)) in (0..height).zip(values.by_ref().zip(indices.by_ref())) {
+                let start = 2 * (z * output_height + y) * output_width;
+                let (output, base) =
+                    (&mut output[start..], S::i64s::splat(simd, first_index + start as i64));
+                for at in vector_starts(width, lanes) {
+                    prefetch(values, at + LOOKAHEAD);
+                    prefetch(indices, at + LOOKAHEAD);
+                    prefetch(indices, at + LOOKAHEAD + lanes / 2);
+                    let (low, high) = indices[at..at + lanes].split_at(lanes / 2);
+                    let (low, high) = (
+                        S::i64s::from_slice(simd, low) - base,
+                        S::i64s::from_slice(simd, high) - base,
+                    );
+                    let (index, excess) =
+                        low.bitcast::<S::u32s>().deinterleave(high.bitcast::<S::u32s>());
+                    let (within, value) = (
+                        index - (lane_numbers << 1) - 2 * at as u32,
+                        T::load(simd, &values[at..at + lanes]),
+                    );
+                    let (values, withins) =
+                        (value.interleave(value), within.interleave(within - 1));
+                    let (window, mut found) = (
+                        &mut output[2 * at..][..rows[ROWS - 1] + 2 * lanes],
+                        S::mask32s::splat(simd, false),
+                    );
+                    for row in rows {
+                        found |= (within - row as u32).simd_lt(2);
+                        prefetch(window, row + 4 * LOOKAHEAD);
+                        prefetch(window, row + 4 * LOOKAHEAD + lanes);
+                        let pixels = &mut window[row..row + 2 * lanes];
+                        T::store(
+                            simd,
+                            withins.0.simd_eq(row as u32).select(values.0, zero),
+                            pixels,
+                        );
+                        T::store(
+                            simd,
+                            withins.1.simd_eq(row as u32).select(values.1, zero),
+                            &mut pixels[lanes..],
+                        );
+                    }
+                    placed &= found & excess.simd_eq(0);
+                }
+            }
+        }
+        if placed.any_false() {
+            return false;
+        }
+    }
+    true
+}

@@ -1,0 +1,81 @@
+//! Rows that are written together.
+
+use bytemuck::Pod;
+use std::marker::PhantomData;
+use std::ops::Range;
+use tract_core::ndarray::ArrayViewMut2;
+
+/// Rows of one length at one pitch. Unlike a list of slices, they share a bounds check.
+pub struct Lines<'a, T> {
+    start: *mut T,
+    pitch: usize,
+    count: usize,
+    len: usize,
+    rows: PhantomData<&'a mut [T]>,
+}
+
+impl<'a> Lines<'a, u8> {
+    /// The rows of a view, which are contiguous.
+    #[inline(always)]
+    pub fn of(mut view: ArrayViewMut2<'a, u8>) -> Self {
+        let ((count, len), &[pitch @ (0..), step]) = (view.dim(), view.strides()) else {
+            panic!("rows in order")
+        };
+        assert!(step == 1 || len == 1);
+        Self { start: view.as_mut_ptr(), pitch: pitch as usize, count, len, rows: PhantomData }
+    }
+
+    #[inline(always)]
+    pub fn cast<T: Pod>(self) -> Lines<'a, T> {
+        let (start, size) = (self.start.cast::<T>(), size_of::<T>());
+        assert!(start.is_aligned() && self.pitch.is_multiple_of(size));
+        Lines {
+            start,
+            pitch: self.pitch / size,
+            count: self.count,
+            len: self.len / size,
+            rows: PhantomData,
+        }
+    }
+}
+
+impl<'a, T: Pod> Lines<'a, T> {
+    /// `count` rows of `len` elements, `pitch` apart.
+    pub fn within(data: &'a mut [T], count: usize, len: usize, pitch: usize) -> Self {
+        assert!(len <= pitch && count.saturating_mul(pitch) <= data.len());
+        Self { start: data.as_mut_ptr(), pitch, count, len, rows: PhantomData }
+    }
+
+    /// Some elements of some rows.
+    #[inline(always)]
+    pub fn part(&mut self, rows: Range<usize>, elements: Range<usize>) -> Lines<'_, T> {
+        assert!(rows.start < rows.end && rows.end <= self.count);
+        let start = self.line(rows.start)[elements.clone()].as_mut_ptr();
+        // The pointer is made from `self.start` again, whose borrow covers the later rows too.
+        Lines {
+            start: self.start.with_addr(start.addr()),
+            pitch: self.pitch,
+            count: rows.len(),
+            len: elements.len(),
+            rows: PhantomData,
+        }
+    }
+
+    #[inline(always)]
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    #[inline(always)]
+    pub fn line(&mut self, index: usize) -> &mut [T] {
+        assert!(index < self.count);
+        // SAFETY: every constructor borrows `count` aligned rows of this length and pitch for `'a`,
+        // any bits are a `T`, and `&mut self` lends one row at a time.
+        unsafe { std::slice::from_raw_parts_mut(self.start.add(index * self.pitch), self.len) }
+    }
+}

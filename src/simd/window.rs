@@ -1,0 +1,170 @@
+//! A window of 8 by 8 pixels in AVX-512 registers, where one permute does the work of a gather.
+
+use super::gather::Strided;
+use super::pixel::Pixel;
+use super::real::MAX_LANES;
+use fearless_simd::prelude::*;
+use fearless_simd::x86::Avx512;
+use fearless_simd::{f32x8, f32x16, kernel, mask32x16, u16x32, u32x16, u64x2};
+use std::arch::x86_64::*;
+
+pub const SIDE: usize = 8;
+
+pub type Floats = f32x16<Avx512>;
+pub type Words = u32x16<Avx512>;
+
+kernel!(
+    #[inline(always)]
+    fn permute(simd: Avx512, table: [Floats; 2], indices: Words) -> Floats {
+        _mm512_permutex2var_ps(table[0].into(), indices.into(), table[1].into()).simd_into(simd)
+    }
+);
+
+kernel!(
+    /// Turns four blocks of 4 by 4 lanes, side by side, into four rows.
+    #[inline(always)]
+    pub fn blocks_to_rows(simd: Avx512, blocks: [Floats; 4]) -> [Floats; 4] {
+        let [a, b, c, d] = [blocks[0].into(), blocks[1].into(), blocks[2].into(), blocks[3].into()];
+        let upper = (_mm512_shuffle_f32x4::<0x44>(a, b), _mm512_shuffle_f32x4::<0x44>(c, d));
+        let lower = (_mm512_shuffle_f32x4::<0xee>(a, b), _mm512_shuffle_f32x4::<0xee>(c, d));
+        [
+            _mm512_shuffle_f32x4::<0x88>(upper.0, upper.1).simd_into(simd),
+            _mm512_shuffle_f32x4::<0xdd>(upper.0, upper.1).simd_into(simd),
+            _mm512_shuffle_f32x4::<0x88>(lower.0, lower.1).simd_into(simd),
+            _mm512_shuffle_f32x4::<0xdd>(lower.0, lower.1).simd_into(simd),
+        ]
+    }
+);
+
+kernel!(
+    /// Unlike a general interleave, these shuffles leave their operands intact and need no index.
+    #[inline(always)]
+    pub fn transpose(simd: Avx512, rows: [Floats; 16]) -> [Floats; 16] {
+        let mut columns = [[rows[0]; 4]; 4];
+        for group in 0..4 {
+            let [a, b, c, d] = [
+                rows[4 * group].into(),
+                rows[4 * group + 1].into(),
+                rows[4 * group + 2].into(),
+                rows[4 * group + 3].into(),
+            ];
+            let (low, high) = (
+                (_mm512_unpacklo_ps(a, c), _mm512_unpacklo_ps(b, d)),
+                (_mm512_unpackhi_ps(a, c), _mm512_unpackhi_ps(b, d)),
+            );
+            columns[0][group] = _mm512_unpacklo_ps(low.0, low.1).simd_into(simd);
+            columns[1][group] = _mm512_unpackhi_ps(low.0, low.1).simd_into(simd);
+            columns[2][group] = _mm512_unpacklo_ps(high.0, high.1).simd_into(simd);
+            columns[3][group] = _mm512_unpackhi_ps(high.0, high.1).simd_into(simd);
+        }
+        let mut rows = rows;
+        for column in 0..4 {
+            [rows[column], rows[column + 4], rows[column + 8], rows[column + 12]] =
+                blocks_to_rows(simd, columns[column]);
+        }
+        rows
+    }
+);
+
+/// Two rows of a window in one vector.
+#[inline(always)]
+pub fn load_rows<T: Pixel<f32>>(simd: Avx512, upper: &[T], lower: &[T]) -> Floats {
+    if size_of::<T>() == 4 {
+        let [upper, lower] = [bytemuck::cast_slice(upper), bytemuck::cast_slice(lower)];
+        return f32x8::from_slice(simd, upper).combine(f32x8::from_slice(simd, lower));
+    }
+    // Narrow rows are joined before they are widened.
+    let mut joined = [T::zeroed(); MAX_LANES];
+    let (upper, lower): (&[u8], &[u8]) = (bytemuck::cast_slice(upper), bytemuck::cast_slice(lower));
+    let bytes: &mut [u8] = bytemuck::cast_slice_mut(&mut joined);
+    if size_of::<T>() == 2 {
+        fearless_simd::u8x16::from_slice(simd, upper)
+            .combine(fearless_simd::u8x16::from_slice(simd, lower))
+            .store_slice(bytes);
+    } else {
+        let words = [bytemuck::pod_read_unaligned(upper), bytemuck::pod_read_unaligned(lower)];
+        u64x2::load_array(simd, words).to_bytes().store_slice(bytes);
+    }
+    T::load(simd, &joined)
+}
+
+/// The smaller of each half of the lanes, in every lane.
+#[inline(always)]
+pub fn least_halves(words: Words) -> Words {
+    let mut least: u16x32<Avx512> = words.bitcast();
+    least = least.min(least.slide::<16>(least));
+    least = least.min(least.slide::<8>(least));
+    least = least.min(least.slide_within_blocks::<4>(least));
+    least = least.min(least.slide_within_blocks::<2>(least));
+    least.bitcast()
+}
+
+/// Even and odd rows are held apart: of two neighbouring rows, one is in each table.
+pub struct Window {
+    even: [Floats; 2],
+    odd: [Floats; 2],
+}
+
+/// Where each lane reads in a window.
+#[derive(Clone, Copy)]
+pub struct Cursor {
+    even: Words,
+    odd: Words,
+    starts_odd: mask32x16<Avx512>,
+}
+
+impl Cursor {
+    /// `pixels` has rows in its high halves and columns in its low ones.
+    #[inline(always)]
+    pub fn new(pixels: Words) -> Self {
+        // Permutes ignore all but the low 5 bits of an index.
+        let (odd, starts_odd) = (pixels + ((pixels >> 17) << 3), (pixels & 1 << 16).simd_ne(0));
+        Self { even: starts_odd.select(odd + SIDE as u32, odd), odd, starts_odd }
+    }
+
+    /// Its bits, to be stored among weights.
+    #[inline(always)]
+    pub fn to_floats(self) -> [[f32; MAX_LANES]; 2] {
+        [*self.even.bitcast::<Floats>(), *self.odd.bitcast::<Floats>()]
+    }
+
+    #[inline(always)]
+    pub fn from_floats(simd: Avx512, even: &[f32; MAX_LANES], odd: &[f32; MAX_LANES]) -> Self {
+        let (even, odd): (Words, Words) = (
+            Floats::load_array_ref(simd, even).bitcast(),
+            Floats::load_array_ref(simd, odd).bitcast(),
+        );
+        Self { even, odd, starts_odd: even.simd_ne(odd) }
+    }
+}
+
+impl Window {
+    #[inline(always)]
+    pub fn load<T: Pixel<f32>>(simd: Avx512, rows: Strided<T, SIDE>) -> Self {
+        Self {
+            even: [
+                load_rows(simd, rows.row(0), rows.row(2)),
+                load_rows(simd, rows.row(4), rows.row(6)),
+            ],
+            odd: [
+                load_rows(simd, rows.row(1), rows.row(3)),
+                load_rows(simd, rows.row(5), rows.row(7)),
+            ],
+        }
+    }
+
+    /// The pixels `row` below and `column` to the right of the cursor.
+    #[inline(always)]
+    pub fn read(&self, simd: Avx512, cursor: Cursor, row: usize, column: usize) -> Floats {
+        let shift = (row / 2 * SIDE + column) as u32;
+        let (even, odd) = (
+            permute(simd, self.even, cursor.even + shift),
+            permute(simd, self.odd, cursor.odd + shift),
+        );
+        if row.is_multiple_of(2) {
+            cursor.starts_odd.select(odd, even)
+        } else {
+            cursor.starts_odd.select(even, odd)
+        }
+    }
+}
