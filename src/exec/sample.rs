@@ -10,7 +10,7 @@ use crate::spec::element::Element;
 use crate::spec::sampling::{Delivery, Layout, Lookup};
 use fearless_simd::Level;
 use tract_core::internal::*;
-use tract_ndarray::{ArrayViewMut3, Axis};
+use tract_ndarray::ArrayViewMut3;
 
 /// Packed channels that share one computation of the taps stay in the L2 cache.
 const PACKED_GROUP_BYTES: usize = 512 << 10;
@@ -163,24 +163,6 @@ impl<R: Storable> Run<'_, '_, R> {
                 pack(self.level, planes, start..image.pixels().min(start + pixels_each), packed);
             }
             Ok(())
-        })
-    }
-}
-
-impl<'a> Part<'a> {
-    /// Cuts along `axis` every `step` positions, each of which is `size` long in the view.
-    fn cut(self, axis: usize, step: usize, size: usize) -> impl Iterator<Item = Part<'a>> {
-        let mut rest = Some(self);
-        std::iter::from_fn(move || {
-            let Part { origin, output } = rest.take()?;
-            if output.len_of(Axis(axis)) <= step * size {
-                return Some(Part { origin, output });
-            }
-            let (head, tail) = output.split_at(Axis(axis), step * size);
-            let mut next = origin;
-            next[axis] += step;
-            rest = Some(Part { origin: next, output: tail });
-            Some(Part { origin, output: head })
         })
     }
 }

@@ -27,12 +27,8 @@ pub struct Inferred {
 }
 
 impl Inferred {
-    fn model(
-        &self,
-        inputs: impl Iterator<Item = TypedFact>,
-        symbols: SymbolScope,
-    ) -> TractResult<TypedModel> {
-        let mut model = TypedModel { symbols, ..TypedModel::default() };
+    fn model(&self, inputs: impl Iterator<Item = TypedFact>) -> TractResult<TypedModel> {
+        let mut model = TypedModel::default();
         let mut wires = tvec![];
         for (index, fact) in inputs.enumerate() {
             wires.push(match fact.konst {
@@ -44,14 +40,15 @@ impl Inferred {
         model.select_output_outlets(&outputs)?;
         Ok(model)
     }
+}
 
-    fn typed_fact(&self, index: usize, fact: &InferenceFact) -> Option<TypedFact> {
-        let mut typed = fact.datum_type.concretize()?.fact(fact.shape.concretize()?);
-        if self.shape_input == Some(index) {
-            typed.konst = fact.value.concretize();
-        }
-        Some(typed)
-    }
+/// With its value, if that could be a shape.
+fn typed_fact(fact: &InferenceFact) -> Option<TypedFact> {
+    let typed = fact.datum_type.concretize()?.fact(fact.shape.concretize()?);
+    let is_shape = |value: &Arc<Tensor>| {
+        value.rank() <= 1 && matches!(value.datum_type(), DatumType::I64 | DatumType::TDim)
+    };
+    Some(TypedFact { konst: fact.value.concretize().filter(is_shape), ..typed })
 }
 
 impl std::fmt::Debug for Inferred {
@@ -81,7 +78,7 @@ impl EvalOp for Inferred {
 
     fn eval(&self, _: &EvalContext, inputs: TVec<TValue>) -> TractResult<TVec<TValue>> {
         let facts = inputs.iter().map(|input| input.datum_type().fact(input.shape()));
-        SimplePlan::new(self.model(facts, SymbolScope::default())?)?.run(inputs)
+        SimplePlan::new(self.model(facts)?)?.run(inputs)
     }
 }
 
@@ -99,15 +96,14 @@ impl InferenceOp for Inferred {
             self.outputs
         );
         let mut outputs: TVec<_> = outputs.into_iter().cloned().collect();
-        let typed: Option<TVec<_>> =
-            inputs.iter().enumerate().map(|(index, fact)| self.typed_fact(index, fact)).collect();
+        let typed: Option<TVec<_>> = inputs.iter().copied().map(typed_fact).collect();
         if let Some(typed) = typed {
             // Symbols for a run-time shape are only made for good when the op is translated.
             let dynamic = self
                 .shape_input
                 .and_then(|index| typed.get(index))
                 .is_some_and(|shape| shape.konst.is_none());
-            let model = self.model(typed.into_iter(), SymbolScope::default())?;
+            let model = self.model(typed.into_iter())?;
             for (index, output) in outputs.iter_mut().enumerate() {
                 let fact = model.output_fact(index)?;
                 let dims = fact.shape.iter().map(|dim| match dynamic && dim.as_i64().is_none() {

@@ -2,31 +2,20 @@
 
 use super::attributes;
 use super::inference::{Inferred, Wire};
-use crate::ops::{AffineGrid, GridSample, MaxPoolWithIndices, MaxUnpool};
-use std::sync::LazyLock;
-use tract_onnx::model::{OnnxOpRegister, ParsingContext};
+use super::mend::wrapper::anchored;
+use super::stock::{Built, foreign, stock};
+use crate::ops::{
+    AffineGrid, Gradients, GridSample, GridSampleGrad, MaxPoolWithIndices, MaxUnpool,
+};
+use tract_onnx::model::ParsingContext;
 use tract_onnx::pb::NodeProto;
-use tract_onnx::tract_hir::infer::InferenceOp;
 use tract_onnx::tract_hir::internal::*;
-use tract_onnx::tract_hir::ops::unimpl::UnimplementedOp;
 
-pub type Built = TractResult<(Box<dyn InferenceOp>, Vec<String>)>;
-
+const OUR_DOMAIN: &str = "tract.spatial";
 const STANDARD: [&str; 2] = ["", "ai.onnx"];
 
-/// What tract would have built without the plugin.
-pub fn stock(context: &ParsingContext, node: &NodeProto) -> Built {
-    static STOCK: LazyLock<OnnxOpRegister> = LazyLock::new(|| tract_onnx::onnx().op_register);
-    STOCK.0.get(&node.op_type).map_or_else(|| foreign(node), |build| build(context, node))
-}
-
-/// tract finds builders by op type alone, but the same name in another domain is another operator.
-fn foreign(node: &NodeProto) -> Built {
-    let name = format!("{}::{}", node.domain, node.op_type);
-    Ok((
-        UnimplementedOp::new(node.output.len(), name, "an operator of an unknown domain").into(),
-        vec![],
-    ))
+fn is_named(node: &NodeProto, output: usize) -> bool {
+    node.output.get(output).is_some_and(|name| !name.is_empty())
 }
 
 fn is_standard(node: &NodeProto) -> bool {
@@ -72,19 +61,46 @@ pub fn grid_sample(_: &ParsingContext, node: &NodeProto) -> Built {
     })
 }
 
+pub fn grid_sample_grad(context: &ParsingContext, node: &NodeProto) -> Built {
+    if node.domain != OUR_DOMAIN {
+        return foreign(node);
+    }
+    let version = context
+        .model
+        .opset_import
+        .iter()
+        .find(|import| import.domain == OUR_DOMAIN)
+        .map_or(1, |import| import.version);
+    ensure!(version == 1, "the model imports version {version} of {OUR_DOMAIN}, expected 1");
+    let gradients = Gradients::of([is_named(node, 0), is_named(node, 1)])?;
+    let op = GridSampleGrad::new(attributes::sampling(node)?, gradients);
+    let outputs = if gradients == Gradients::Both { 2 } else { 1 };
+    wired(
+        "GridSampleGrad",
+        outputs,
+        None,
+        move |model: &mut TypedModel, name: &str, inputs: &[OutletId]| {
+            model.wire_node(name, op.clone(), inputs)
+        },
+    )
+}
+
 pub fn max_pool(context: &ParsingContext, node: &NodeProto) -> Built {
-    let is_named = |output: usize| node.output.get(output).is_some_and(|name| !name.is_empty());
     if !is_standard(node) {
         return stock(context, node);
     }
     // Also for tract's own MaxPool, which panics on attributes that this refuses.
     let window = attributes::window(node)?;
     let column_major = attributes::flag(node, "storage_order")?;
-    if !is_named(1) {
+    if !is_named(node, 1) {
         let output = node.output.iter().take(1).cloned().collect();
-        return stock(context, &NodeProto { output, ..node.clone() });
+        let build = if window.strides.iter().all(|&stride| stride == 1) { anchored } else { stock };
+        return build(context, &NodeProto { output, ..node.clone() });
     }
-    ensure!(is_named(0), "the output Y has no name, expected one since only Indices is optional");
+    ensure!(
+        is_named(node, 0),
+        "the output Y has no name, expected one since only Indices is optional"
+    );
     let op = MaxPoolWithIndices::new(window);
     let op = if column_major { op.with_column_major_indices() } else { op };
     wired(

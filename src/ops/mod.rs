@@ -1,15 +1,26 @@
 //! The operators, as tract sees them.
 
 mod affine_grid;
+pub mod anchor;
+pub mod attention;
+mod gradient;
 mod grid_sample;
 mod max_pool;
 mod max_unpool;
-mod shape_input;
+mod pattern;
+mod quantization;
+pub mod relabel;
+pub mod shape_input;
 
 pub use affine_grid::AffineGrid;
+pub use gradient::{Gradients, GridSampleGrad};
+pub(crate) use grid_sample::Fusion;
 pub use grid_sample::GridSample;
 pub use max_pool::MaxPoolWithIndices;
+pub use max_pool::stock::adopt_indexed as adopt_indexed_pool;
 pub use max_unpool::MaxUnpool;
+pub(crate) use max_unpool::Target;
+pub use pattern::disable_rewrites;
 
 use tract_core::internal::*;
 

@@ -8,6 +8,9 @@ pub const MAX_SPATIAL_AXES: usize = 8;
 /// Pixels blended into one sample: cubic mode on six axes.
 pub const MAX_TAPS: usize = 4096;
 
+/// Operands and operators in the formula of one coordinate.
+pub const MAX_FORMULA_TERMS: usize = 1024;
+
 /// Bytes of one output or scratch buffer.
 pub const MAX_BYTES: u64 = 1 << 35;
 

@@ -107,6 +107,24 @@ impl Window {
         }
     }
 
+    /// Whether each element is its own window.
+    pub(crate) fn is_identity(&self) -> bool {
+        (0..self.rank()).all(|axis| {
+            (self.kernel[axis], self.strides[axis], self.explicit_pads(axis)) == (1, 1, (0, 0))
+        })
+    }
+
+    /// Whether every window is sure to hold an element of `input`.
+    pub(crate) fn is_never_empty(&self, input: &[TDim]) -> bool {
+        input[2..].iter().enumerate().all(|(axis, size)| {
+            let ((before, after), dilation) =
+                (self.explicit_pads(axis), self.dilations[axis] as i64);
+            let unpadded = before == 0 && !matches!(self.pads, Pads::SameUpper | Pads::SameLower);
+            before.max(after) < self.extent(axis)
+                && (unpadded || size.as_i64().unwrap_or(1) >= dilation)
+        })
+    }
+
     pub(crate) fn check_rank(&self, rank: usize) -> TractResult<()> {
         let axes = limits::spatial_axes(rank)?;
         ensure!(

@@ -272,6 +272,8 @@ pub struct Delivery {
     pub element: Element,
     pub layout: Layout,
     pub requantization: Option<Requantization>,
+    /// Samples are multiplied and summed.
+    pub weighted: bool,
 }
 
 impl Delivery {
@@ -280,6 +282,7 @@ impl Delivery {
         lookup.sampling.mode == Interpolation::Nearest
             && self.element == lookup.image.data.element
             && self.requantization.is_none()
+            && !self.weighted
     }
 
     /// Whether a NaN coordinate makes a NaN sample, rather than picking a pixel.

@@ -60,6 +60,8 @@ pub struct Unpooling {
     pub output_plane: usize,
     /// A hint that each value probably stays in a window of 2 on every axis.
     pub doubling: Option<Doubling>,
+    /// Every byte of an element that gets no value.
+    pub background: u8,
 }
 
 impl Unpooling {
@@ -82,6 +84,7 @@ impl Unpooling {
             input_plane: input_len / planes.max(1),
             output_plane: output_len / planes.max(1),
             doubling,
+            background: 0,
         })
     }
 

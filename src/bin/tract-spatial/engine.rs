@@ -67,7 +67,7 @@ impl Engine {
 
     pub fn nnef(&self) -> tract_nnef::framework::Nnef {
         let nnef = tract_nnef::nnef().with_onnx();
-        nnef
+        if self.backend == Backend::Stock { nnef } else { nnef.with_spatial() }
     }
 
     pub fn load(&self, path: &Path) -> TractResult<Loaded> {
@@ -95,8 +95,25 @@ impl Engine {
                 }
                 model.into_typed()?
             }
+            Loaded::Nnef(model) if self.pin && !inputs.is_empty() => {
+                let facts = model.inputs.iter().filter_map(|input| model.outlet_fact(*input).ok());
+                let dims = facts
+                    .zip(inputs)
+                    .flat_map(|(fact, input)| fact.shape.iter().zip(input.shape()));
+                let values = dims.filter_map(|(dim, len)| {
+                    if let TDim::Sym(symbol) = dim {
+                        Some((symbol.clone(), len.to_dim()))
+                    } else {
+                        None
+                    }
+                });
+                model.set_symbols(&values.collect())?
+            }
             Loaded::Nnef(model) => model,
         };
+        if self.no_rewrites {
+            tract_spatial::disable_rewrites(&mut model);
+        }
         model.declutter()?;
         Ok(model)
     }

@@ -1,9 +1,12 @@
 //! GridSample, tile by tile: coordinates become taps, taps become sums, sums become the output.
 
+pub mod attention;
 mod axis;
 mod blend;
+pub mod gradient;
 pub mod pack;
 mod panels;
+mod part;
 mod taps;
 #[cfg(target_arch = "x86_64")]
 mod window;
@@ -15,25 +18,10 @@ use crate::spec::element::Element;
 use crate::spec::sampling::{Delivery, Image, Layout, Lookup};
 use blend::{Blender, Patch};
 use panels::Panels;
+pub use part::Part;
 use std::ops::Range;
 use taps::{TapMaker, Taps, Tile, Weighting};
 use tract_core::internal::*;
-use tract_ndarray::{ArrayViewMut3, Axis};
-
-/// A box of the output, as `[items, channels, bytes]`. A channel-last output has one "channel".
-pub struct Part<'a> {
-    /// The first item, channel and point.
-    pub origin: [usize; 3],
-    pub output: ArrayViewMut3<'a, u8>,
-}
-
-impl Part<'_> {
-    /// One line per channel of an item.
-    #[inline(always)]
-    fn lines(&mut self, item: usize) -> Lines<'_, u8> {
-        Lines::of(self.output.index_axis_mut(Axis(0), item))
-    }
-}
 
 /// Where the pixels of a part are read.
 #[derive(Clone, Copy)]

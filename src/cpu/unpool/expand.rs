@@ -53,10 +53,13 @@ fn expand_into<T: Pixel<f32>, S: Simd, const ROWS: usize>(
     let mut values = typed::<T>(unpooler.values.bytes)[planes.start * unpooling.input_plane..]
         .chunks_exact(width);
     let mut indices = unpooler.indices[planes.start * unpooling.input_plane..].chunks_exact(width);
-    let (lane_numbers, zero) = (f32::lane_numbers(simd), f32::splat(simd, 0.0));
+    let (lane_numbers, zero) = (
+        f32::lane_numbers(simd),
+        S::u32s::splat(simd, unpooling.background.into()).bitcast::<S::f32s>(),
+    );
     for (plane, output) in planes.zip(output.chunks_exact_mut(unpooling.output_plane)) {
         if output.len() > 2 * ROWS * unpooling.input_plane {
-            output.fill(T::zeroed());
+            unpooler.clear(output);
         }
         let first_index = (plane * unpooling.output_plane) as i64 - unpooling.base(plane);
         let mut placed = S::mask32s::splat(simd, true);

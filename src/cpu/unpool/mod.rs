@@ -45,6 +45,10 @@ impl Unpooler<'_> {
         }
     }
 
+    fn clear<T: Pod>(&self, output: &mut [T]) {
+        bytemuck::cast_slice_mut(output).fill(self.unpooling.background);
+    }
+
     fn scatter<T: Pod>(&self, planes: Range<usize>, output: &mut [T]) -> TractResult<bool> {
         let (unpooling, values) = (self.unpooling, typed::<T>(self.values.bytes));
         let origin = planes.start * unpooling.output_plane;
@@ -66,7 +70,7 @@ impl Unpooler<'_> {
                 && greatest < unpooling.valid(plane).end.min(output.len() as i64 - shift);
             let reach = if direct { (greatest + shift + 1) as usize } else { output.len() };
             if reach > zeroed {
-                output[zeroed..reach].fill(T::zeroed());
+                self.clear(&mut output[zeroed..reach]);
                 zeroed = reach;
             }
             if direct {
@@ -84,7 +88,7 @@ impl Unpooler<'_> {
                 *target = value;
             }
         }
-        output[zeroed..].fill(T::zeroed());
+        self.clear(&mut output[zeroed..]);
         Ok(true)
     }
 }

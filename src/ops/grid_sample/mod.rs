@@ -1,5 +1,14 @@
 //! GridSample, and the graph patterns that it absorbs.
 
+mod attention;
+mod channel_last;
+mod computed_grid;
+mod eight_bit;
+mod selection;
+mod trace;
+
+use super::pattern::{Patch, rewrite};
+use super::quantization::is_byte;
 use super::{exactly, output_fact, set_symbols_in_dims};
 use crate::exec::{self, buffers::Buffers};
 use crate::spec::PerAxis;
@@ -71,7 +80,6 @@ impl GridSample {
 
     fn output_type(&self, image: DatumType) -> TractResult<DatumType> {
         let (element, output) = (Element::of(image, "the image")?, self.fusion.output_type);
-        let is_byte = |datum_type| matches!(datum_type, DatumType::U8 | DatumType::I8);
         let converts = match (output, self.fusion.requantization) {
             (None, None) => return Ok(image),
             (Some(output), None) => output == DatumType::F32,
@@ -122,8 +130,12 @@ impl GridSample {
             width: points[points.len() - 1],
         };
         lookup.validate()?;
-        let delivery =
-            Delivery { element: Element::of(datum_type, "the output")?, layout, requantization };
+        let delivery = Delivery {
+            element: Element::of(datum_type, "the output")?,
+            layout,
+            requantization,
+            weighted: false,
+        };
         Ok(SampleCall { lookup, delivery, datum_type, shape })
     }
 }
@@ -188,6 +200,26 @@ impl TypedOp for GridSample {
             self.output_type(image.datum_type)?,
             &self.output_shape(&image.shape, &grid)?
         )?])
+    }
+
+    fn declutter(&self, model: &TypedModel, node: &TypedNode) -> Patch {
+        // The other rewrites would hide this node from the one that takes all levels together.
+        if attention::weighted_sum(model, node).is_some() {
+            return rewrite(self, model, node, &[("deformable attention", attention::fuse)]);
+        }
+        rewrite(
+            self,
+            model,
+            node,
+            &[
+                ("quantization", eight_bit::fuse_quantization),
+                ("a cast from 8 bits", eight_bit::fuse_cast),
+                ("a channel-last input", channel_last::fuse_input),
+                ("a channel-last output", channel_last::fuse_output),
+                ("AffineGrid", computed_grid::fuse_affine),
+                ("the computation of the grid", computed_grid::fuse_arithmetic),
+            ],
+        )
     }
 
     fn cost(&self, inputs: &[&TypedFact]) -> TractResult<TVec<(Cost, TDim)>> {

@@ -1,5 +1,10 @@
 //! MaxPool with its indices, and the graph patterns that it absorbs.
 
+mod plane_indices;
+mod quantized;
+pub mod stock;
+
+use super::pattern::{Patch, rewrite};
 use super::{exactly, output_fact};
 use crate::exec::{self, buffers::Buffers};
 use crate::spec::pooling::{Numbering, Pooling, Window};
@@ -91,6 +96,15 @@ impl TypedOp for MaxPoolWithIndices {
         let shape = self.window.pooled_shape(&input.shape)?;
         let types = [input.datum_type].into_iter().chain(self.numbering.map(|_| DatumType::I64));
         types.map(|datum_type| output_fact(datum_type, &shape)).collect()
+    }
+
+    fn declutter(&self, model: &TypedModel, node: &TypedNode) -> Patch {
+        rewrite(
+            self,
+            model,
+            node,
+            &[("per-plane indices", plane_indices::fuse), ("quantization", quantized::fuse)],
+        )
     }
 
     as_op!();

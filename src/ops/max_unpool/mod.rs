@@ -1,5 +1,9 @@
-//! MaxUnpool.
+//! MaxUnpool, and the graph patterns that it absorbs.
 
+mod quantized;
+pub mod scatter;
+
+use super::pattern::{Patch, rewrite};
 use super::shape_input::{self, Extents};
 use super::{output_fact, set_symbols_in_dims};
 use crate::exec::{self, buffers::Buffers};
@@ -33,6 +37,8 @@ use tract_core::internal::*;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct MaxUnpool {
     pub(crate) target: Target,
+    /// The bits of zero in a quantized tensor.
+    pub(crate) background: u8,
     buffers: Buffers,
 }
 
@@ -60,7 +66,7 @@ impl MaxUnpool {
     }
 
     pub(crate) fn into(target: Target) -> Self {
-        Self { target, buffers: Buffers::default() }
+        Self { target, background: 0, buffers: Buffers::default() }
     }
 
     fn dims_mut(&mut self) -> Vec<&mut TDim> {
@@ -103,7 +109,17 @@ impl MaxUnpool {
             indices.len(),
             values.len()
         );
-        Ok((Unpooling::new(addressing, planes, values.shape(), &shape)?, shape))
+        ensure!(
+            self.background == 0 || values.datum_type().size_of() == 1,
+            "only bytes have a zero point"
+        );
+        Ok((
+            Unpooling {
+                background: self.background,
+                ..Unpooling::new(addressing, planes, values.shape(), &shape)?
+            },
+            shape,
+        ))
     }
 }
 
@@ -192,6 +208,10 @@ impl TypedOp for MaxUnpool {
             Target::Scatter { shape, .. } => shape.iter().cloned().collect(),
         };
         Ok(tvec![output_fact(values.datum_type, &shape)?])
+    }
+
+    fn declutter(&self, model: &TypedModel, node: &TypedNode) -> Patch {
+        rewrite(self, model, node, &[("quantization", quantized::fuse)])
     }
 
     set_symbols_in_dims!();

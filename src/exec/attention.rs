@@ -1,0 +1,58 @@
+//! Shares out the queries of a deformable attention.
+
+use super::buffers::Buffers;
+use super::threads::Team;
+use crate::cpu::sample::Sampler;
+use crate::cpu::sample::attention::{Attention, QUERIES};
+use crate::cpu::scratch::Scratch;
+use crate::simd::{SimdLevel, Storable};
+use crate::spec::element::{Element, typed_mut};
+use crate::spec::sampling::{Delivery, Layout, Lookup};
+use smallvec::SmallVec;
+use tract_core::internal::*;
+
+/// Fills `output`, an f32 tensor `[batch, queries, heads, channels]`. There is at least one level.
+pub fn attend(buffers: &Buffers, levels: &[Lookup], output: &mut Tensor) -> TractResult<()> {
+    match output.len() {
+        0 => Ok(()),
+        _ if levels.iter().all(Lookup::addressable_in_32_bits) => {
+            fill::<f32>(buffers, levels, output)
+        }
+        _ => fill::<f64>(buffers, levels, output),
+    }
+}
+
+fn fill<R: Storable>(buffers: &Buffers, levels: &[Lookup], output: &mut Tensor) -> TractResult<()> {
+    let (simd, delivery) = (
+        SimdLevel::current()?.level,
+        Delivery {
+            element: Element::F32,
+            layout: Layout::Planar,
+            requantization: None,
+            weighted: true,
+        },
+    );
+    let samplers: SmallVec<[_; 4]> = levels
+        .iter()
+        .map(|level| Sampler::<R>::new(simd, level, delivery))
+        .collect::<TractResult<_>>()?;
+    let &[_, queries, heads, channels] = output.shape() else {
+        bail!("the output has shape {:?}, expected rank 4", output.shape())
+    };
+    let attention = Attention { levels: &samplers, queries, heads };
+    let items =
+        typed_mut::<f32>(output.as_bytes_mut()).chunks_mut(queries * heads * channels).enumerate();
+    let parts = items.flat_map(|(item, output)| {
+        (0..)
+            .step_by(QUERIES)
+            .zip(output.chunks_mut(QUERIES * heads * channels))
+            .map(move |part| (item, part))
+    });
+    Team::for_work(levels.iter().map(Lookup::work).sum::<u64>() / 8).run(parts, |parts| {
+        let mut scratch = buffers.scratch(attention.scratch_size())?;
+        parts.for_each(|(item, (query, output))| {
+            attention.run(item, query, output, Scratch(&mut scratch))
+        });
+        Ok(())
+    })
+}

@@ -1,0 +1,95 @@
+//! Multi-scale deformable attention, which only a rewrite builds.
+
+use super::{output_fact, set_symbols_in_dims};
+use crate::exec::{self, buffers::Buffers};
+use crate::spec::attention::Level;
+use crate::spec::limits;
+use crate::spec::sampling::Lookup;
+use smallvec::SmallVec;
+use tract_core::internal::*;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct DeformableAttention {
+    /// `[batch, queries, heads, channels]`. To a level, each head is an item of the batch.
+    pub shape: [TDim; 4],
+    pub levels: Vec<Level>,
+    buffers: Buffers,
+}
+
+pub type Lookups<'a> = SmallVec<[Lookup<'a>; 4]>;
+
+impl DeformableAttention {
+    pub fn new(shape: [TDim; 4], levels: Vec<Level>) -> TractResult<Self> {
+        ensure!(!levels.is_empty(), "there is no level, expected at least one");
+        Ok(Self { shape, levels, buffers: Buffers::default() })
+    }
+
+    fn dims_mut(&mut self) -> impl Iterator<Item = &mut TDim> {
+        self.shape.iter_mut().chain(self.levels.iter_mut().flat_map(Level::dims_mut))
+    }
+
+    /// The shape of the output, and what each level reads.
+    pub fn bind<'a>(
+        &'a self,
+        inputs: &'a [TValue],
+        symbols: &SymbolValues,
+    ) -> TractResult<([usize; 4], Lookups<'a>)> {
+        let [batch, queries, heads, channels] =
+            self.shape.each_ref().map(|dim| limits::length(dim, symbols));
+        let shape = [batch?, queries?, heads?, channels?];
+        limits::byte_size(&shape, size_of::<f32>())?;
+        let levels: Lookups = self
+            .levels
+            .iter()
+            .map(|level| level.bind(inputs, shape, symbols))
+            .collect::<TractResult<_>>()?;
+        limits::check_work(levels.iter().map(Lookup::work).sum())?;
+        Ok((shape, levels))
+    }
+}
+
+impl Op for DeformableAttention {
+    fn name(&self) -> StaticName {
+        "DeformableAttention".into()
+    }
+
+    fn info(&self) -> TractResult<Vec<String>> {
+        let level = |level: &Level| {
+            format!(
+                "fused: {:?} samples of a {:?} image",
+                level.recipe.shape.get(1).unwrap_or(&TDim::Val(0)),
+                level.sizes
+            )
+        };
+        Ok([self.levels[0].sampling.to_string()]
+            .into_iter()
+            .chain(self.levels.iter().map(level))
+            .collect())
+    }
+
+    fn validation(&self) -> Validation {
+        Validation::Rounding
+    }
+
+    op_as_typed_op!();
+}
+
+impl EvalOp for DeformableAttention {
+    op_out_of_plan!();
+
+    fn eval(&self, context: &EvalContext, inputs: TVec<TValue>) -> TractResult<TVec<TValue>> {
+        let (shape, levels) = self.bind(&inputs, context.symbols)?;
+        let mut output = self.buffers.output(DatumType::F32, &shape)?;
+        exec::attention::attend(&self.buffers, &levels, &mut output)?;
+        Ok(tvec![output.into()])
+    }
+}
+
+impl TypedOp for DeformableAttention {
+    fn output_facts(&self, _: &[&TypedFact]) -> TractResult<TVec<TypedFact>> {
+        Ok(tvec![output_fact(DatumType::F32, &self.shape)?])
+    }
+
+    set_symbols_in_dims!();
+    as_op!();
+}

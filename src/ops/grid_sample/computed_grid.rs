@@ -1,0 +1,57 @@
+//! A grid that is cheap to compute is never stored.
+
+use super::trace::{Rounding, Tracer};
+use super::{Fusion, GridSample};
+use crate::ops::AffineGrid;
+use crate::ops::pattern::{Patch, keeps_order, private_producer, replace};
+use crate::spec::affine;
+use crate::spec::recipe::Recipe;
+use crate::spec::sampling::Interpolation;
+use tract_core::internal::*;
+
+/// The shape of an f32 grid without its last axis, unless the grid is computed already.
+fn points(op: &GridSample, model: &TypedModel, node: &TypedNode) -> Option<TVec<TDim>> {
+    let grid = model
+        .outlet_fact(*node.inputs.get(1)?)
+        .ok()
+        .filter(|grid| grid.datum_type == DatumType::F32)?;
+    let (coordinates, points) = grid.shape.split_last()?;
+    (op.fusion.grid.is_none() && *coordinates == (points.len() - 1).to_dim()).then(|| points.into())
+}
+
+pub fn fuse_affine(op: &GridSample, model: &TypedModel, node: &TypedNode) -> Patch {
+    rule_if_some!(shape = points(op, model, node));
+    rule_if_some!(producer = private_producer(model, node.inputs[1]));
+    rule_if_some!(grid = producer.op_as::<AffineGrid>().filter(|grid| grid.extents.0.is_empty()));
+    let axes = shape.len() - 1;
+    rule_if!(
+        *model.outlet_fact(producer.inputs[0])?.shape
+            == [shape[0].clone(), axes.to_dim(), (axes + 1).to_dim()]
+    );
+    let ingredients = affine::ingredients(1, &shape, grid.align_corners).collect();
+    let recipe = Recipe { formulas: affine::formulas(axes).to_vec(), ingredients, shape };
+    let fused = op.with(Fusion { grid: Some(recipe), ..op.fusion.clone() });
+    replace(model, node, fused, &[node.inputs[0], producer.inputs[0]], &[node.id.into()])
+}
+
+pub fn fuse_arithmetic(op: &GridSample, model: &TypedModel, node: &TypedNode) -> Patch {
+    rule_if_some!(shape = points(op, model, node));
+    rule_if!(private_producer(model, node.inputs[1]).is_some());
+    // One rounding more or less could pick another pixel.
+    let is_nearest = op.sampling.mode == Interpolation::Nearest;
+    let mut tracer =
+        Tracer::new(model, node, if is_nearest { Rounding::Same } else { Rounding::Reordered });
+    tracer.input(node.inputs[0]);
+    rule_if_some!(formulas = tracer.coordinates(node.inputs[1], &[]));
+    rule_if!(!tracer.absorbed.iter().all(|absorbed| keeps_order(absorbed)));
+    // tract may yet simplify these nodes, and the formula must round as its final graph would.
+    for absorbed in &tracer.absorbed {
+        rule_if!(absorbed.op.declutter(model, absorbed)?.is_none());
+    }
+    let fused = op.with(Fusion { grid: Some(tracer.recipe(shape, formulas)), ..op.fusion.clone() });
+    let mut patch = TypedModelPatch::default();
+    let inputs = tracer.wire_inputs(&mut patch, &node.name)?;
+    let output = patch.wire_node(&node.name, fused, &inputs)?[0];
+    patch.shunt_outside(model, node.id.into(), output)?;
+    Ok(Some(patch))
+}

@@ -1,0 +1,264 @@
+//! Follows a tensor back through the graph, and writes down how each of its elements is computed.
+
+use super::selection::select;
+use crate::ops::pattern::is_binary;
+use crate::spec::formula::{Arithmetic, Formula, Source};
+use crate::spec::recipe::{Ingredient, Recipe, Route};
+use crate::spec::view::{Change, View};
+use std::collections::HashSet;
+use tract_core::internal::*;
+use tract_core::ops::array::{MultiBroadcastTo, Slice};
+use tract_core::ops::cast::Cast;
+use tract_core::ops::identity::Identity;
+use tract_core::ops::math::{Add, Div, Mul, Sub};
+use tract_core::ops::nn::{Reduce, Reducer};
+use tract_num_traits::Zero;
+
+/// Nodes that one formula may visit. A graph that reuses values could unfold without end.
+const FUEL: usize = 96;
+
+/// A longer sum is better left to tract.
+const MAX_TERMS: i64 = 4;
+
+/// How closely a formula repeats the graph's rounding.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Rounding {
+    Same,
+    /// Sums may be added up in another order.
+    Reordered,
+    /// Also, f32 values that the graph widens to f64 stay f32, and its f64 constants become so.
+    Narrowed,
+}
+
+/// What a fused op reads.
+pub enum Input {
+    Outlet(OutletId),
+    Constant(Tensor),
+}
+
+pub struct Tracer<'m> {
+    model: &'m TypedModel,
+    /// Nodes whose results nothing outside the pattern needs.
+    private: HashSet<usize>,
+    rounding: Rounding,
+    fuel: usize,
+    pub inputs: Vec<Input>,
+    ingredients: Vec<Ingredient>,
+    /// The nodes that formulas have replaced.
+    pub absorbed: Vec<&'m TypedNode>,
+}
+
+/// The change that a node makes, if it only rearranges its input.
+pub fn rearrangement(node: &TypedNode) -> Option<Change> {
+    let shape = &node.outputs.first()?.fact.shape;
+    if let Some(slice) = node.op_as::<Slice>() {
+        return Some(Change::Slice {
+            axis: slice.axis,
+            start: slice.start.clone(),
+            len: shape[slice.axis].clone(),
+        });
+    }
+    let unchanged = node.op_is::<Identity>().then(|| Change::Broadcast(shape.to_tvec()));
+    node.op_as::<AxisOp>().cloned().map(Change::Axes).or(unchanged)
+}
+
+fn arithmetic(node: &TypedNode) -> Option<Arithmetic> {
+    let ops = [
+        (is_binary::<Add>(node), Arithmetic::Add),
+        (is_binary::<Sub>(node), Arithmetic::Sub),
+        (is_binary::<Mul>(node), Arithmetic::Mul),
+        (is_binary::<Div>(node), Arithmetic::Div),
+    ];
+    ops.into_iter().find_map(|(matches, op)| matches.then_some(op))
+}
+
+pub fn preceded(change: Change, later: &[Change]) -> Vec<Change> {
+    [&[change], later].concat()
+}
+
+impl<'m> Tracer<'m> {
+    /// For a pattern that ends in `last`.
+    pub fn new(model: &'m TypedModel, last: &TypedNode, rounding: Rounding) -> Self {
+        let (mut private, mut pending) = (HashSet::from([last.id]), last.inputs.to_vec());
+        while let Some(outlet) = pending.pop() {
+            let node = model.node(outlet.node);
+            let is_private = node.outputs.len() == 1
+                && !model.outputs.contains(&outlet)
+                && model
+                    .outlet_successors(outlet)
+                    .iter()
+                    .all(|reader| private.contains(&reader.node));
+            if is_private && private.insert(node.id) {
+                pending.extend(&node.inputs);
+            }
+        }
+        Self {
+            model,
+            private,
+            rounding,
+            fuel: 0,
+            inputs: vec![],
+            ingredients: vec![],
+            absorbed: vec![],
+        }
+    }
+
+    pub fn is_private(&self, node: &TypedNode) -> bool {
+        self.private.contains(&node.id)
+    }
+
+    /// The number of `outlet` among the inputs of the fused op.
+    pub fn input(&mut self, outlet: OutletId) -> usize {
+        let known = self
+            .inputs
+            .iter()
+            .position(|input| matches!(input, Input::Outlet(known) if *known == outlet));
+        known.unwrap_or_else(|| {
+            self.inputs.push(Input::Outlet(outlet));
+            self.inputs.len() - 1
+        })
+    }
+
+    /// The elements of `outlet` after `changes`, in row-major order.
+    pub fn formula(&mut self, outlet: OutletId, changes: &[Change]) -> Option<Formula> {
+        self.fuel = FUEL;
+        self.follow(outlet, changes)
+    }
+
+    /// One formula per coordinate of a grid, whose other axes then undergo `changes`.
+    pub fn coordinates(&mut self, grid: OutletId, changes: &[Change]) -> Option<Vec<Formula>> {
+        let axis = self.model.outlet_fact(grid).ok()?.rank() - 1;
+        let coordinate = |index: usize| {
+            let pick = [
+                Change::Slice { axis, start: index.to_dim(), len: TDim::Val(1) },
+                Change::Axes(AxisOp::Rm(axis)),
+            ];
+            self.formula(grid, &[&pick, changes].concat())
+        };
+        (0..axis - 1).map(coordinate).collect()
+    }
+
+    /// Ends the formulas made since the last recipe.
+    pub fn recipe(&mut self, shape: TVec<TDim>, formulas: Vec<Formula>) -> Recipe {
+        Recipe { shape, formulas, ingredients: std::mem::take(&mut self.ingredients) }
+    }
+
+    pub fn wire_inputs(
+        self,
+        patch: &mut TypedModelPatch,
+        name: &str,
+    ) -> TractResult<TVec<OutletId>> {
+        let wire = |(index, input)| match input {
+            Input::Outlet(outlet) => patch.tap_model(self.model, outlet),
+            Input::Constant(tensor) => patch.add_const(format!("{name}.constant-{index}"), tensor),
+        };
+        self.inputs.into_iter().enumerate().map(wire).collect()
+    }
+
+    fn follow(&mut self, outlet: OutletId, changes: &[Change]) -> Option<Formula> {
+        let (node, fact) = (self.model.node(outlet.node), self.model.outlet_fact(outlet).ok()?);
+        if fact.datum_type != DatumType::F32
+            && (fact.datum_type, self.rounding) != (DatumType::F64, Rounding::Narrowed)
+        {
+            return None;
+        }
+        let view = View::of(&fact.shape).after(changes)?;
+        if self.is_private(node) && fact.konst.is_none() && self.fuel > 0 {
+            self.fuel -= 1;
+            let before = (self.inputs.len(), self.ingredients.len(), self.absorbed.len());
+            if let Some(formula) = self.through(node, &view, changes) {
+                self.absorbed.push(node);
+                return Some(formula);
+            }
+            self.inputs.truncate(before.0);
+            self.ingredients.truncate(before.1);
+            self.absorbed.truncate(before.2);
+        }
+        let (input, route) =
+            match fact.konst.as_deref().and_then(|constant| distinct(constant, &view.route())) {
+                Some((values, _)) if values.len() == 1 => {
+                    return Some(Formula::Constant(values[0].to_bits()));
+                }
+                Some((values, route)) => {
+                    self.inputs.push(Input::Constant(tensor1(&values)));
+                    (self.inputs.len() - 1, route)
+                }
+                None => (self.input(outlet), view.route()),
+            };
+        self.ingredients.push(Ingredient { source: Source::Tensor(input), route });
+        Some(Formula::Operand(self.ingredients.len() - 1))
+    }
+
+    fn through(&mut self, node: &TypedNode, view: &View, changes: &[Change]) -> Option<Formula> {
+        if let Some(change) = rearrangement(node) {
+            return self.follow(node.inputs[0], &preceded(change, changes));
+        }
+        if let Some((input, placement)) = select(self.model, node, changes) {
+            return self.follow(input, &[&placement, changes].concat());
+        }
+        if node.op_as::<Cast>().is_some_and(|cast| cast.to == DatumType::F64) {
+            return self.follow(node.inputs[0], changes);
+        }
+        let shape = &node.outputs[0].fact.shape;
+        let broadcast = preceded(Change::Broadcast(shape.to_tvec()), changes);
+        if node.op_is::<MultiBroadcastTo>()
+            && self.model.outlet_fact(node.inputs[0]).ok()?.rank() == shape.rank()
+        {
+            return self.follow(node.inputs[0], &broadcast);
+        }
+        // What is computed once for many points stays so.
+        if view.repeats() {
+            return None;
+        }
+        if let Some(op) = arithmetic(node) {
+            return Some(Formula::binary(
+                op,
+                self.follow(node.inputs[0], &broadcast)?,
+                self.follow(node.inputs[1], &broadcast)?,
+            ));
+        }
+        let sum = node
+            .op_as::<Reduce>()
+            .filter(|op| op.reducer == Reducer::Sum && self.rounding >= Rounding::Reordered)?;
+        let &[axis] = &sum.axes[..] else { return None };
+        let count = self.model.outlet_fact(node.inputs[0]).ok()?.shape[axis]
+            .as_i64()
+            .filter(|count| *count <= MAX_TERMS)?;
+        let term = |at| {
+            self.follow(
+                node.inputs[0],
+                &preceded(Change::Slice { axis, start: TDim::Val(at), len: TDim::Val(1) }, changes),
+            )
+        };
+        (0..count)
+            .map(term)
+            .reduce(|sum, term| Some(Formula::binary(Arithmetic::Add, sum?, term?)))?
+    }
+}
+
+/// The values on a route through a constant, without the loops along which they do not change,
+/// and the route through those. A lattice shrinks to one row.
+fn distinct(constant: &Tensor, route: &Route) -> Option<(Vec<f32>, Route)> {
+    let constant = constant.in_ram().then(|| constant.cast_to::<f32>())?.ok()?;
+    let data = constant.as_plain_ram()?.as_slice::<f32>().ok()?;
+    let moving = route.steps.iter().filter(|step| !step.stride.is_zero()).cloned().collect();
+    let walk = Route { offset: route.offset.clone(), steps: moving }
+        .resolve(&SymbolValues::default())
+        .ok()?;
+    let mut values: Vec<f32> = (0..walk.len())
+        .map(|position| data.get(walk.at(position)).copied())
+        .collect::<Option<_>>()?;
+    let (mut route, mut inner) = (Route { offset: TDim::Val(0), ..route.clone() }, 1);
+    for step in route.steps.iter_mut().rev().filter(|step| !step.stride.is_zero()) {
+        let len = step.len.to_usize().ok().filter(|len| *len > 0)?;
+        let repeats =
+            |run: &[f32]| run.iter().zip(&run[inner..]).all(|(a, b)| a.to_bits() == b.to_bits());
+        if values.chunks(len * inner).all(repeats) {
+            values = values.chunks(len * inner).flat_map(|run| &run[..inner]).copied().collect();
+            step.stride = TDim::Val(0);
+        } else {
+            (step.stride, inner) = (inner.to_dim(), inner * len);
+        }
+    }
+    Some((values, route))
+}
