@@ -2,13 +2,18 @@
 
 mod cpu;
 mod exec;
+mod host;
 mod nnef;
 #[cfg(feature = "onnx")]
 mod onnx;
 mod ops;
+#[cfg(feature = "vulkan")]
+mod runtime;
 mod simd;
 mod spec;
 mod transform;
+#[cfg(feature = "vulkan")]
+mod vulkan;
 
 pub use ops::{
     AffineGrid, Gradients, GridSample, GridSampleGrad, MaxPoolWithIndices, MaxUnpool,
@@ -18,6 +23,11 @@ pub use simd::SimdLevel;
 pub use spec::pooling::{Pads, Window};
 pub use spec::sampling::{Interpolation, Padding, Sampling};
 pub use transform::SpatialTransform;
+#[cfg(feature = "vulkan")]
+pub use {
+    ops::offload::Vulkan,
+    vulkan::{DeviceInfo, Limits, Packing, Statistics, VulkanOptions},
+};
 
 /// Adds the spatial operators to one of tract's loaders.
 pub trait WithSpatial: Sized {

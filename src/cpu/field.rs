@@ -5,7 +5,6 @@ use crate::simd::prelude::*;
 use crate::simd::{Codec, Format, Rounding, Storable};
 use crate::spec::element::{Element, typed};
 use crate::spec::formula::{Arithmetic, Field, Formula, Operand, Source};
-use crate::spec::walk::Walk;
 use smallvec::SmallVec;
 use std::ops::Range;
 use tract_core::prelude::TractResult;
@@ -15,6 +14,8 @@ pub struct Evaluator<'a, R> {
     formulas: &'a [Formula],
     operands: &'a [Operand<'a>],
     temporaries: usize,
+    /// The grid itself, if it is a tensor of the working type.
+    pub stored: Option<&'a [R]>,
     /// One per operand.
     codecs: SmallVec<[Codec<R>; 10]>,
 }
@@ -33,6 +34,10 @@ impl<'a, R: Storable> Evaluator<'a, R> {
             formulas: field.formulas,
             operands: &field.operands,
             temporaries: field.temporaries(),
+            stored: field
+                .stored_grid()
+                .filter(|grid| grid.element == R::ELEMENT)
+                .map(|grid| typed(grid.bytes)),
             codecs,
         })
     }
@@ -87,19 +92,6 @@ impl<'a, R: Storable> Evaluator<'a, R> {
                 dispatch!(self.level, simd => lattice::<R, _>(simd, operand, align_corners, points, row));
             }
         }
-    }
-
-    /// The grid itself, if it is a tensor of the working type with the formulas side by side.
-    pub fn stored(&self) -> Option<&'a [R]> {
-        let Source::Tensor(grid) = self.operands.first()?.source else { return None };
-        let in_place = |(axis, formula): (usize, &Formula)| {
-            *formula == Formula::Operand(axis)
-                && matches!(self.operands[axis].source, Source::Tensor(data) if std::ptr::eq(data.bytes, grid.bytes))
-                && self.operands[axis].walk
-                    == Walk::line(axis, grid.len() / self.formulas.len(), self.formulas.len())
-        };
-        (grid.element == R::ELEMENT && self.formulas.iter().enumerate().all(in_place))
-            .then(|| typed(grid.bytes))
     }
 
     /// Writes the formulas side by side, for at most a tile of points. `rows` has one more row per

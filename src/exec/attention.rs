@@ -1,10 +1,10 @@
 //! Shares out the queries of a deformable attention.
 
-use super::buffers::Buffers;
-use super::threads::Team;
 use crate::cpu::sample::Sampler;
 use crate::cpu::sample::attention::{Attention, QUERIES};
 use crate::cpu::scratch::Scratch;
+use crate::host::buffers::Buffers;
+use crate::host::threads::Team;
 use crate::simd::{SimdLevel, Storable};
 use crate::spec::element::{Element, typed_mut};
 use crate::spec::sampling::{Delivery, Layout, Lookup};

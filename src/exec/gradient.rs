@@ -1,10 +1,10 @@
 //! Shares out the gradients of GridSample: the image's by planes, and the grid's by points.
 
-use super::buffers::Buffers;
-use super::threads::Team;
 use crate::cpu::sample::gradient::Gradient;
 use crate::cpu::sample::{Part, Sampler};
 use crate::cpu::scratch::{Scratch, TILE};
+use crate::host::buffers::Buffers;
+use crate::host::threads::Team;
 use crate::simd::{SimdLevel, Storable};
 use crate::spec::element::{Element, Elements, typed};
 use crate::spec::sampling::{Delivery, Interpolation, Layout, Lookup};

@@ -1,9 +1,9 @@
 //! Stores a computed grid.
 
-use super::buffers::Buffers;
-use super::threads::Team;
 use crate::cpu::field::Evaluator;
 use crate::cpu::scratch::{Scratch, TILE};
+use crate::host::buffers::Buffers;
+use crate::host::threads::Team;
 use crate::simd::{SimdLevel, Storable};
 use crate::spec::element::Element;
 use crate::spec::formula::Field;

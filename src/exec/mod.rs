@@ -1,10 +1,8 @@
 //! Runs kernels on tensors: allocates outputs, picks a kernel and spreads it over threads.
 
 pub mod attention;
-pub mod buffers;
 pub mod gradient;
 pub mod grid;
 pub mod pool;
 pub mod sample;
-mod threads;
 pub mod unpool;

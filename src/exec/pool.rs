@@ -1,9 +1,9 @@
 //! Shares out the chunks of a max pooling.
 
-use super::buffers::Buffers;
-use super::threads::Team;
 use crate::cpu::pool::Pooler;
 use crate::cpu::scratch::Scratch;
+use crate::host::buffers::Buffers;
+use crate::host::threads::Team;
 use crate::simd::{SimdLevel, Storable};
 use crate::spec::element::{Elements, typed_mut};
 use crate::spec::pooling::Pooling;

@@ -1,10 +1,10 @@
 //! Chooses how to sample, and cuts the output into parts.
 
-use super::buffers::Buffers;
-use super::threads::Team;
 use crate::cpu::sample::pack::{Planes, pack};
 use crate::cpu::sample::{Part, Pixels, Sampler};
 use crate::cpu::scratch::Scratch;
+use crate::host::buffers::Buffers;
+use crate::host::threads::Team;
 use crate::simd::{MAX_LANES, SimdLevel, Storable};
 use crate::spec::element::Element;
 use crate::spec::sampling::{Delivery, Layout, Lookup};

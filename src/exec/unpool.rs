@@ -1,7 +1,7 @@
 //! Shares out the planes of an unpooling.
 
-use super::threads::Team;
 use crate::cpu::unpool::Unpooler;
+use crate::host::threads::Team;
 use crate::simd::SimdLevel;
 use crate::spec::element::{Elements, typed};
 use crate::spec::unpooling::Unpooling;

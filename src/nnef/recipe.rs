@@ -12,12 +12,6 @@ use tract_nnef::ser::{string, tuple_2, tuple_3};
 pub const TYPE: &str = "(string[], string[], (string, string[])[])";
 pub type Stored = (TVec<String>, TVec<String>, TVec<(String, TVec<String>)>);
 
-const OPERATORS: [(&str, Arithmetic); 4] = [
-    ("+", Arithmetic::Add),
-    ("-", Arithmetic::Sub),
-    ("*", Arithmetic::Mul),
-    ("/", Arithmetic::Div),
-];
 const LATTICES: [&str; 2] = ["lattice", "aligned_lattice"];
 
 pub fn dump(recipe: &Recipe) -> RValue {
@@ -49,9 +43,7 @@ fn postfix(formula: &Formula) -> String {
         Formula::Constant(bits) => format!("{:?}", f32::from_bits(*bits)),
         Formula::Operand(index) => format!("@{index}"),
         Formula::Binary(op, sides) => {
-            let symbol =
-                OPERATORS.iter().find(|(_, known)| known == op).map_or("", |(symbol, _)| symbol);
-            format!("{} {} {symbol}", postfix(&sides[0]), postfix(&sides[1]))
+            format!("{} {} {}", postfix(&sides[0]), postfix(&sides[1]), op.symbol())
         }
     }
 }
@@ -92,18 +84,20 @@ pub fn load_route(arguments: &Arguments, texts: &[String]) -> TractResult<Route>
 fn parse(text: &str, operands: usize) -> Option<Formula> {
     let mut stack = vec![];
     for (count, word) in text.split(' ').enumerate() {
-        let formula =
-            match (OPERATORS.iter().find(|(symbol, _)| *symbol == word), word.strip_prefix('@')) {
-                _ if count >= MAX_FORMULA_TERMS => return None,
-                (Some((_, op)), _) => {
-                    let right = stack.pop()?;
-                    Formula::binary(*op, stack.pop()?, right)
-                }
-                (_, Some(index)) => {
-                    Formula::Operand(index.parse().ok().filter(|index| *index < operands)?)
-                }
-                _ => Formula::Constant(word.parse::<f32>().ok()?.to_bits()),
-            };
+        let formula = match (
+            Arithmetic::ALL.into_iter().find(|op| op.symbol() == word),
+            word.strip_prefix('@'),
+        ) {
+            _ if count >= MAX_FORMULA_TERMS => return None,
+            (Some(op), _) => {
+                let right = stack.pop()?;
+                Formula::binary(op, stack.pop()?, right)
+            }
+            (_, Some(index)) => {
+                Formula::Operand(index.parse().ok().filter(|index| *index < operands)?)
+            }
+            _ => Formula::Constant(word.parse::<f32>().ok()?.to_bits()),
+        };
         stack.push(formula);
     }
     stack.pop().filter(|_| stack.is_empty())

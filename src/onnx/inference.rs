@@ -42,6 +42,10 @@ impl Inferred {
     }
 }
 
+pub fn owned(facts: TVec<&InferenceFact>) -> TVec<InferenceFact> {
+    facts.into_iter().cloned().collect()
+}
+
 /// With its value, if that could be a shape.
 fn typed_fact(fact: &InferenceFact) -> Option<TypedFact> {
     let typed = fact.datum_type.concretize()?.fact(fact.shape.concretize()?);
@@ -95,7 +99,7 @@ impl InferenceOp for Inferred {
             outputs.len(),
             self.outputs
         );
-        let mut outputs: TVec<_> = outputs.into_iter().cloned().collect();
+        let mut outputs = owned(outputs);
         let typed: Option<TVec<_>> = inputs.iter().copied().map(typed_fact).collect();
         if let Some(typed) = typed {
             // Symbols for a run-time shape are only made for good when the op is translated.
@@ -116,11 +120,7 @@ impl InferenceOp for Inferred {
                 ))?;
             }
         }
-        Ok((
-            inputs.into_iter().cloned().collect(),
-            outputs,
-            observed.into_iter().cloned().collect(),
-        ))
+        Ok((owned(inputs), outputs, owned(observed)))
     }
 
     fn nboutputs(&self) -> TractResult<usize> {

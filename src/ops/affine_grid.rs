@@ -2,7 +2,8 @@
 
 use super::shape_input::{self, Extents};
 use super::{exactly, output_fact, set_symbols_in_dims};
-use crate::exec::{self, buffers::Buffers};
+use crate::exec;
+use crate::host::buffers::Buffers;
 use crate::spec::affine;
 use crate::spec::element::Element;
 use crate::spec::formula::Field;
@@ -91,6 +92,7 @@ impl EvalOp for AffineGrid {
     op_out_of_plan!();
 
     fn eval(&self, context: &EvalContext, inputs: TVec<TValue>) -> TractResult<TVec<TValue>> {
+        super::fetch(&inputs)?;
         let (shape, field) = self.bind(&inputs, context.symbols)?;
         let mut grid = self.buffers.output(inputs[0].datum_type(), &shape)?;
         exec::grid::store(&self.buffers, &field, &mut grid)?;

@@ -1,7 +1,8 @@
 //! Multi-scale deformable attention, which only a rewrite builds.
 
 use super::{output_fact, set_symbols_in_dims};
-use crate::exec::{self, buffers::Buffers};
+use crate::exec;
+use crate::host::buffers::Buffers;
 use crate::spec::attention::Level;
 use crate::spec::limits;
 use crate::spec::sampling::Lookup;
@@ -78,6 +79,7 @@ impl EvalOp for DeformableAttention {
     op_out_of_plan!();
 
     fn eval(&self, context: &EvalContext, inputs: TVec<TValue>) -> TractResult<TVec<TValue>> {
+        super::fetch(&inputs)?;
         let (shape, levels) = self.bind(&inputs, context.symbols)?;
         let mut output = self.buffers.output(DatumType::F32, &shape)?;
         exec::attention::attend(&self.buffers, &levels, &mut output)?;

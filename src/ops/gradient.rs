@@ -1,7 +1,8 @@
 //! GridSampleGrad.
 
 use super::{GridSample, exactly};
-use crate::exec::{self, buffers::Buffers};
+use crate::exec;
+use crate::host::buffers::Buffers;
 use crate::spec::element::Elements;
 use crate::spec::limits::differ;
 use crate::spec::sampling::{Lookup, Sampling};
@@ -117,6 +118,7 @@ impl EvalOp for GridSampleGrad {
     op_out_of_plan!();
 
     fn eval(&self, context: &EvalContext, inputs: TVec<TValue>) -> TractResult<TVec<TValue>> {
+        super::fetch(&inputs)?;
         let (lookup, wanted) = (self.bind(&inputs, context.symbols)?, self.gradients.wanted());
         let like = |input: &Tensor, wanted: bool| {
             wanted.then(|| self.buffers.output(input.datum_type(), input.shape())).transpose()

@@ -7,6 +7,8 @@ mod gradient;
 mod grid_sample;
 mod max_pool;
 mod max_unpool;
+#[cfg(feature = "vulkan")]
+pub mod offload;
 mod pattern;
 mod quantization;
 pub mod relabel;
@@ -29,6 +31,11 @@ fn exactly<'a, T, const N: usize>(inputs: &'a [T], names: &str) -> TractResult<&
     inputs
         .try_into()
         .map_err(|_| format_err!("there are {} inputs, expected {names}", inputs.len()))
+}
+
+/// Brings back the inputs that are on a device, here where a failure is not yet a panic.
+fn fetch(inputs: &[TValue]) -> TractResult<()> {
+    inputs.iter().try_for_each(|input| input.try_as_plain_ram().map(drop))
 }
 
 /// A fact for an output, refused here if it is past the limits: tract would go on to multiply its

@@ -73,19 +73,19 @@ impl Element {
 #[derive(Clone, Copy, Debug)]
 pub struct Elements<'a> {
     pub element: Element,
+    /// Empty while the tensor is on a device.
     pub bytes: &'a [u8],
+    pub tensor: &'a Tensor,
 }
 
 impl<'a> Elements<'a> {
     pub fn of(tensor: &'a Tensor, role: &str) -> TractResult<Self> {
-        let element = Element::of(tensor.datum_type(), role)?;
-        // Data that lives on a device comes back here, where a failure is not yet a panic.
-        tensor.try_as_plain_ram()?;
-        Ok(Self { element, bytes: tensor.as_bytes() })
+        let bytes = if tensor.is_plain_ram() { tensor.as_bytes() } else { &[] };
+        Ok(Self { element: Element::of(tensor.datum_type(), role)?, bytes, tensor })
     }
 
     pub fn len(&self) -> usize {
-        self.bytes.len() / self.element.size()
+        self.tensor.len()
     }
 
     /// The bytes from element `start` on.

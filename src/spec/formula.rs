@@ -16,6 +16,14 @@ pub enum Arithmetic {
     Div,
 }
 
+impl Arithmetic {
+    pub const ALL: [Self; 4] = [Self::Add, Self::Sub, Self::Mul, Self::Div];
+
+    pub fn symbol(self) -> &'static str {
+        ["+", "-", "*", "/"][self as usize]
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Formula {
     /// The bits of an f32.
@@ -84,6 +92,21 @@ impl<'a> Field<'a> {
             walk: Walk::line(axis, grid.len() / axes, axes),
         };
         Self { formulas: &STORED[..axes], operands: (0..axes).map(operand).collect() }
+    }
+
+    /// The tensor, if this is no more than a stored grid.
+    pub fn stored_grid(&self) -> Option<Elements<'a>> {
+        let (Source::Tensor(grid), axes) = (self.operands.first()?.source, self.formulas.len())
+        else {
+            return None;
+        };
+        let in_place = |(axis, operand): (usize, &Operand)| {
+            matches!(operand.source, Source::Tensor(data) if std::ptr::eq(data.tensor, grid.tensor))
+                && operand.walk == Walk::line(axis, grid.len() / axes, axes)
+        };
+        (STORED.get(..axes) == Some(self.formulas)
+            && self.operands.iter().enumerate().all(in_place))
+        .then_some(grid)
     }
 
     pub fn temporaries(&self) -> usize {

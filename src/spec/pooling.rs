@@ -223,6 +223,12 @@ impl Axis {
         (self.kernel - 1).saturating_mul(self.dilation).saturating_add(1)
     }
 
+    /// Whether one of these windows reaches the padding.
+    pub fn is_padded(&self, outputs: &Range<usize>) -> bool {
+        self.coordinate(outputs.start, 0) < 0
+            || self.coordinate(outputs.end - 1, self.kernel - 1) >= self.input as i64
+    }
+
     /// The part of the input under some windows.
     pub fn inputs(&self, outputs: &Range<usize>) -> Range<usize> {
         let inside = |coordinate: i64| coordinate.clamp(0, self.input as i64) as usize;

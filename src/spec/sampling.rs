@@ -291,3 +291,11 @@ impl Delivery {
             && (self.element.is_float() || self.requantization.is_some())
     }
 }
+
+/// One call, ready for any back end.
+pub struct SampleCall<'a> {
+    pub lookup: Lookup<'a>,
+    pub delivery: Delivery,
+    pub datum_type: DatumType,
+    pub shape: PerAxis<usize>,
+}

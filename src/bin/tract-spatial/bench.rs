@@ -1,7 +1,7 @@
 //! `tract-spatial bench`
 
 use crate::case;
-use crate::engine::{self, Engine};
+use crate::engine::Engine;
 use crate::inputs::Inputs;
 use clap::Args;
 use indicatif::ProgressBar;
@@ -61,11 +61,16 @@ impl Bench {
             false => self.inputs.read_or_make(&loaded.ports()?)?,
         };
         let plan = engine.prepare(loaded, &inputs)?;
-        let mut times = self.repeat(|| engine::run(&plan, &inputs).map(drop))?;
+        let mut times = self.repeat(|| plan.run(inputs.clone()).map(drop))?;
+        let device_ms =
+            engine.device.milliseconds_per_run(|| plan.run(inputs.clone()).map(drop))?;
         let (median, runs) = (median_ms(&mut times), times.len());
         let profile = if self.profile { self.profile(&plan, &inputs)? } else { vec![] };
         if self.json {
             let mut report = json!({ "median_ms": median, "min_ms": times[0].as_secs_f64() * 1e3, "runs": runs, "threads": engine.threads });
+            if let Some(device_ms) = device_ms {
+                report["device_ms"] = device_ms.into();
+            }
             if self.profile {
                 let rows = profile.iter().map(|(op, share)| json!({ "op": op, "nodes": share.nodes, "ms": share.milliseconds }));
                 report["profile"] = rows.collect();
@@ -73,6 +78,9 @@ impl Bench {
             return Ok(writeln!(out, "{report}")?);
         }
         writeln!(out, "{median:.4} ms, the median of {runs} runs")?;
+        if let Some(device_ms) = device_ms {
+            writeln!(out, "{device_ms:.4} ms in shaders")?;
+        }
         let total: f64 = profile.iter().map(|(_, share)| share.milliseconds).sum();
         for (op, Share { nodes, milliseconds }) in &profile {
             writeln!(

@@ -2,7 +2,7 @@
 
 use crate::case::{self, DataSet};
 use crate::compare::Tolerance;
-use crate::engine::{self, Engine};
+use crate::engine::Engine;
 use clap::Args;
 use indicatif::ProgressBar;
 use std::io::Write;
@@ -39,6 +39,7 @@ impl Check {
             progress.inc(1);
         }
         progress.finish_and_clear();
+        engine.device.report(out)?;
         writeln!(out, "{} passed, {failed} failed", cases.len() - failed)?;
         ensure!(failed == 0, "{failed} of {} cases failed", cases.len());
         Ok(())
@@ -76,7 +77,7 @@ fn outputs(engine: &Engine, folder: &Path, sets: &[DataSet]) -> TractResult<Vec<
     for sets in sets.chunks(if engine.pin { 1 } else { sets.len() }) {
         let plan = engine.prepare(engine.load(&case::model_path(folder))?, &sets[0].inputs)?;
         for set in sets {
-            results.push(engine::run(&plan, &set.inputs)?);
+            results.push(plan.run(set.inputs.clone())?);
         }
     }
     Ok(results)

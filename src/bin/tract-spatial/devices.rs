@@ -7,5 +7,5 @@ use tract_spatial::SimdLevel;
 pub fn run(out: &mut impl Write) -> TractResult<()> {
     let available: Vec<_> = SimdLevel::available().iter().map(ToString::to_string).collect();
     writeln!(out, "SIMD: {} (available: {})", SimdLevel::current()?, available.join(", "))?;
-    Ok(())
+    crate::device::list(out)
 }

@@ -29,9 +29,8 @@ pub struct Engine {
     /// What runs the spatial operators.
     #[arg(long, global = true, value_enum, default_value_t = Backend::Cpu)]
     pub backend: Backend,
-    /// The Vulkan device, by its number in `devices` or part of its name.
-    #[arg(long, global = true)]
-    device: Option<String>,
+    #[command(flatten)]
+    pub device: crate::device::Device,
     /// The highest SIMD level to use.
     #[arg(long, global = true, value_parser = |name: &str| name.parse::<SimdLevel>().map_err(|error| error.to_string()))]
     simd: Option<SimdLevel>,
@@ -120,6 +119,9 @@ impl Engine {
 
     pub fn optimize(&self, loaded: Loaded, inputs: &[TValue]) -> TractResult<TypedModel> {
         let mut model = self.declutter(loaded, inputs)?;
+        if matches!(self.backend, Backend::Vulkan | Backend::Auto) {
+            self.device.offload(self.backend == Backend::Auto, &mut model)?;
+        }
         model.optimize()?;
         Ok(model)
     }
@@ -202,9 +204,4 @@ impl Port {
             format!("[{}]", dims.iter().map(dim).collect::<Vec<_>>().join(", "))
         })
     }
-}
-
-/// Runs a plan, and waits until its outputs are in host memory.
-pub fn run(plan: &Arc<TypedRunnableModel>, inputs: &[TValue]) -> TractResult<TVec<TValue>> {
-    plan.run(inputs.into())
 }

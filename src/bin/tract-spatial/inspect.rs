@@ -1,12 +1,23 @@
 //! `tract-spatial inspect`
 
-use crate::engine::{Engine, Loaded};
+use crate::engine::{Backend, Engine, Loaded};
 use crate::inputs::Inputs;
 use clap::Args;
 use std::io::Write;
 use std::path::PathBuf;
 use tract_core::internal::*;
 use tract_core::ops::unimpl::UnimplementedOp;
+use tract_spatial::SimdLevel;
+
+const OURS: [&str; 7] = [
+    "GridSample",
+    "GridSampleGrad",
+    "DeformableAttention",
+    "AffineGrid",
+    "MaxPoolWithIndices",
+    "PeakPool",
+    "MaxUnpool",
+];
 
 /// Lists the nodes that the plugin took, what it fused into them and where each runs, or the
 /// operators that nothing implements.
@@ -14,11 +25,9 @@ use tract_core::ops::unimpl::UnimplementedOp;
 pub struct Inspect {
     /// An ONNX or NNEF model, or a backend-test folder. Inputs are only needed with --pin.
     model: PathBuf,
-    /// Lists tract's own nodes too, with the inputs of each.
+    /// Lists tract's own nodes too.
     #[arg(long)]
     all: bool,
-    #[arg(long, hide = true)]
-    decluttered: bool,
     #[command(flatten)]
     inputs: Inputs,
 }
@@ -49,30 +58,32 @@ impl Inspect {
         }
         let inputs =
             if self.inputs.is_empty() { tvec![] } else { self.inputs.read(&loaded.ports()?)? };
-        let model = if self.decluttered {
-            engine.declutter(loaded, &inputs)?
-        } else {
-            engine.optimize(loaded, &inputs)?
-        };
-        for id in model.eval_order()? {
-            let node = model.node(id);
-            let k = node.outputs[0]
-                .fact
-                .konst
-                .as_ref()
-                .filter(|k| k.len() < 5)
-                .map(|k| format!("{k:?}"))
-                .unwrap_or_default();
-            writeln!(
-                out,
-                "{id} {} {:?} {:?} {:?} {} {k}",
-                node.op.name(),
-                node.inputs,
-                node.outputs[0].fact.datum_type,
-                node.outputs[0].fact.shape,
-                if node.inputs.is_empty() { String::new() } else { node.op.info()?.join(";") }
-            )?;
+        let model = engine.optimize(loaded, &inputs)?;
+        let (order, mut taken) = (model.eval_order()?, 0);
+        for node in order.iter().map(|&id| model.node(id)) {
+            let op = node.op.name();
+            let is_ours = engine.backend != Backend::Stock
+                && (OURS.contains(&&*op) || op.starts_with("Vulkan"));
+            taken += usize::from(is_ours);
+            if is_ours || self.all {
+                writeln!(
+                    out,
+                    "{:?}: {op} -> {:?}",
+                    node.name,
+                    node.outputs[0].fact.without_value()
+                )?;
+            }
+            if is_ours {
+                let place = (!op.starts_with("Vulkan"))
+                    .then(|| SimdLevel::current().map(|level| format!("on the CPU, with {level}")))
+                    .transpose()?;
+                node.op
+                    .info()?
+                    .iter()
+                    .chain(&place)
+                    .try_for_each(|line| writeln!(out, "    {line}"))?;
+            }
         }
-        Ok(())
+        Ok(writeln!(out, "the plugin runs {taken} of {} nodes", order.len())?)
     }
 }

@@ -5,6 +5,8 @@ mod case;
 mod check;
 mod compare;
 mod convert;
+#[cfg_attr(not(feature = "vulkan"), path = "no_device.rs")]
+mod device;
 mod devices;
 mod engine;
 mod files;

@@ -1,6 +1,6 @@
 //! `tract-spatial run`
 
-use crate::engine::{self, Engine};
+use crate::engine::Engine;
 use crate::files::{self, Staged};
 use crate::inputs::Inputs;
 use crate::{npy, picture};
@@ -29,7 +29,7 @@ impl Run {
         let loaded = engine.load(&self.model)?;
         let (inputs, stems) =
             (self.inputs.read(&loaded.ports()?)?, files::stems(&loaded.output_names()));
-        let outputs = engine::run(&engine.prepare(loaded, &inputs)?, &inputs)?;
+        let outputs = engine.prepare(loaded, &inputs)?.run(inputs)?;
         if self.pictures && !outputs.iter().any(|output| picture::is_picture(output)) {
             log::warn!("no output is shaped like one picture with 1, 3 or 4 channels");
         }

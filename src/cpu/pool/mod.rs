@@ -154,7 +154,7 @@ impl<'a, R: Storable> Pooler<'a, R> {
         let outer_step = |axis: usize| if axis == 0 { pooling.plane_step() } else { 0 };
         let (outputs, column_step) = (chunk.outputs(last), pooling.index_step(last));
         // In a long signal, only the bands at its ends meet the padding.
-        let padded = rows::is_padded(&axes[last], &outputs);
+        let padded = axes[last].is_padded(&outputs);
         if padded && bench.firsts_outputs != outputs {
             rows::first_positions::<R>(&axes[last], outputs.clone(), column_step, bench.firsts);
             bench.firsts_outputs = outputs.clone();

@@ -63,12 +63,6 @@ pub fn shuffles<R: Real>(axis: &Axis) -> bool {
     axis.stride <= widest && axis.output > 2
 }
 
-/// Whether one of these windows reaches the padding.
-pub fn is_padded(axis: &Axis, outputs: &Range<usize>) -> bool {
-    axis.coordinate(outputs.start, 0) < 0
-        || axis.coordinate(outputs.end - 1, axis.kernel - 1) >= axis.input as i64
-}
-
 /// The position of the first real element of each window.
 pub fn first_positions<R: Real>(
     axis: &Axis,

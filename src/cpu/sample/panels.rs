@@ -107,7 +107,7 @@ impl Panels {
             grid: scratch.take(BLOCK),
             outputs: scratch.take(sampler.image.channels),
         };
-        let stored = sampler.taps.grid.stored();
+        let stored = sampler.taps.grid.stored;
         let in_place = stored.is_some() && sampler.delivery.element == Element::F32;
         let (items, _, bytes) = part.output.dim();
         let points = bytes / sampler.point_size();

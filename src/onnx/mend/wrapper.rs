@@ -1,6 +1,6 @@
 //! One of tract's operators, which behaves as ever unless a remedy applies.
 
-use crate::onnx::inference::Inferred;
+use crate::onnx::inference::{Inferred, owned};
 use crate::onnx::stock::{Built, stock};
 use crate::ops::anchor::Anchor;
 use tract_onnx::model::ParsingContext;
@@ -107,9 +107,7 @@ impl InferenceOp for Wrapper {
         }
         // Until every size is known, tract's rules would only copy one symbolic size onto another.
         if self.remedy.is_some() && !inputs.iter().all(is_known) && inputs.iter().any(is_suspect) {
-            let [inputs, outputs, observed] =
-                [inputs, outputs, observed].map(|facts| facts.into_iter().cloned().collect());
-            return Ok((inputs, outputs, observed));
+            return Ok((owned(inputs), owned(outputs), owned(observed)));
         }
         self.stock.infer(inputs, outputs, observed)
     }

@@ -10,13 +10,14 @@ mod trace;
 use super::pattern::{Patch, rewrite};
 use super::quantization::is_byte;
 use super::{exactly, output_fact, set_symbols_in_dims};
-use crate::exec::{self, buffers::Buffers};
+use crate::exec;
+use crate::host::buffers::Buffers;
 use crate::spec::PerAxis;
 use crate::spec::element::{Element, Elements};
 use crate::spec::formula::Field;
 use crate::spec::recipe::Recipe;
 use crate::spec::sampling::{
-    Delivery, Image, Layout, Lookup, Requantization, Sampling, check_grid,
+    Delivery, Image, Layout, Lookup, Requantization, SampleCall, Sampling, check_grid,
 };
 use tract_core::internal::*;
 
@@ -54,14 +55,6 @@ pub(crate) struct Fusion {
     /// Set if the image has 8 bits and is read as another type.
     pub output_type: Option<DatumType>,
     pub requantization: Option<Requantization>,
-}
-
-/// One call, ready for any back end.
-pub(crate) struct SampleCall<'a> {
-    pub lookup: Lookup<'a>,
-    pub delivery: Delivery,
-    pub datum_type: DatumType,
-    pub shape: PerAxis<usize>,
 }
 
 impl GridSample {
@@ -171,6 +164,7 @@ impl EvalOp for GridSample {
     op_out_of_plan!();
 
     fn eval(&self, context: &EvalContext, inputs: TVec<TValue>) -> TractResult<TVec<TValue>> {
+        super::fetch(&inputs)?;
         let call = self.bind(&inputs, context.symbols)?;
         let mut output = self.buffers.output(call.datum_type, &call.shape)?;
         exec::sample::sample(&self.buffers, &call.lookup, call.delivery, &mut output)?;

@@ -6,7 +6,8 @@ pub mod stock;
 
 use super::pattern::{Patch, rewrite};
 use super::{exactly, output_fact};
-use crate::exec::{self, buffers::Buffers};
+use crate::exec;
+use crate::host::buffers::Buffers;
 use crate::spec::pooling::{Numbering, Pooling, Window};
 use tract_core::internal::*;
 
@@ -85,6 +86,7 @@ impl EvalOp for MaxPoolWithIndices {
     op_out_of_plan!();
 
     fn eval(&self, _: &EvalContext, inputs: TVec<TValue>) -> TractResult<TVec<TValue>> {
+        super::fetch(&inputs)?;
         exec::pool::pool(&self.buffers, &self.bind(&inputs)?, &inputs[0])
     }
 }

@@ -6,7 +6,8 @@ pub mod scatter;
 use super::pattern::{Patch, rewrite};
 use super::shape_input::{self, Extents};
 use super::{output_fact, set_symbols_in_dims};
-use crate::exec::{self, buffers::Buffers};
+use crate::exec;
+use crate::host::buffers::Buffers;
 use crate::spec::PerAxis;
 use crate::spec::element::Element;
 use crate::spec::limits::{self, differ};
@@ -186,6 +187,7 @@ impl EvalOp for MaxUnpool {
     op_out_of_plan!();
 
     fn eval(&self, context: &EvalContext, inputs: TVec<TValue>) -> TractResult<TVec<TValue>> {
+        super::fetch(&inputs)?;
         let (unpooling, shape) = self.bind(&inputs, context.symbols)?;
         let mut output = self.buffers.output(inputs[0].datum_type(), &shape)?;
         exec::unpool::unpool(unpooling, &inputs[0], &inputs[1], &mut output)?;

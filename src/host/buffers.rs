@@ -1,6 +1,7 @@
 //! Recycles outputs and scratch memory. Faulting in fresh pages can cost more than a kernel.
 
 use crate::spec::limits;
+use std::any::Any;
 use std::collections::VecDeque;
 use std::fmt;
 use std::ops::{Deref, DerefMut};
@@ -18,14 +19,15 @@ const MAX_LARGEST: usize = 4;
 /// Below this total, the pool is not trimmed.
 const MIN_CAPACITY: usize = 16 << 20;
 
-const ALIGNMENT: usize = 128;
+/// A page, which a device can then import.
+const ALIGNMENT: usize = 4096;
 
 /// One pool serves every node, so that a layer reuses what an earlier one left in the cache.
 static POOL: Mutex<Pool> = Mutex::new(Pool { free: VecDeque::new(), bytes: 0, largest: 0 });
 
 struct Pool {
     /// Oldest first.
-    free: VecDeque<PlainStorage>,
+    free: VecDeque<Buffer>,
     bytes: usize,
     /// 0 from when an op is dropped until another one runs.
     largest: usize,
@@ -36,22 +38,23 @@ impl Pool {
         POOL.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn take(&mut self, size: usize) -> Option<PlainStorage> {
+    fn take(&mut self, size: usize) -> Option<Buffer> {
         self.largest = self.largest.max(size);
-        let found = self.free.remove(self.free.iter().rposition(|buffer| buffer.len() == size)?)?;
+        let found =
+            self.free.remove(self.free.iter().rposition(|buffer| buffer.storage.len() == size)?)?;
         self.bytes -= size;
         Some(found)
     }
 
-    fn give(&mut self, buffer: PlainStorage) {
-        if buffer.is_empty() || buffer.len() > self.largest {
+    fn give(&mut self, buffer: Buffer) {
+        if buffer.storage.is_empty() || buffer.storage.len() > self.largest {
             return;
         }
-        self.bytes += buffer.len();
+        self.bytes += buffer.storage.len();
         self.free.push_back(buffer);
         let capacity = self.largest.saturating_mul(MAX_LARGEST).max(MIN_CAPACITY);
         while self.bytes > capacity || self.free.len() > MAX_BUFFERS {
-            self.bytes -= self.free.pop_front().map_or(0, |oldest| oldest.len());
+            self.bytes -= self.free.pop_front().map_or(0, |oldest| oldest.storage.len());
         }
     }
 }
@@ -91,13 +94,24 @@ impl Buffers {
             .try_reserve_exact(size)
             .with_context(|| format!("{size} bytes cannot be allocated"))?;
         drop(std::hint::black_box(probe));
-        Ok(Lease(Tensor::zero_aligned::<u8>(&[size], ALIGNMENT)?.into_blob()?.into()))
+        Ok(Lease(Buffer {
+            attachment: None,
+            storage: Tensor::zero_aligned::<u8>(&[size], ALIGNMENT)?.into_blob()?.into(),
+        }))
     }
 }
 
 /// A buffer that goes back to the pool when it is dropped.
-#[derive(Debug, PartialEq, Eq)]
-pub struct Lease(PlainStorage);
+#[derive(Debug, Default)]
+pub struct Lease(Buffer);
+
+#[derive(Debug, Default)]
+struct Buffer {
+    /// Whatever a back end has tied to the memory. It is dropped first.
+    #[cfg_attr(not(feature = "vulkan"), allow(dead_code))]
+    attachment: Option<Box<dyn Any + Send + Sync>>,
+    storage: PlainStorage,
+}
 
 impl Drop for Lease {
     fn drop(&mut self) {
@@ -105,53 +119,69 @@ impl Drop for Lease {
     }
 }
 
+impl Lease {
+    #[cfg(feature = "vulkan")]
+    pub fn attachment(&mut self) -> &mut Option<Box<dyn Any + Send + Sync>> {
+        &mut self.0.attachment
+    }
+}
+
 impl Deref for Lease {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
-        &self.0
+        &self.0.storage
     }
 }
 
 impl DerefMut for Lease {
     fn deref_mut(&mut self) -> &mut [u8] {
-        &mut self.0
+        &mut self.0.storage
     }
 }
 
+impl PartialEq for Lease {
+    fn eq(&self, other: &Self) -> bool {
+        **self == **other
+    }
+}
+
+impl Eq for Lease {}
+
 impl fmt::Display for Lease {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.0.fmt(f)
+        self.0.storage.fmt(f)
     }
 }
 
 impl TensorStorage for Lease {
     fn byte_len(&self) -> usize {
-        self.0.len()
+        self.0.storage.len()
     }
 
     fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.0.storage.is_empty()
     }
 
     fn deep_clone(&self) -> Box<dyn TensorStorage> {
-        self.0.deep_clone()
+        self.0.storage.deep_clone()
     }
 
     fn as_plain_ram(&self) -> Option<&PlainStorage> {
-        Some(&self.0)
+        Some(&self.0.storage)
     }
 
     fn as_plain_ram_mut(&mut self) -> Option<&mut PlainStorage> {
-        Some(&mut self.0)
+        Some(&mut self.0.storage)
     }
 
     fn into_plain_ram(mut self: Box<Self>) -> Option<PlainStorage> {
-        Some(std::mem::take(&mut self.0))
+        self.0.attachment = None;
+        Some(std::mem::take(&mut self.0.storage))
     }
 
     fn dyn_hash(&self, state: &mut dyn std::hash::Hasher) {
-        self.0.dyn_hash(state);
+        self.0.storage.dyn_hash(state);
     }
 
     fn exotic_fact(&self, _: &[usize]) -> TractResult<Option<Box<dyn ExoticFact>>> {

@@ -1,0 +1,9 @@
+var<storage, read_write> $name: array<atomic<u32>>;
+
+// Other threads write the rest of the word.
+fn $name_put(at: u32, bits: u32) {
+    const PER_WORD = 4u / $sizeu;
+    let shift = at % PER_WORD * 8u * $sizeu;
+    atomicAnd(&$name[at / PER_WORD], ~(((1u << (8u * $sizeu)) - 1u) << shift));
+    atomicOr(&$name[at / PER_WORD], bits << shift);
+}

@@ -1,0 +1,5 @@
+var<storage, read_write> $name: array<$texel>;
+
+fn $name_store(at: u32, step: u32, count: u32, bits: vec4<u32>) {
+    $name[at / 4u] = join_$size(bits);
+}

@@ -1,0 +1,37 @@
+// One level of deformable attention. A thread sums the samples of one query and head, for a group
+// of channels. The host writes `item_start`.
+
+struct Parameters {
+    launch: Launch,
+    image: Strides,
+    width: u32,
+    height: u32,
+    depth: u32,
+    channels: u32,
+    heads: u32,
+    queries: u32,
+    samples: u32,
+    // Counted across the batch.
+    first_query: u32,
+    output_base: u32,
+    // Whether an earlier level has written the output.
+    adds: u32,
+}
+
+fn run(thread: u32) {
+    let groups = (p.channels + 3u) / 4u;
+    let channel = thread % groups * 4u;
+    let row = thread / groups;
+    let query = p.first_query + row / p.heads;
+    let item = query / p.queries * p.heads + row % p.heads;
+    let start = item_start(item) + channel;
+    var sum = vec4(0.0);
+    for (var sample = 0u; sample < p.samples; sample++) {
+        let point = (item * p.samples + sample) * p.queries + query % p.queries;
+        sum += field(AXES, point) * blend(point_taps(point), start, p.channels - channel, 0.0);
+    }
+    let at = p.output_base + row * p.channels + channel;
+    for (var lane = 0u; lane < min(4u, p.channels - channel); lane++) {
+        output[at + lane] = sum[lane] + select(0.0, output[at + lane], p.adds != 0u);
+    }
+}

@@ -1,0 +1,56 @@
+// The gradients of GridSample. A thread takes one point through a run of channels.
+//
+// Constants: OF_GRID, or else of the image, whose gradient starts as zeros.
+
+struct Parameters {
+    launch: Launch,
+    width: u32,
+    height: u32,
+    depth: u32,
+    channels: u32,
+    points: u32,
+    all_points: u32,
+    channels_per_thread: u32,
+    grid_base: u32,
+    image_base: u32,
+    upstream_base: u32,
+    output_base: u32,
+}
+
+// Vulkan 1.1 has no atomic addition of floats.
+fn add(at: u32, share: f32) {
+    var seen = atomicLoad(&output[at]);
+    loop {
+        let attempt = atomicCompareExchangeWeak(&output[at], seen, bitcast<u32>(bitcast<f32>(seen) + share));
+        if attempt.exchanged {
+            break;
+        }
+        seen = attempt.old_value;
+    }
+}
+
+fn run(thread: u32) {
+    let point = thread % p.all_points;
+    let taps = point_taps(point);
+    let first = thread / p.all_points * p.channels_per_thread;
+    var sum = vec3(0.0);
+    for (var channel = first; channel < min(first + p.channels_per_thread, p.channels); channel++) {
+        let plane = point / p.points * p.channels + channel;
+        let upstream = bitcast<f32>(upstream_bits(p.upstream_base + plane * p.points + point % p.points));
+        for (var index = 0u; index < CORNERS; index++) {
+            let tap = corner(taps, index);
+            let pixel = plane * p.width * p.height * p.depth + tap.pixel;
+            if tap.present && OF_GRID {
+                sum += tap.slopes * (upstream * bitcast<f32>(image_bits(p.image_base + pixel)));
+            } else if tap.present {
+                add(p.output_base + pixel, tap.weight * upstream);
+            }
+        }
+    }
+    if OF_GRID {
+        sum = select(select(sum, vec3(0.0), TAPS == 1u), vec3(nan()), is_undefined(taps));
+        for (var axis = 0u; axis < AXES; axis++) {
+            atomicStore(&output[p.output_base + point * AXES + axis], bitcast<u32>(sum[axis]));
+        }
+    }
+}

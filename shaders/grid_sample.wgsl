@@ -1,0 +1,56 @@
+// A thread takes one point through a run of channel groups.
+//
+// Constants: OUTPUT, its type; VERBATIM; QUANTIZED.
+
+struct Parameters {
+    launch: Launch,
+    image: Strides,
+    output: Strides,
+    width: u32,
+    height: u32,
+    depth: u32,
+    channels: u32,
+    // In this launch: for each item, and for all.
+    points: u32,
+    all_points: u32,
+    first_point: u32,
+    groups_per_thread: u32,
+    grid_base: u32,
+    input_zero: f32,
+    scale: f32,
+    output_zero: f32,
+}
+
+fn finish(value: f32) -> u32 {
+    if OUTPUT < U8 {
+        return encode(OUTPUT, value);
+    }
+    if QUANTIZED {
+        return encode(OUTPUT, select(round(value * p.scale), 0.0, is_nan(value)) + p.output_zero);
+    }
+    // Weights do not sum to exactly 1, and a flat area must stay flat.
+    let is_whole = abs(value - round(value)) <= abs(value) * f32(4u + CORNERS) * 1.1920929e-7;
+    return encode(OUTPUT, select(trunc(value), round(value), is_whole));
+}
+
+fn run(thread: u32) {
+    let point = thread % p.all_points;
+    let item = point / p.points;
+    let taps = point_taps(p.first_point + point);
+    let first = thread / p.all_points * p.groups_per_thread;
+    let end = min(first + p.groups_per_thread, (p.channels + 3u) / 4u);
+    for (var group = first; group < end; group++) {
+        let count = p.channels - 4u * group;
+        let start = p.image.base + item * p.image.item + group * p.image.group;
+        var bits: vec4<u32>;
+        if VERBATIM {
+            let tap = corner(taps, 0u);
+            bits = select(vec4(0u), image_load(start + tap.pixel * p.image.pixel, p.image.channel, count), tap.present);
+        } else {
+            let sum = blend(taps, start, count, p.input_zero);
+            bits = vec4(finish(sum.x), finish(sum.y), finish(sum.z), finish(sum.w));
+        }
+        let at = p.output.base + item * p.output.item + group * p.output.group + point % p.points * p.output.pixel;
+        output_store(at, p.output.channel, count, bits);
+    }
+}

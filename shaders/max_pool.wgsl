@@ -1,0 +1,82 @@
+// A thread takes one window through a group of channels. Axes are innermost first.
+//
+// Constants: INPUT, its type; KERNEL, STRIDE and DILATION; PADDED; INDICES.
+
+struct Parameters {
+    launch: Launch,
+    input: Strides,
+    output: Strides,
+    channels: u32,
+    input_width: u32,
+    input_height: u32,
+    input_depth: u32,
+    output_width: u32,
+    output_height: u32,
+    output_depth: u32,
+    left: u32,
+    top: u32,
+    front: u32,
+    step_x: u32,
+    step_y: u32,
+    step_z: u32,
+    plane_step: u32,
+    first_plane: u32,
+    indices_base: u32,
+}
+
+const NAN_RANK = 0x7fffffff;
+const NO_RANK = -0x7fffffff;
+
+// Orders values as integers, in which -0 equals 0 and nothing is flushed to zero.
+fn rank(bits: u32) -> i32 {
+    if INPUT >= U8 {
+        return i32(bits ^ select(0u, 0x80u, INPUT == I8));
+    }
+    const SIGN = select(0x8000u, 0x80000000u, INPUT == F32);
+    const INFINITY = select(0x7c00u, 0x7f800000u, INPUT == F32);
+    let size = bits & (SIGN - 1u);
+    return select(select(i32(size), -i32(size), bits >= SIGN), select(NO_RANK, NAN_RANK, INDICES), size > INFINITY);
+}
+
+fn run(thread: u32) {
+    let windows = p.output_width * p.output_height * p.output_depth;
+    let groups = (p.channels + 3u) / 4u;
+    let window = thread % windows;
+    let item = thread / windows / groups;
+    let group = thread / windows % groups;
+    let count = p.channels - 4u * group;
+    let row = window / p.output_width;
+    let size = vec3(p.input_width, p.input_height, p.input_depth);
+    // Coordinates in the padding wrap around, to beyond any size.
+    let origin = vec3(window % p.output_width, row % p.output_height, row / p.output_height) * STRIDE - vec3(p.left, p.top, p.front);
+    let start = p.input.base + item * p.input.item + group * p.input.group;
+
+    // Without indices, the maximum is tract's: it skips NaN and is never below the lowest float.
+    const EMPTY = select(0xff7fffffu, array(0xff800000u, 0xfc00u, 0u, 0x80u)[INPUT], INDICES);
+    var best = vec4(EMPTY);
+    var ranks = vec4(select(rank(EMPTY), NO_RANK, INDICES));
+    var positions = vec4(0u);
+    for (var z = 0u; z < KERNEL.z; z++) {
+        for (var y = 0u; y < KERNEL.y; y++) {
+            for (var x = 0u; x < KERNEL.x; x++) {
+                let at = origin + vec3(x, y, z) * DILATION;
+                let real = !PADDED || all(at < size);
+                let pixel = select(0u, (at.z * size.y + at.y) * size.x + at.x, real);
+                let bits = input_load(start + pixel * p.input.pixel, p.input.channel, count);
+                let next = vec4(rank(bits.x), rank(bits.y), rank(bits.z), rank(bits.w));
+                let wins = ((next > ranks) | (next == vec4(NAN_RANK))) & vec4(real);
+                best = select(best, bits, wins);
+                ranks = select(ranks, next, wins);
+                positions = select(positions, vec4(at.x * p.step_x + at.y * p.step_y + at.z * p.step_z), wins);
+            }
+        }
+    }
+    output_store(p.output.base + item * p.output.item + group * p.output.group + window * p.output.pixel, p.output.channel, count, best);
+    for (var lane = 0u; lane < LANES; lane++) {
+        let plane = item * p.channels + 4u * group + lane;
+        if INDICES && lane < count {
+            let index = vec2((p.first_plane + plane) * p.plane_step + positions[lane], 0u);
+            indices[p.indices_base + plane * windows + window] = select(index, vec2(0xffffffffu), ranks[lane] == NO_RANK);
+        }
+    }
+}

@@ -1,0 +1,76 @@
+// A thread takes one value. Constants: STAGE; COUNTS_PER_PLANE, WRAPS and STAYS_IN_PLANE, which
+// say what an index means; AXES, for EXPAND.
+
+// Where each value stays in its own window of 2 on every axis, its thread writes that window.
+const EXPAND = 0u;
+// Otherwise values claim their targets, the last one winning,
+const CLAIM = 1u;
+// and then the winners write.
+const WRITE = 2u;
+
+struct Parameters {
+    launch: Launch,
+    // Of this launch, in the whole input.
+    first_value: u32,
+    values_base: u32,
+    indices_base: u32,
+    // The part of the output that is bound.
+    first_target: u32,
+    targets: u32,
+    output_base: u32,
+    input_plane: u32,
+    output_plane: u32,
+    output_len: u32,
+    background: u32,
+    width: u32,
+    height: u32,
+    output_width: u32,
+    output_height: u32,
+}
+
+const INVALID = 0xffffffffu;
+
+// Sizes are below 2^30, so no sum here wraps.
+fn destination(position: u32, words: vec2<u32>) -> u32 {
+    let index = bitcast<i32>(words.x);
+    if bitcast<i32>(words.y) != index >> 31u || index < -0x7ffffffe || index >= 0x40000000 {
+        return INVALID;
+    }
+    let plane_start = select(0u, position / p.input_plane * p.output_plane, COUNTS_PER_PLANE);
+    let len = i32(select(p.output_len, p.output_plane, STAYS_IN_PLANE));
+    var at = index + select(i32(plane_start), 0, STAYS_IN_PLANE);
+    at += select(0, len, WRAPS && at < 0);
+    return select(INVALID, u32(at) + select(0u, plane_start, STAYS_IN_PLANE), at >= 0 && at < len);
+}
+
+fn run(thread: u32) {
+    let position = p.first_value + thread;
+    let wanted = destination(position, indices[p.indices_base + thread]);
+    if STAGE == EXPAND {
+        let within = position % p.input_plane;
+        let row = within / p.width;
+        let corner = position / p.input_plane * p.output_plane
+            + 2u * ((row / p.height * p.output_height + row % p.height) * p.output_width + within % p.width);
+        let value = values_bits(p.values_base + thread);
+        var placed = false;
+        for (var tap = 0u; tap < 1u << AXES; tap++) {
+            let at = corner + (tap / 4u * p.output_height + tap / 2u % 2u) * p.output_width + tap % 2u;
+            output_put(p.output_base + at - p.first_target, select(p.background, value, at == wanted));
+            placed = placed || at == wanted;
+        }
+        if !placed {
+            atomicStore(&failed[0], 1u);
+        }
+    } else if wanted == INVALID {
+        if STAGE == CLAIM {
+            atomicStore(&failed[0], 1u);
+        }
+    } else if wanted - p.first_target < p.targets {
+        let at = wanted - p.first_target;
+        if STAGE == CLAIM {
+            atomicMax(&claims[at], position + 1u);
+        } else if atomicLoad(&claims[at]) == position + 1u {
+            output_put(p.output_base + at, values_bits(p.values_base + thread));
+        }
+    }
+}

@@ -1,0 +1,111 @@
+// Shared by every shader. The host puts constants and buffer accessors in front of it.
+
+const F32 = 0u;
+const F16 = 1u;
+const U8 = 2u;
+const I8 = 3u;
+
+// Where a tensor's elements are, whatever its layout. A group is four channels.
+struct Strides {
+    base: u32,
+    item: u32,
+    group: u32,
+    pixel: u32,
+    channel: u32,
+}
+
+// Starts the parameters of every shader.
+struct Launch {
+    first: u32,
+    end: u32,
+    // A 0 that the compiler cannot see.
+    zero: u32,
+}
+
+// Drivers may fuse a multiplication into the next addition, which would move near ties.
+fn rounded(value: f32) -> f32 {
+    return bitcast<f32>(bitcast<u32>(value) ^ p.launch.zero);
+}
+
+// Drivers may also assume that floats are finite, so these only look at bits.
+fn magnitude(value: f32) -> u32 {
+    return bitcast<u32>(value) & 0x7fffffffu;
+}
+
+fn is_nan(value: f32) -> bool {
+    return magnitude(value) > 0x7f800000u;
+}
+
+fn is_finite(value: f32) -> bool {
+    return magnitude(value) < 0x7f800000u;
+}
+
+fn nan() -> f32 {
+    return bitcast<f32>(0x7fc00000u | p.launch.zero);
+}
+
+fn decode(kind: u32, bits: u32) -> f32 {
+    switch kind {
+        case F32: { return bitcast<f32>(bits); }
+        case F16: { return unpack2x16float(bits).x; }
+        case U8: { return f32(bits); }
+        default: { return f32(extractBits(bitcast<i32>(bits), 0u, 8u)); }
+    }
+}
+
+fn decode4(kind: u32, bits: vec4<u32>) -> vec4<f32> {
+    return vec4(decode(kind, bits.x), decode(kind, bits.y), decode(kind, bits.z), decode(kind, bits.w));
+}
+
+// Integers are whole already, and saturate.
+fn encode(kind: u32, value: f32) -> u32 {
+    switch kind {
+        case F32: { return bitcast<u32>(value); }
+        case F16: { return half_bits(value); }
+        case U8: { return u32(clamp(value, 0.0, 255.0)); }
+        default: { return bitcast<u32>(i32(clamp(value, -128.0, 127.0))) & 0xffu; }
+    }
+}
+
+// `pack2x16float` leaves its rounding and its overflow to the driver.
+fn half_bits(value: f32) -> u32 {
+    let bits = magnitude(value);
+    let rebiased = bits - 0x38000000u;
+    let normal = min((rebiased + 0xfffu + ((rebiased >> 13u) & 1u)) >> 13u, 0x7c00u);
+    let subnormal = u32(round(bitcast<f32>(min(bits, 0x38800000u)) * 16777216.0));
+    let number = select(normal, subnormal, bits < 0x38800000u);
+    return select(number, 0x7e00u, is_nan(value)) | ((bitcast<u32>(value) >> 16u) & 0x8000u);
+}
+
+// A texel is four channels of 4, 2 or 1 bytes.
+fn split_4(texel: vec4<u32>) -> vec4<u32> {
+    return texel;
+}
+
+fn split_2(texel: vec2<u32>) -> vec4<u32> {
+    return (texel.xxyy >> vec4(0u, 16u, 0u, 16u)) & vec4(0xffffu);
+}
+
+fn split_1(texel: u32) -> vec4<u32> {
+    return (vec4(texel) >> vec4(0u, 8u, 16u, 24u)) & vec4(0xffu);
+}
+
+fn join_4(bits: vec4<u32>) -> vec4<u32> {
+    return bits;
+}
+
+fn join_2(bits: vec4<u32>) -> vec2<u32> {
+    return bits.xz | (bits.yw << vec2(16u));
+}
+
+fn join_1(bits: vec4<u32>) -> u32 {
+    return bits.x | (bits.y << 8u) | (bits.z << 16u) | (bits.w << 24u);
+}
+
+@compute @workgroup_size(128)
+fn main(@builtin(global_invocation_id) id: vec3<u32>) {
+    let thread = p.launch.first + id.x;
+    if thread < p.launch.end {
+        run(thread);
+    }
+}

@@ -1,0 +1,128 @@
+// Turns a point into taps, for sampling and for its gradients.
+//
+// Constants: AXES; TAPS per axis; PADDING; ALIGN_CORNERS; PROPAGATES_NAN.
+// Sizes and coordinates are innermost first.
+
+const ZEROS = 0u;
+const BORDER = 1u;
+const REFLECTION = 2u;
+
+const CUBIC_A = -0.75;
+const FAR = 1e18;
+const CORNERS = TAPS * select(1u, TAPS, AXES > 1u) * select(1u, TAPS, AXES > 2u);
+
+struct AxisTaps {
+    // Negative for a tap that is left out.
+    pixel: vec4<i32>,
+    weight: vec4<f32>,
+    // The derivative of the weight by the coordinate.
+    slope: vec4<f32>,
+    undefined: bool,
+}
+
+alias Taps = array<AxisTaps, AXES>;
+
+// The position folded into the image, and -1 where that reverses its direction.
+fn reflected(position: f32, span: f32) -> vec2<f32> {
+    const MARGIN = select(0.5, 0.0, ALIGN_CORNERS);
+    let from_edge = rounded(position + MARGIN);
+    let period = max(2.0 * span, 1.0);
+    let forward = abs(from_edge) - trunc(abs(from_edge) / period) * period;
+    let returning = period - forward < forward;
+    let folded = abs(select(forward, period - forward, returning));
+    return vec2(rounded(folded) - MARGIN, select(1.0, -1.0, returning != (from_edge < 0.0)));
+}
+
+fn axis_taps(coordinate: f32, size: u32) -> AxisTaps {
+    let last = f32(size - 1u);
+    let span = select(f32(size), last, ALIGN_CORNERS);
+    let undefined = is_nan(coordinate) || (PADDING == REFLECTION && !is_finite(coordinate));
+    let side = select(1.0, -1.0, bitcast<i32>(coordinate) < 0);
+    let bounded = select(side * FAR, coordinate, magnitude(coordinate) < magnitude(FAR));
+    var position = rounded(rounded(bounded + 1.0) * (span / 2.0)) - select(0.5, 0.0, ALIGN_CORNERS);
+    position = select(side * FAR, position, is_finite(coordinate));
+    position = select(position, select(0.0, -FAR, PADDING == ZEROS), undefined);
+    var gain = span / 2.0;
+    if PADDING == REFLECTION {
+        let folded = reflected(position, span);
+        position = folded.x;
+        gain *= folded.y;
+    }
+    if PADDING != ZEROS && TAPS < 4u {
+        gain = select(0.0, gain, position > 0.0 && position < last);
+        position = clamp(position, 0.0, last);
+    }
+    position = clamp(position, -4.0, last + 4.0);
+
+    var taps = AxisTaps(vec4(-1), vec4(1.0), vec4(0.0), undefined && PROPAGATES_NAN);
+    var first = floor(position);
+    let t = position - first;
+    let u = 1.0 - t;
+    if TAPS == 1u {
+        first = round(position);
+    } else if TAPS == 2u {
+        taps.weight = vec4(u, t, 0.0, 0.0);
+        taps.slope = vec4(-gain, gain, 0.0, 0.0);
+    } else {
+        first -= 1.0;
+        let near = vec2(t, u);
+        let inner = ((CUBIC_A + 2.0) * near - (CUBIC_A + 3.0)) * near * near + 1.0;
+        let inner_slope = (3.0 * (CUBIC_A + 2.0) * near - 2.0 * (CUBIC_A + 3.0)) * near;
+        let outer_slope = CUBIC_A * near.yx * (1.0 - 3.0 * near);
+        taps.weight = vec4(CUBIC_A * t * u * u, inner, CUBIC_A * t * u * t);
+        taps.slope = gain * vec4(outer_slope.x, inner_slope.x, -inner_slope.y, -outer_slope.y);
+    }
+    for (var tap = 0u; tap < TAPS; tap++) {
+        var pixel = first + f32(tap);
+        if TAPS == 4u && PADDING == REFLECTION {
+            pixel = round(reflected(pixel, span).x);
+        }
+        if TAPS == 4u && PADDING != ZEROS {
+            pixel = clamp(pixel, 0.0, last);
+        }
+        taps.pixel[tap] = select(-1, i32(pixel), pixel >= 0.0 && pixel <= last && !taps.undefined);
+    }
+    return taps;
+}
+
+fn sizes() -> vec3<u32> {
+    return vec3(p.width, p.height, p.depth);
+}
+
+fn point_taps(point: u32) -> Taps {
+    var taps: Taps;
+    for (var axis = 0u; axis < AXES; axis++) {
+        taps[axis] = axis_taps(field(axis, point), sizes()[axis]);
+    }
+    return taps;
+}
+
+fn is_undefined(taps: Taps) -> bool {
+    return taps[0].undefined || taps[AXES / 2u].undefined || taps[AXES - 1u].undefined;
+}
+
+struct Corner {
+    present: bool,
+    pixel: u32,
+    weight: f32,
+    slopes: vec3<f32>,
+}
+
+// One of the CORNERS products of the axes' taps.
+fn corner(point: Taps, index: u32) -> Corner {
+    var taps = point;
+    var product = Corner(true, 0u, 1.0, vec3(1.0));
+    var rest = index;
+    var stride = 1u;
+    for (var axis = 0u; axis < AXES; axis++) {
+        let tap = rest % TAPS;
+        let weight = taps[axis].weight[tap];
+        product.present = product.present && taps[axis].pixel[tap] >= 0;
+        product.pixel += u32(max(taps[axis].pixel[tap], 0)) * stride;
+        product.weight *= weight;
+        product.slopes *= select(vec3(weight), vec3(taps[axis].slope[tap]), vec3(0u, 1u, 2u) == vec3(axis));
+        rest /= TAPS;
+        stride *= sizes()[axis];
+    }
+    return product;
+}

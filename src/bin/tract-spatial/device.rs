@@ -1,0 +1,99 @@
+//! The Vulkan device of one command.
+
+use clap::{Args, ValueEnum};
+use std::io::Write;
+use std::sync::OnceLock;
+use tract_core::internal::*;
+use tract_core::transform::ModelTransform;
+use tract_spatial::{Packing, Vulkan, VulkanOptions};
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Pack {
+    Auto,
+    Always,
+    Never,
+}
+
+#[derive(Args)]
+pub struct Device {
+    /// The Vulkan device, by its number in `devices` or part of its name.
+    #[arg(long, global = true)]
+    device: Option<String>,
+    /// When the device packs four channels to a vector.
+    #[arg(long, global = true, value_enum, default_value_t = Pack::Auto)]
+    packing: Pack,
+    /// Makes `bench` report the time in shaders. Whole runs become slower.
+    #[arg(long, global = true)]
+    device_time: bool,
+    #[arg(skip)]
+    opened: OnceLock<Vulkan>,
+}
+
+impl Device {
+    pub fn offload(&self, auto: bool, model: &mut TypedModel) -> TractResult<()> {
+        if let Some(vulkan) = self.opened.get() {
+            return vulkan.transform(model);
+        }
+        let packing = match self.packing {
+            Pack::Auto => Packing::Auto,
+            Pack::Always => Packing::Always,
+            Pack::Never => Packing::Never,
+        };
+        let options = VulkanOptions {
+            device: self.device.clone(),
+            packing,
+            timing: self.device_time,
+            ..VulkanOptions::default()
+        };
+        let vulkan = if auto { Vulkan::auto(options) } else { Vulkan::new(options)? };
+        self.opened.get_or_init(|| vulkan).transform(model)
+    }
+
+    /// Says how much the device has really done.
+    pub fn report(&self, out: &mut impl Write) -> TractResult<()> {
+        if let Some((device, statistics)) =
+            self.opened.get().and_then(|vulkan| Some((vulkan.device()?, vulkan.statistics())))
+        {
+            writeln!(
+                out,
+                "{} nodes ran on {}, and {} fell back to the CPU",
+                statistics.nodes, device.name, statistics.fallbacks
+            )?;
+        }
+        Ok(())
+    }
+
+    /// The median time in shaders, if that is being measured.
+    pub fn milliseconds_per_run(
+        &self,
+        run: impl Fn() -> TractResult<()>,
+    ) -> TractResult<Option<f64>> {
+        let Some(vulkan) = self.opened.get().filter(|_| self.device_time) else { return Ok(None) };
+        let mut times = [std::time::Duration::ZERO; 9];
+        for time in &mut times {
+            let before = vulkan.statistics().device_time;
+            run()?;
+            *time = vulkan.statistics().device_time - before;
+        }
+        times.sort();
+        Ok(Some(times[times.len() / 2].as_secs_f64() * 1e3))
+    }
+}
+
+pub fn list(out: &mut impl Write) -> TractResult<()> {
+    match Vulkan::devices() {
+        Ok(devices) if devices.is_empty() => writeln!(out, "Vulkan: no device")?,
+        Ok(devices) => {
+            for (number, device) in devices.iter().enumerate() {
+                writeln!(
+                    out,
+                    "Vulkan {number}: {}{}",
+                    device.name,
+                    if device.is_software { " (software)" } else { "" }
+                )?;
+            }
+        }
+        Err(error) => writeln!(out, "Vulkan: {error:#}")?,
+    }
+    Ok(())
+}

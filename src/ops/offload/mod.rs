@@ -1,0 +1,143 @@
+//! Moves a model's spatial operators to a Vulkan device.
+
+mod node;
+mod race;
+
+use super::attention::DeformableAttention;
+use super::pattern::keeps_order;
+use super::{AffineGrid, GridSample, GridSampleGrad, MaxPoolWithIndices, MaxUnpool};
+use crate::vulkan::{self, DeviceInfo, Gpu, Statistics, VulkanOptions};
+use node::Offloaded;
+use race::Health;
+use std::collections::HashSet;
+use tract_core::internal::*;
+
+/// A Vulkan device, as a `ModelTransform` and as a `Runtime`.
+///
+/// Apply the transform to a typed model, and then optimize it as usual.
+///
+/// ```
+/// use tract_core::prelude::*;
+/// use tract_core::transform::ModelTransform;
+/// use tract_spatial::{Vulkan, VulkanOptions};
+///
+/// let model = TypedModel::default();
+/// let model = Vulkan::auto(VulkanOptions::default()).transform_into(model)?.into_optimized()?;
+/// # Ok::<(), TractError>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Vulkan {
+    /// `None` if `auto` has found no GPU.
+    gpu: Option<Arc<Gpu>>,
+    /// Set for `auto`.
+    health: Option<Arc<Health>>,
+}
+
+impl Vulkan {
+    /// The usable devices, best first. Fails if there is no loader or no driver.
+    pub fn devices() -> TractResult<Vec<DeviceInfo>> {
+        vulkan::devices()
+    }
+
+    /// Offloads all that the device can take. Fails if there is no usable device.
+    pub fn new(options: VulkanOptions) -> TractResult<Self> {
+        Ok(Self { gpu: Some(Arc::new(Gpu::open(options)?)), health: None })
+    }
+
+    /// Offloads what proves faster than the CPU, transfers included. Without a GPU, or once it
+    /// fails, the CPU does all the work after one warning.
+    pub fn auto(options: VulkanOptions) -> Self {
+        let gpu = Gpu::open(options).and_then(|gpu| {
+            ensure!(!gpu.info.is_software, "{} is a software device", gpu.info.name);
+            Ok(Arc::new(gpu))
+        });
+        Self {
+            gpu: gpu.inspect_err(|error| log::warn!("running on the CPU: {error:#}")).ok(),
+            health: Some(Arc::default()),
+        }
+    }
+
+    /// The device in use.
+    pub fn device(&self) -> Option<&DeviceInfo> {
+        self.gpu.as_ref().map(|gpu| &gpu.info)
+    }
+
+    /// What the device has done so far, for all models.
+    pub fn statistics(&self) -> Statistics {
+        self.gpu.as_ref().map(|gpu| gpu.statistics()).unwrap_or_default()
+    }
+
+    /// Declutters `model` and wraps the nodes that the device can take.
+    pub(crate) fn offload(&self, model: &mut TypedModel) -> TractResult<()> {
+        let Some(gpu) = &self.gpu else { return Ok(()) };
+        model.declutter()?;
+        let (order, mut placed) = (model.eval_order()?, HashSet::new());
+        for node in order.iter().map(|&id| model.node(id)).filter(|node| is_spatial(node)) {
+            match obstacle(model, node)? {
+                Some(reason) => log::info!("{:?} stays on the CPU: {reason}", node.name),
+                None => drop(placed.insert(node.id)),
+            }
+        }
+        // `auto` brings every result back, so that a device that fails loses nothing.
+        let stays = |placed: &HashSet<usize>, outlet: OutletId| {
+            self.health.is_none()
+                && !model.outputs.contains(&outlet)
+                && model
+                    .outlet_successors(outlet)
+                    .iter()
+                    .all(|reader| placed.contains(&reader.node))
+        };
+        // A reshape joins in if it lies between nodes on the device.
+        for node in order.iter().rev().map(|&id| model.node(id)).filter(|node| keeps_order(node)) {
+            if stays(&placed, node.id.into())
+                && placed
+                    .contains(&super::pattern::upstream(model, node.inputs[0], keeps_order).node)
+            {
+                placed.insert(node.id);
+            }
+        }
+        let mut wrapped = vec![];
+        for node in placed.iter().map(|&id| model.node(id)) {
+            let keep = (0..node.outputs.len())
+                .map(|slot| stays(&placed, OutletId::new(node.id, slot)))
+                .collect();
+            wrapped.push((
+                node.id,
+                Offloaded::new(
+                    node,
+                    &model.node_input_facts(node.id)?,
+                    keep,
+                    gpu.clone(),
+                    self.health.clone(),
+                ),
+            ));
+        }
+        wrapped.into_iter().for_each(|(id, op)| model.node_mut(id).op = Box::new(op));
+        Ok(())
+    }
+}
+
+fn is_spatial(node: &TypedNode) -> bool {
+    node.op_is::<GridSample>()
+        || node.op_is::<GridSampleGrad>()
+        || node.op_is::<DeformableAttention>()
+        || node.op_is::<AffineGrid>()
+        || node.op_is::<MaxPoolWithIndices>()
+        || node.op_is::<MaxUnpool>()
+}
+
+/// What is known before a run to keep a node off the device.
+fn obstacle(model: &TypedModel, node: &TypedNode) -> TractResult<Option<String>> {
+    use DatumType::{F16, F32, I8, U8};
+    let (inputs, output) = (model.node_input_facts(node.id)?, &node.outputs[0].fact);
+    let mut types = inputs
+        .iter()
+        .map(|fact| fact.datum_type)
+        .filter(|datum_type| datum_type.is_float())
+        .chain([output.datum_type]);
+    let foreign = types
+        .find(|datum_type| ![F32, F16, U8, I8].contains(datum_type))
+        .map(|datum_type| format!("the shaders do not take {datum_type:?}"));
+    let has_axes = !node.op_is::<MaxUnpool>() && output.rank() > 5;
+    Ok(foreign.or(has_axes.then(|| "the shaders take at most 3 spatial axes".into())))
+}

@@ -1,0 +1,207 @@
+//! An op that runs on the device, or on the CPU where the device cannot take a call.
+
+use super::race::{Health, Race};
+use crate::host::buffers::Buffers;
+use crate::ops::attention::DeformableAttention;
+use crate::ops::{AffineGrid, GridSample, GridSampleGrad, MaxPoolWithIndices, MaxUnpool};
+use crate::vulkan::kernels::{self, Destination};
+use crate::vulkan::{Gpu, Job, Resident, Unsupported, supported};
+use std::sync::{Once, OnceLock};
+use tract_core::internal::*;
+
+#[derive(Clone, Debug)]
+pub struct Offloaded {
+    op: Box<dyn TypedOp>,
+    shared: Arc<Shared>,
+}
+
+#[derive(Debug)]
+struct Shared {
+    name: String,
+    gpu: Arc<Gpu>,
+    /// For each output, whether only the device reads it.
+    keep: TVec<bool>,
+    /// For each constant input, its copy on the device once it is made.
+    constants: Vec<Option<OnceLock<TValue>>>,
+    /// Set for `auto`.
+    race: Option<Race>,
+    logged: Once,
+    buffers: Buffers,
+}
+
+impl Offloaded {
+    pub fn new(
+        node: &TypedNode,
+        inputs: &[&TypedFact],
+        keep: TVec<bool>,
+        gpu: Arc<Gpu>,
+        health: Option<Arc<Health>>,
+    ) -> Self {
+        // The host reads shapes.
+        let shape_input = if node.op_is::<AffineGrid>() {
+            Some(1)
+        } else {
+            node.op_is::<MaxUnpool>().then_some(2)
+        };
+        let constant = |(index, fact): (usize, &&TypedFact)| {
+            (fact.konst.is_some() && shape_input != Some(index)).then(OnceLock::new)
+        };
+        let constants = inputs.iter().enumerate().map(constant).collect();
+        let shared = Shared {
+            name: node.name.clone(),
+            gpu,
+            keep,
+            constants,
+            race: health.map(Race::new),
+            logged: Once::new(),
+            buffers: Buffers::default(),
+        };
+        Self { op: node.op.clone(), shared: Arc::new(shared) }
+    }
+
+    /// The inputs, with each constant that fits replaced by its copy on the device.
+    fn with_constants(&self, inputs: &[TValue]) -> TractResult<TVec<TValue>> {
+        let mut inputs = TVec::from(inputs);
+        for (input, copy) in inputs.iter_mut().zip(&self.shared.constants) {
+            let Some(copy) = copy else { continue };
+            if copy.get().is_none() {
+                let uploaded = match kernels::upload(Job::new(&self.shared.gpu), input) {
+                    Err(error) if error.is::<Unsupported>() => input.clone(),
+                    uploaded => uploaded?,
+                };
+                copy.get_or_init(|| uploaded);
+            }
+            *input = copy.get().unwrap_or(input).clone();
+        }
+        Ok(inputs)
+    }
+
+    fn on_device(&self, inputs: &[TValue], symbols: &SymbolValues) -> TractResult<TVec<TValue>> {
+        let (op, Shared { gpu, keep, buffers, .. }) = (self.op.as_op(), &*self.shared);
+        let (inputs, to, job) =
+            (&self.with_constants(inputs)?, Destination { buffers, keep }, || Job::new(gpu));
+        // Bad input is no fault of the device. The CPU refuses it with the same words.
+        let bad = |error: TractError| TractError::new(Unsupported(format!("{error:#}")));
+        let outputs = if let Some(op) = op.downcast_ref::<GridSample>() {
+            let call = op.bind(inputs, symbols).map_err(bad)?;
+            kernels::sample(job(), &call, to)
+        } else if let Some(op) = op.downcast_ref::<MaxPoolWithIndices>() {
+            let pooling = op.bind(inputs).map_err(bad)?;
+            kernels::pool(job(), &pooling, &inputs[0], to)
+        } else if let Some(op) = op.downcast_ref::<MaxUnpool>() {
+            let (unpooling, shape) = op.bind(inputs, symbols).map_err(bad)?;
+            kernels::unpool(job(), unpooling, inputs, &shape, to)
+        } else if let Some(op) = op.downcast_ref::<AffineGrid>() {
+            let (shape, field) = op.bind(inputs, symbols).map_err(bad)?;
+            kernels::store_grid(job(), &field, inputs[0].datum_type(), &shape, to)
+        } else if let Some(op) = op.downcast_ref::<DeformableAttention>() {
+            let (shape, levels) = op.bind(inputs, symbols).map_err(bad)?;
+            kernels::attend(job(), shape, &levels, to)
+        } else if let Some(op) = op.downcast_ref::<GridSampleGrad>() {
+            let lookup = op.bind(inputs, symbols).map_err(bad)?;
+            kernels::differentiate(job(), &lookup, inputs, op.gradients.wanted(), to)
+        } else {
+            supported!(Resident::on(gpu, &inputs[0]).is_some(), "its input is on the host");
+            let input = inputs[0].datum_type().fact(inputs[0].shape());
+            let mut shape = input.shape.to_tvec();
+            if let Some(op) = op.downcast_ref::<AxisOp>() {
+                let concrete = |dims: &[TDim]| dims.iter().map(|dim| dim.eval(symbols)).collect();
+                let op = if let AxisOp::Reshape(at, from, to) = op {
+                    AxisOp::Reshape(*at, concrete(from), concrete(to))
+                } else {
+                    op.clone()
+                };
+                op.change_shape_array(&mut shape, false).map_err(bad)?;
+            }
+            let shape = crate::ops::shape_input::concrete(&shape).map_err(bad)?;
+            kernels::reshape(job(), &inputs[0], &shape).map(|output| tvec![output])
+        }?;
+        gpu.count(|statistics| statistics.nodes += 1);
+        Ok(outputs)
+    }
+
+    fn on_cpu(&self, context: &EvalContext, inputs: &[TValue]) -> TractResult<TVec<TValue>> {
+        let fetch = |input: &TValue| match input.storage_as::<Resident>() {
+            Some(_) => input.try_as_plain_ram().map(|_| input.deep_clone().into()),
+            None => Ok(input.clone()),
+        };
+        self.op.eval(context, inputs.iter().map(fetch).collect::<TractResult<_>>()?)
+    }
+}
+
+impl PartialEq for Offloaded {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.shared, &other.shared)
+    }
+}
+
+impl Eq for Offloaded {}
+
+impl Op for Offloaded {
+    fn name(&self) -> StaticName {
+        format!("Vulkan{}", self.op.name()).into()
+    }
+
+    fn info(&self) -> TractResult<Vec<String>> {
+        let Shared { gpu, race, keep, .. } = &*self.shared;
+        let place = match race {
+            Some(_) => format!("on {} or the CPU, whichever proves faster", gpu.info.name),
+            None if keep.contains(&true) => format!("on {}, where its output stays", gpu.info.name),
+            None => format!("on {}", gpu.info.name),
+        };
+        Ok([self.op.info()?, vec![place]].concat())
+    }
+
+    fn validation(&self) -> Validation {
+        self.op.validation()
+    }
+
+    fn mints_runtime_symbols(&self) -> bool {
+        self.op.mints_runtime_symbols()
+    }
+
+    op_as_typed_op!();
+}
+
+impl EvalOp for Offloaded {
+    fn eval_out_of_plan(&self, inputs: TVec<TValue>) -> TractResult<Option<TVec<TValue>>> {
+        self.op.eval_out_of_plan(inputs)
+    }
+
+    fn eval(&self, context: &EvalContext, inputs: TVec<TValue>) -> TractResult<TVec<TValue>> {
+        let (on_device, on_cpu) =
+            (|| self.on_device(&inputs, context.symbols), || self.on_cpu(context, &inputs));
+        if let Some(race) = &self.shared.race {
+            return race.run(&inputs, on_cpu, on_device);
+        }
+        match on_device() {
+            Err(error) if error.is::<Unsupported>() => {
+                self.shared
+                    .logged
+                    .call_once(|| log::info!("{:?} runs on the CPU: {error:#}", self.shared.name));
+                self.shared.gpu.count(|statistics| statistics.fallbacks += 1);
+                on_cpu()
+            }
+            result => result,
+        }
+    }
+}
+
+impl TypedOp for Offloaded {
+    fn output_facts(&self, inputs: &[&TypedFact]) -> TractResult<TVec<TypedFact>> {
+        self.op.output_facts(inputs)
+    }
+
+    fn set_symbols(
+        &self,
+        _: &TypedModel,
+        _: &TypedNode,
+        _: &mut TypedModel,
+        _: &HashMap<OutletId, OutletId>,
+        _: &HashMap<Symbol, TDim>,
+    ) -> TractResult<TVec<OutletId>> {
+        bail!("symbols must be set before the model is offloaded")
+    }
+
+    as_op!();
+}

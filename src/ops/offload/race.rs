@@ -1,0 +1,109 @@
+//! `auto`: the first call at each size times both the CPU and the device, and later ones take the
+//! winner.
+
+use crate::vulkan::Unsupported;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+use tract_core::internal::*;
+
+/// The first compiles a shader and fills the pools.
+const TRIALS: usize = 4;
+
+/// No round trip to a device is quicker.
+const LATENCY: Duration = Duration::from_micros(20);
+
+/// Whether the device has failed, for any node.
+#[derive(Debug, Default)]
+pub struct Health(AtomicBool);
+
+#[derive(Debug)]
+pub struct Race {
+    health: Arc<Health>,
+    /// By the number of bits in each input's length, which keeps the map small.
+    device_wins: Mutex<HashMap<TVec<u32>, bool>>,
+}
+
+fn best_time<T>(run: impl Fn() -> TractResult<T>) -> TractResult<Duration> {
+    (0..TRIALS).try_fold(Duration::MAX, |best, _| {
+        let start = Instant::now();
+        run()?;
+        Ok(best.min(start.elapsed()))
+    })
+}
+
+impl Race {
+    pub fn new(health: Arc<Health>) -> Self {
+        Self { health, device_wins: Mutex::default() }
+    }
+
+    pub fn run<T>(
+        &self,
+        inputs: &[TValue],
+        on_cpu: impl Fn() -> TractResult<T>,
+        on_device: impl Fn() -> TractResult<T>,
+    ) -> TractResult<T> {
+        if self.health.0.load(Ordering::Relaxed) {
+            return on_cpu();
+        }
+        let winners = || self.device_wins.lock().unwrap_or_else(PoisonError::into_inner);
+        let size: TVec<u32> = inputs.iter().map(|input| input.len().leading_zeros()).collect();
+        let known = winners().get(&size).copied();
+        let device_wins = match known {
+            Some(device_wins) => device_wins,
+            None => {
+                let cpu = best_time(&on_cpu)?;
+                let device_wins = cpu > LATENCY
+                    && self.unless_failed(best_time(&on_device)).is_some_and(|device| device < cpu);
+                *winners().entry(size).or_insert(device_wins)
+            }
+        };
+        device_wins.then(|| self.unless_failed(on_device())).flatten().map_or_else(on_cpu, Ok)
+    }
+
+    fn unless_failed<T>(&self, result: TractResult<T>) -> Option<T> {
+        let report = |error: &TractError| {
+            if !error.is::<Unsupported>() && !self.health.0.swap(true, Ordering::Relaxed) {
+                log::warn!("the Vulkan device has failed, so the CPU takes over: {error:#}");
+            }
+        };
+        result.inspect_err(report).ok()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::cell::Cell;
+
+    fn slow_cpu() -> TractResult<&'static str> {
+        std::thread::sleep(Duration::from_millis(5));
+        Ok("cpu")
+    }
+
+    #[test]
+    fn a_device_that_fails_is_never_asked_again() {
+        let (health, calls) = (Arc::<Health>::default(), Cell::new(0));
+        let device = || {
+            calls.set(calls.get() + 1);
+            if calls.get() <= TRIALS + 1 { Ok("device") } else { bail!("device lost") }
+        };
+        let (first, second) = (Race::new(health.clone()), Race::new(health));
+        let answers =
+            [&first, &first, &first, &second].map(|race| race.run(&[], slow_cpu, device).unwrap());
+        assert_eq!(answers, ["device", "cpu", "cpu", "cpu"]);
+        assert_eq!(calls.get(), TRIALS + 2);
+    }
+
+    #[test]
+    fn a_call_that_the_device_cannot_take_leaves_it_in_use() {
+        let health = Arc::<Health>::default();
+        assert_eq!(
+            Race::new(health.clone())
+                .run(&[], slow_cpu, || Err(Unsupported("f64".into()).into()))
+                .unwrap(),
+            "cpu"
+        );
+        assert_eq!(Race::new(health).run(&[], slow_cpu, || Ok("device")).unwrap(), "device");
+    }
+}

@@ -1,0 +1,72 @@
+//! Vulkan as one of tract's transforms and runtimes.
+
+use crate::{SpatialTransform, Vulkan, VulkanOptions};
+use tract_core::internal::*;
+use tract_core::transform::ModelTransform;
+
+impl ModelTransform for Vulkan {
+    fn name(&self) -> StaticName {
+        NAME.into()
+    }
+
+    fn transform(&self, model: &mut TypedModel) -> TractResult<()> {
+        SpatialTransform.transform(model)?;
+        self.offload(model)
+    }
+}
+
+impl Runtime for Vulkan {
+    fn name(&self) -> StaticName {
+        NAME.into()
+    }
+
+    fn check(&self) -> TractResult<()> {
+        Ok(())
+    }
+
+    fn prepare_with_options(
+        &self,
+        model: TypedModel,
+        options: &RunOptions,
+    ) -> TractResult<Box<dyn Runnable>> {
+        DefaultRuntime.prepare_with_options(self.transform_into(model)?, options)
+    }
+}
+
+const NAME: &str = "vulkan";
+
+/// What the name stands for: the default device, opened for each model.
+#[derive(Debug)]
+struct DefaultDevice;
+
+impl ModelTransform for DefaultDevice {
+    fn name(&self) -> StaticName {
+        NAME.into()
+    }
+
+    fn transform(&self, model: &mut TypedModel) -> TractResult<()> {
+        Vulkan::new(VulkanOptions::default())?.transform(model)
+    }
+}
+
+impl Runtime for DefaultDevice {
+    fn name(&self) -> StaticName {
+        NAME.into()
+    }
+
+    fn check(&self) -> TractResult<()> {
+        ensure!(!Vulkan::devices()?.is_empty(), "there is no Vulkan 1.1 device");
+        Ok(())
+    }
+
+    fn prepare_with_options(
+        &self,
+        model: TypedModel,
+        options: &RunOptions,
+    ) -> TractResult<Box<dyn Runnable>> {
+        Vulkan::new(VulkanOptions::default())?.prepare_with_options(model, options)
+    }
+}
+
+register_simple_model_transform!(NAME, DefaultDevice);
+register_runtime!(DefaultDevice = DefaultDevice);

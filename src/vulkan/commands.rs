@@ -1,0 +1,234 @@
+//! Records commands, submits them, and keeps what they use alive until they are done.
+//!
+//! Every `unsafe` call here rests on the same two facts: each resource that a command names is in
+//! `held` or outlives `self`, whose drop waits for the device; and a barrier separates each
+//! command from all earlier ones that it could depend on.
+
+use super::gpu::{Gpu, State};
+use super::pipelines::Parameters;
+use ash::vk;
+use std::any::Any;
+use std::sync::MutexGuard;
+use std::time::Duration;
+use tract_core::internal::*;
+use vulkano::VulkanObject;
+use vulkano::buffer::Subbuffer;
+use vulkano::command_buffer::{
+    CommandBufferBeginInfo, CommandBufferLevel, CommandBufferUsage, CopyBufferInfo,
+    RecordingCommandBuffer,
+};
+use vulkano::descriptor_set::DescriptorSet;
+use vulkano::pipeline::{ComputePipeline, Pipeline, PipelineBindPoint};
+use vulkano::query::{QueryPool, QueryPoolCreateInfo, QueryResultFlags, QueryType};
+use vulkano::sync::fence::Fence;
+use vulkano::sync::{AccessFlags, DependencyInfo, MemoryBarrier, PipelineStage, PipelineStages};
+
+/// Launches are timed this many times in a row, which hides the cost of the timestamps.
+const REPEATS: u32 = 20;
+
+#[derive(Clone)]
+pub struct Launch {
+    pub pipeline: Arc<ComputePipeline>,
+    pub set: Arc<DescriptorSet>,
+    pub parameters: Parameters,
+    pub groups: u32,
+}
+
+pub struct Commands<'g> {
+    gpu: &'g Gpu,
+    pub state: MutexGuard<'g, State>,
+    recording: Option<RecordingCommandBuffer>,
+    pending: Vec<Fence>,
+    held: Vec<Box<dyn Any>>,
+    /// Kept to be timed.
+    launches: Vec<Launch>,
+}
+
+impl<'g> Commands<'g> {
+    pub fn new(gpu: &'g Gpu) -> Self {
+        Self {
+            gpu,
+            state: gpu.lock(),
+            recording: None,
+            pending: vec![],
+            held: vec![],
+            launches: vec![],
+        }
+    }
+
+    /// Keeps `resource` until the commands so far are done.
+    pub fn hold(&mut self, resource: impl Any) {
+        self.held.push(Box::new(resource));
+    }
+
+    fn recording(&mut self) -> TractResult<&mut RecordingCommandBuffer> {
+        let info = CommandBufferBeginInfo {
+            usage: CommandBufferUsage::OneTimeSubmit,
+            ..Default::default()
+        };
+        let begin = || {
+            RecordingCommandBuffer::new(
+                self.gpu.commands.clone(),
+                self.gpu.queue.queue_family_index(),
+                CommandBufferLevel::Primary,
+                info,
+            )
+        };
+        let recording = self.recording.take().map_or_else(begin, Ok)?;
+        Ok(self.recording.insert(recording))
+    }
+
+    /// Orders what is recorded next, or the host's reads, after all earlier writes.
+    fn barrier(&mut self, from: PipelineStages, to: PipelineStages) -> TractResult<()> {
+        let access = AccessFlags::MEMORY_READ | AccessFlags::MEMORY_WRITE;
+        let barrier = MemoryBarrier {
+            src_stages: from,
+            src_access: AccessFlags::MEMORY_WRITE,
+            dst_stages: to,
+            dst_access: access,
+            ..Default::default()
+        };
+        let info = DependencyInfo {
+            memory_barriers: [barrier].into_iter().collect(),
+            ..Default::default()
+        };
+        // SAFETY: a barrier names no resource.
+        unsafe { self.recording()?.pipeline_barrier(&info) }?;
+        Ok(())
+    }
+
+    const ALL: PipelineStages = PipelineStages::COMPUTE_SHADER.union(PipelineStages::ALL_TRANSFER);
+
+    /// The caller holds both buffers. Nothing in flight uses `to`.
+    pub fn copy(
+        &mut self,
+        from: Subbuffer<[u8]>,
+        to: Subbuffer<[u8]>,
+        after_shaders: bool,
+    ) -> TractResult<()> {
+        if after_shaders {
+            self.barrier(Self::ALL, PipelineStages::ALL_TRANSFER)?;
+        }
+        // SAFETY: see the module's comment.
+        unsafe { self.recording()?.copy_buffer(&CopyBufferInfo::buffers(from, to)) }?;
+        Ok(())
+    }
+
+    /// The caller holds the buffers of the set, and has made sure that the shader stays in them.
+    pub fn launch(&mut self, launch: Launch) -> TractResult<()> {
+        self.barrier(Self::ALL, PipelineStages::COMPUTE_SHADER)?;
+        self.record(&launch)?;
+        self.state.statistics.launches += 1;
+        self.launches.push(launch);
+        Ok(())
+    }
+
+    fn record(&mut self, Launch { pipeline, set, parameters, groups }: &Launch) -> TractResult<()> {
+        // SAFETY: see the module's comment. The set has one buffer for each binding of the layout.
+        unsafe {
+            self.recording()?
+                .bind_pipeline_compute(pipeline)?
+                .bind_descriptor_sets(
+                    PipelineBindPoint::Compute,
+                    pipeline.layout(),
+                    0,
+                    &[set.as_raw()],
+                    &[],
+                )?
+                .push_constants(pipeline.layout(), 0, parameters)?
+                .dispatch([*groups, 1, 1])?;
+        }
+        Ok(())
+    }
+
+    /// Starts what has been recorded.
+    pub fn submit(&mut self) -> TractResult<()> {
+        let Some(recording) = self.recording.take() else { return Ok(()) };
+        let (queue, device) = (&self.gpu.queue, self.gpu.queue.device());
+        let fence = self
+            .state
+            .fences
+            .pop()
+            .map_or_else(|| Fence::new(device.clone(), Default::default()), Ok)?;
+        // SAFETY: no render pass or query is open.
+        let commands = unsafe { recording.end() }?;
+        let handles = [commands.handle()];
+        let info = vk::SubmitInfo::default().command_buffers(&handles);
+        // SAFETY: `state` is the lock on the queue, the fence is reset, and `held` gets the commands.
+        unsafe { (device.fns().v1_0.queue_submit)(queue.handle(), 1, &info, fence.handle()) }
+            .result()
+            .context("submitting to the device")?;
+        self.hold(commands);
+        self.pending.push(fence);
+        Ok(())
+    }
+
+    /// Returns once all commands are done and the host can read what they wrote.
+    pub fn wait(&mut self) -> TractResult<()> {
+        if self.gpu.options.timing && !self.launches.is_empty() {
+            self.time()?;
+        }
+        if self.recording.is_some() || !self.pending.is_empty() {
+            self.barrier(Self::ALL, PipelineStages::HOST)?;
+        }
+        self.submit()?;
+        self.drain()
+    }
+
+    fn drain(&mut self) -> TractResult<()> {
+        if !self.pending.is_empty() {
+            Fence::multi_wait(&self.pending, None).context("waiting for the device")?;
+            // SAFETY: they are all signalled.
+            unsafe { Fence::multi_reset(&self.pending) }?;
+            self.state.fences.append(&mut self.pending);
+        }
+        self.launches.clear();
+        self.held.clear();
+        Ok(())
+    }
+
+    /// Runs the launches again between timestamps. Together they are idempotent.
+    fn time(&mut self) -> TractResult<()> {
+        let (device, launches) = (self.gpu.queue.device(), self.launches.clone());
+        let queries = QueryPool::new(
+            device.clone(),
+            QueryPoolCreateInfo {
+                query_count: 2,
+                ..QueryPoolCreateInfo::query_type(QueryType::Timestamp)
+            },
+        )?;
+        self.hold(queries.clone());
+        self.barrier(Self::ALL, Self::ALL)?;
+        // SAFETY: the queries are held, reset here, and written once each.
+        unsafe {
+            self.recording()?.reset_query_pool(&queries, 0..2)?.write_timestamp(
+                &queries,
+                0,
+                PipelineStage::BottomOfPipe,
+            )
+        }?;
+        for launch in (0..REPEATS).flat_map(|_| &launches) {
+            self.barrier(PipelineStages::COMPUTE_SHADER, PipelineStages::COMPUTE_SHADER)?;
+            self.record(launch)?;
+        }
+        // SAFETY: as above.
+        unsafe { self.recording()?.write_timestamp(&queries, 1, PipelineStage::BottomOfPipe) }?;
+        self.submit()?;
+        Fence::multi_wait(&self.pending, None)?;
+        let mut ticks = [0u64; 2];
+        queries.get_results(0..2, &mut ticks, QueryResultFlags::WAIT)?;
+        let nanoseconds = ticks[1].wrapping_sub(ticks[0]) as f64
+            * f64::from(device.physical_device().properties().timestamp_period);
+        self.state.statistics.device_time += Duration::from_nanos(nanoseconds as u64) / REPEATS;
+        Ok(())
+    }
+}
+
+impl Drop for Commands<'_> {
+    fn drop(&mut self) {
+        // After an error, earlier submissions may still run. A lost device has stopped them all.
+        let _ = self.drain();
+        let evictions = self.gpu.memory.evictions();
+        self.state.pipelines.follow_evictions(evictions);
+    }
+}

@@ -1,0 +1,120 @@
+//! An open device, with all that is reused between calls.
+
+use super::device::{self, DeviceInfo, Limits};
+use super::memory::Memory;
+use super::pipelines::Pipelines;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+use tract_core::internal::*;
+use vulkano::command_buffer::allocator::StandardCommandBufferAllocator;
+use vulkano::device::Queue;
+use vulkano::sync::fence::Fence;
+
+/// When tensors take the channel-packed layout, with four channels to a `vec4`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Packing {
+    /// Where that is faster.
+    #[default]
+    Auto,
+    /// Wherever the tensors fit one binding.
+    Always,
+    /// Nowhere.
+    Never,
+}
+
+/// How to open a device.
+#[derive(Clone, Debug, Default)]
+pub struct VulkanOptions {
+    /// A position in [`Vulkan::devices`](crate::Vulkan::devices), or part of a name. By default
+    /// that of `TRACT_SPATIAL_DEVICE`, or else the first.
+    pub device: Option<String>,
+    /// When to pack channels.
+    pub packing: Packing,
+    /// Lowers the device's limits.
+    pub limits: Limits,
+    /// Repeats each node's launches to measure [`Statistics::device_time`]. This is slow.
+    pub timing: bool,
+}
+
+/// What a device has done since it was opened.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Statistics {
+    /// Evaluations of a node on the device.
+    pub nodes: u64,
+    /// Evaluations of an offloaded node that the CPU took after all.
+    pub fallbacks: u64,
+    /// Tensors, or parts of one, that went to the device.
+    pub uploads: u64,
+    /// Those that came back.
+    pub downloads: u64,
+    /// Shader launches.
+    pub launches: u64,
+    /// Launches that only changed a layout.
+    pub relayouts: u64,
+    /// Pipelines, descriptor sets and buffers that had to be made.
+    pub creations: u64,
+    /// Time in shaders, if [`VulkanOptions::timing`] is set.
+    pub device_time: Duration,
+}
+
+pub struct Gpu {
+    pub info: DeviceInfo,
+    pub options: VulkanOptions,
+    pub(super) queue: Arc<Queue>,
+    pub(super) commands: Arc<StandardCommandBufferAllocator>,
+    pub(super) memory: Arc<Memory>,
+    state: Mutex<State>,
+}
+
+/// What one job at a time has the use of.
+pub(super) struct State {
+    pub pipelines: Pipelines,
+    pub fences: Vec<Fence>,
+    pub statistics: Statistics,
+}
+
+impl Gpu {
+    pub fn open(mut options: VulkanOptions) -> TractResult<Self> {
+        options.device = options.device.or_else(|| std::env::var("TRACT_SPATIAL_DEVICE").ok());
+        let queue = device::open(options.device.as_deref())?;
+        let device = queue.device().clone();
+        options.limits = options.limits.within(device.physical_device());
+        Ok(Self {
+            info: device::describe(device.physical_device()),
+            commands: Arc::new(StandardCommandBufferAllocator::new(
+                device.clone(),
+                Default::default(),
+            )),
+            memory: Arc::new(Memory::new(device.clone(), options.limits.memory_bytes)),
+            state: Mutex::new(State {
+                pipelines: Pipelines::new(device),
+                fences: vec![],
+                statistics: Statistics::default(),
+            }),
+            queue,
+            options,
+        })
+    }
+
+    pub(super) fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn statistics(&self) -> Statistics {
+        let state = self.lock();
+        Statistics {
+            creations: state.pipelines.creations + self.memory.creations(),
+            ..state.statistics
+        }
+    }
+
+    pub fn count(&self, update: impl FnOnce(&mut Statistics)) {
+        update(&mut self.lock().statistics);
+    }
+}
+
+impl std::fmt::Debug for Gpu {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.info.fmt(f)
+    }
+}

@@ -1,0 +1,109 @@
+//! Lets the device write straight into a pooled output.
+
+use super::memory::bind;
+use crate::host::buffers::Lease;
+use ash::vk;
+use tract_core::internal::*;
+use vulkano::VulkanObject;
+use vulkano::buffer::sys::RawBuffer;
+use vulkano::buffer::{BufferCreateInfo, BufferUsage, Subbuffer};
+use vulkano::device::{Device, DeviceOwned};
+use vulkano::memory::{
+    DeviceMemory, ExternalMemoryHandleTypes, MemoryAllocateInfo, MemoryPropertyFlags,
+};
+
+/// Below this, a copy costs less than it could save.
+const MIN_BYTES: usize = 64 << 10;
+
+/// The whole pages of `output` as a buffer, if the device can have them.
+///
+/// Importing costs more than a copy, so the import stays attached to the memory while the pool
+/// recycles it. The caller drops the result before `output`.
+pub fn import(device: &Arc<Device>, output: &mut Tensor) -> Option<Subbuffer<[u8]>> {
+    let lease = output.storage_as_mut::<Lease>().filter(|lease| lease.len() >= MIN_BYTES)?;
+    let attached = lease
+        .attachment()
+        .as_ref()
+        .and_then(|attachment| attachment.downcast_ref::<Subbuffer<[u8]>>());
+    if let Some(buffer) = attached.filter(|buffer| buffer.device() == device) {
+        return Some(buffer.clone());
+    }
+    *lease.attachment() = None;
+    let page = device.physical_device().properties().min_imported_host_pointer_alignment? as usize;
+    let (pointer, size) = (lease.as_mut_ptr(), lease.len() / page * page);
+    if !device.enabled_extensions().ext_external_memory_host
+        || !pointer.addr().is_multiple_of(page)
+        || size == 0
+    {
+        return None;
+    }
+    // SAFETY: these are whole, aligned pages of the lease, which drops its attachment before them.
+    let buffer = unsafe { import_pages(device, pointer, size as u64) }
+        .inspect_err(|error| log::debug!("host memory is not imported: {error:#}"))
+        .ok()?;
+    *lease.attachment() = Some(Box::new(buffer.clone()));
+    Some(buffer)
+}
+
+/// # Safety
+/// `pointer` and `size` are aligned as the device asks, and the memory outlives the buffer.
+unsafe fn import_pages(
+    device: &Arc<Device>,
+    pointer: *mut u8,
+    size: u64,
+) -> TractResult<Subbuffer<[u8]>> {
+    const KIND: vk::ExternalMemoryHandleTypeFlags =
+        vk::ExternalMemoryHandleTypeFlags::HOST_ALLOCATION_EXT;
+    let usage = BufferUsage::TRANSFER_DST;
+    let info = BufferCreateInfo {
+        size,
+        usage,
+        external_memory_handle_types: ExternalMemoryHandleTypes::HOST_ALLOCATION,
+        ..Default::default()
+    };
+    let (raw, functions) = (RawBuffer::new(device.clone(), info)?, device.fns());
+    let mut properties = vk::MemoryHostPointerPropertiesEXT::default();
+    // SAFETY: the extension is enabled, and the caller vouches for the pointer.
+    unsafe {
+        (functions.ext_external_memory_host.get_memory_host_pointer_properties_ext)(
+            device.handle(),
+            KIND,
+            pointer.cast(),
+            &mut properties,
+        )
+    }
+    .result()?;
+    let (types, allowed) = (
+        &device.physical_device().memory_properties().memory_types,
+        properties.memory_type_bits & raw.memory_requirements().memory_type_bits,
+    );
+    let suits = |index: &usize| {
+        allowed >> index & 1 == 1
+            && types[*index].property_flags.contains(MemoryPropertyFlags::HOST_COHERENT)
+    };
+    let memory_type_index =
+        (0..types.len()).find(suits).context("no coherent memory type can import it")? as u32;
+
+    let mut source = vk::ImportMemoryHostPointerInfoEXT::default()
+        .handle_type(KIND)
+        .host_pointer(pointer.cast());
+    let request = vk::MemoryAllocateInfo::default()
+        .allocation_size(size)
+        .memory_type_index(memory_type_index)
+        .push_next(&mut source);
+    let mut handle = vk::DeviceMemory::null();
+    // SAFETY: as above, and the type is one that the device has named for this pointer.
+    unsafe {
+        (functions.v1_0.allocate_memory)(device.handle(), &request, std::ptr::null(), &mut handle)
+    }
+    .result()?;
+    // vulkano has no field for host imports, and accepts the buffer if the types are listed here.
+    let info = MemoryAllocateInfo {
+        allocation_size: size,
+        memory_type_index,
+        export_handle_types: ExternalMemoryHandleTypes::HOST_ALLOCATION,
+        ..Default::default()
+    };
+    // SAFETY: `handle` was just allocated on this device, with this size and type.
+    bind(raw, unsafe { DeviceMemory::from_handle(device.clone(), handle, info) })
+}

@@ -1,0 +1,109 @@
+//! Writes the WGSL function `field(index, point)`, and the constants of `taps.wgsl`.
+
+use crate::spec::element::Elements;
+use crate::spec::formula::{Arithmetic, Field, Formula, Source};
+use crate::spec::sampling::{Lookup, Padding};
+use crate::spec::walk::Walk;
+use crate::vulkan::job::{Binding, Job};
+use crate::vulkan::shader::{Access, Shader, kind};
+use crate::vulkan::supported;
+use tract_core::internal::*;
+
+/// The shader with its taps, and the width, height and depth of the image.
+pub fn with_taps(
+    shader: Shader,
+    lookup: &Lookup,
+    propagates_nan: bool,
+) -> TractResult<(Shader, [usize; 3])> {
+    let (sizes, sampling) = (&lookup.image.sizes, lookup.sampling);
+    supported!(
+        sizes.len() <= 3 && lookup.addressable_in_32_bits(),
+        "the shaders do not sample an image of {sizes:?} with this grid"
+    );
+    let padding = match sampling.padding {
+        Padding::Zeros => "ZEROS",
+        Padding::Border => "BORDER",
+        Padding::Reflection => "REFLECTION",
+    };
+    let shader = shader
+        .number("AXES", sizes.len())
+        .number("TAPS", sampling.mode.taps())
+        .constant("PADDING", padding);
+    let shader = shader
+        .constant("ALIGN_CORNERS", sampling.align_corners)
+        .constant("PROPAGATES_NAN", propagates_nan);
+    Ok((shader, [1, 2, 3].map(|axis| sizes.len().checked_sub(axis).map_or(1, |axis| sizes[axis]))))
+}
+
+/// For a stored grid, whose slab starts at the parameter `grid_base`. It takes the next binding.
+pub fn with_stored_grid(mut shader: Shader, grid: Elements) -> TractResult<Shader> {
+    let kind = kind(grid.element)?;
+    shader.header += &format!(
+        "fn field(index: u32, point: u32) -> f32 {{ return decode({kind}, grid_bits(p.grid_base + point * AXES + index)); }}\n"
+    );
+    Ok(shader.buffer("grid", Access::Read(grid.element.size())))
+}
+
+/// For formulas, with their shapes built in. Each tensor that they read takes a binding.
+pub fn with_formulas(
+    mut shader: Shader,
+    job: &mut Job,
+    field: &Field,
+) -> TractResult<(Shader, Vec<Binding>)> {
+    let (mut tensors, mut bindings, mut operands) = (Vec::<&Tensor>::new(), vec![], vec![]);
+    for operand in &field.operands {
+        let at = position(&operand.walk, "point");
+        operands.push(match operand.source {
+            Source::Lattice { align_corners } => {
+                let (shift, span) = operand.lattice(align_corners);
+                format!("((2.0 * f32({at}) - {shift}.0) / {span}.0)")
+            }
+            Source::Tensor(data) => {
+                let number = tensors
+                    .iter()
+                    .position(|known| std::ptr::eq(*known, data.tensor))
+                    .unwrap_or(tensors.len());
+                if number == tensors.len() {
+                    let input = job.planar(data.tensor)?;
+                    bindings.push(job.read(&input, 0..data.len())?);
+                    tensors.push(data.tensor);
+                    shader = shader
+                        .buffer(format!("operand{number}"), Access::Read(data.element.size()));
+                }
+                format!("decode({}, operand{number}_bits({at}))", kind(data.element)?)
+            }
+        });
+    }
+    let case = |(index, formula)| {
+        format!("if index == {index}u {{ return {}; }}\n", expression(formula, &operands))
+    };
+    let cases: String = field.formulas.iter().enumerate().map(case).collect();
+    shader.header +=
+        &format!("fn field(index: u32, point: u32) -> f32 {{\n{cases}return 0.0;\n}}\n");
+    Ok((shader, bindings))
+}
+
+/// The element at position `variable` of a walk.
+pub fn position(walk: &Walk, variable: &str) -> String {
+    let (mut text, mut inner) = (format!("{}u", walk.at(0)), 1);
+    for step in walk.steps().rev() {
+        if step.stride > 0 {
+            text += &format!(" + {variable} / {inner}u % {}u * {}u", step.len, step.stride);
+        }
+        inner *= step.len;
+    }
+    text
+}
+
+fn expression(formula: &Formula, operands: &[String]) -> String {
+    match formula {
+        Formula::Constant(bits) => format!("bitcast<f32>({bits}u | p.launch.zero)"),
+        Formula::Operand(index) => operands[*index].clone(),
+        Formula::Binary(op, sides) => format!(
+            "rounded({} {} {})",
+            expression(&sides[0], operands),
+            Arithmetic::symbol(*op),
+            expression(&sides[1], operands)
+        ),
+    }
+}

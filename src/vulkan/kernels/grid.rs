@@ -1,0 +1,36 @@
+//! AffineGrid.
+
+use super::field::with_formulas;
+use super::{Destination, scaled, slabs};
+use crate::spec::element::Element;
+use crate::spec::formula::Field;
+use crate::vulkan::job::Job;
+use crate::vulkan::shader::{Access, Shader, kind};
+use tract_core::internal::*;
+
+pub fn store_grid(
+    mut job: Job,
+    field: &Field,
+    datum_type: DatumType,
+    shape: &[usize],
+    to: Destination,
+) -> TractResult<TVec<TValue>> {
+    let (element, axes) = (Element::of(datum_type, "the grid")?, field.formulas.len());
+    let shader =
+        Shader::new("affine_grid", 1).number("AXES", axes).constant("OUTPUT", kind(element)?);
+    let output = job.output(to.buffers, datum_type, shape, to.keep[0], None)?;
+    let (shader, operands) =
+        with_formulas(shader.buffer("output", Access::Write(element.size())), &mut job, field)?;
+    let count = shape.iter().product::<usize>() / axes;
+    for points in slabs(count, job.units_per_slab(count, &[axes * element.size()], false))? {
+        let grid = job.write(&output, scaled(&points, axes))?;
+        job.run(
+            &shader,
+            &[&grid].into_iter().chain(&operands).collect::<Vec<_>>(),
+            &[points.start, grid.base],
+            points.len(),
+        )?;
+        job.deliver(&output, scaled(&points, axes), &grid)?;
+    }
+    job.finish([output])
+}

@@ -1,0 +1,81 @@
+//! Each operator's launches: which shader, on which slabs, with which parameters.
+
+mod attention;
+mod field;
+mod gradient;
+mod grid;
+mod pool;
+mod reshape;
+mod sample;
+mod unpool;
+
+pub use attention::attend;
+pub use gradient::differentiate;
+pub use grid::store_grid;
+pub use pool::pool;
+pub use reshape::{reshape, upload};
+pub use sample::sample;
+pub use unpool::unpool;
+
+use super::job::{Input, Job};
+use super::tensor::{Packed, Stored};
+use super::{Packing, supported};
+use crate::host::buffers::Buffers;
+use std::ops::Range;
+use tract_core::internal::*;
+
+/// Where a node's outputs go.
+#[derive(Clone, Copy)]
+pub struct Destination<'a> {
+    pub buffers: &'a Buffers,
+    /// For each output, whether it stays on the device.
+    pub keep: &'a [bool],
+}
+
+/// `0..count` in steps of `each`, which is 0 if not even one unit fits.
+fn slabs(count: usize, each: usize) -> TractResult<impl Iterator<Item = Range<usize>>> {
+    supported!(each > 0, "a plane or an item is larger than a binding");
+    Ok((0..count).step_by(each).map(move |start| start..count.min(start + each)))
+}
+
+fn scaled(units: &Range<usize>, len: usize) -> Range<usize> {
+    units.start * len..units.end * len
+}
+
+/// The `Strides` of `prelude.wgsl`, for planes of `pixels` in row-major order.
+fn planar_strides(base: usize, channels: usize, pixels: usize) -> [usize; 5] {
+    [base, channels * pixels, 4 * pixels, 1, pixels]
+}
+
+fn packed_strides(Packed { channels, pixels, .. }: Packed) -> [usize; 5] {
+    [0, channels.next_multiple_of(4) * pixels, 4 * pixels, 4, 1]
+}
+
+/// The input in the packed layout, if it has that already or `pays` to get it, and if it and the
+/// output, of `output_bytes` a texel, each fit a binding.
+fn packed_input(
+    job: &mut Job,
+    tensor: &Tensor,
+    pays: bool,
+    output: Packed,
+    output_bytes: usize,
+) -> TractResult<Option<Stored>> {
+    let input: Input = job.input(tensor)?;
+    let Some(layout) = Packed::of(tensor.shape()) else { return Ok(None) };
+    let wanted = match job.packing() {
+        Packing::Auto => pays || input.packed().is_some(),
+        packing => packing == Packing::Always,
+    };
+    if !wanted
+        || !job.fits(4 * layout.texels() * tensor.datum_type().size_of())
+        || !job.fits(output.texels() * output_bytes)
+    {
+        return Ok(None);
+    }
+    let stored = job.store(&input)?;
+    if stored.packed == Some(layout) {
+        Ok(Some(stored))
+    } else {
+        job.relayout(&stored, Some(layout)).map(Some)
+    }
+}

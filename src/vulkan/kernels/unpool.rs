@@ -1,0 +1,142 @@
+//! MaxUnpool.
+
+use super::{Destination, scaled, slabs};
+use crate::spec::element::Element;
+use crate::spec::unpooling::{Addressing, Doubling, Unpooling};
+use crate::vulkan::job::{Binding, Input, Job, Output};
+use crate::vulkan::shader::{Access, Shader, kind};
+use crate::vulkan::supported;
+use std::ops::Range;
+use tract_core::internal::*;
+
+struct Unpooler<'a, 'g> {
+    job: Job<'g>,
+    unpooling: Unpooling,
+    size: usize,
+    values: Input<'a>,
+    indices: Input<'a>,
+    output: Output,
+}
+
+pub fn unpool(
+    mut job: Job,
+    unpooling: Unpooling,
+    inputs: &[TValue],
+    shape: &[usize],
+    to: Destination,
+) -> TractResult<TVec<TValue>> {
+    let element = Element::of(inputs[0].datum_type(), "the input")?;
+    kind(element)?;
+    let (values, indices) = (job.planar(&inputs[0])?, job.planar(&inputs[1])?);
+    let output = job.output(to.buffers, inputs[0].datum_type(), shape, to.keep[0], None)?;
+    let mut unpooler = Unpooler { job, unpooling, size: element.size(), values, indices, output };
+    if !unpooling.doubling.map_or(Ok(false), |doubling| unpooler.expand(doubling, !to.keep[0]))? {
+        // The CPU finds the index again, and names it.
+        supported!(unpooler.scatter()?, "an index is out of range");
+    }
+    unpooler.job.finish([unpooler.output])
+}
+
+impl Unpooler<'_, '_> {
+    fn shader(&self, stage: &'static str, axes: usize) -> Shader {
+        let (addressing, words) = (self.unpooling.addressing, Access::Array("atomic<u32>"));
+        Shader::new("max_unpool", 1)
+            .constant("STAGE", stage)
+            .number("AXES", axes)
+            .constant("COUNTS_PER_PLANE", self.unpooling.counts_per_plane())
+            .constant("WRAPS", addressing != Addressing::Tensor)
+            .constant("STAYS_IN_PLANE", addressing == Addressing::ScatterWithinPlane)
+            .buffer("indices", Access::Array("vec2<u32>"))
+            .buffer_if(stage != "CLAIM", "values", Access::Read(self.size))
+            .buffer_if(stage != "CLAIM", "output", Access::Write(self.size))
+            .buffer_if(stage != "EXPAND", "claims", words)
+            .buffer_if(stage != "WRITE", "failed", words)
+    }
+
+    /// Runs a stage on some values. `others` are the last bindings of its shader.
+    fn run(
+        &mut self,
+        shader: &Shader,
+        some: Range<usize>,
+        targets: &Range<usize>,
+        output: Option<&Binding>,
+        others: &[&Binding],
+    ) -> TractResult<()> {
+        let Unpooling { planes, input_plane, output_plane, background, doubling, .. } =
+            self.unpooling;
+        let indices = self.job.read(&self.indices, some.clone())?;
+        let values = output.map(|_| self.job.read(&self.values, some.clone())).transpose()?;
+        let base = |binding: Option<&Binding>| binding.map_or(0, |binding| binding.base);
+        let [[_, height, width], [_, output_height, output_width]] =
+            doubling.map_or([[1; 3]; 2], |doubling| [doubling.input, doubling.output]);
+        let parameters = [
+            &[
+                some.start,
+                base(values.as_ref()),
+                indices.base,
+                targets.start,
+                targets.len(),
+                base(output),
+            ][..],
+            &[
+                input_plane,
+                output_plane,
+                planes * output_plane,
+                background.into(),
+                width,
+                height,
+                output_width,
+                output_height,
+            ],
+        ];
+        let bindings: Vec<_> = [&indices]
+            .into_iter()
+            .chain(&values)
+            .chain(output)
+            .chain(others.iter().copied())
+            .collect();
+        self.job.run(shader, &bindings, &parameters.concat(), some.len())
+    }
+
+    /// Returns false if a value is not in its own window.
+    fn expand(&mut self, doubling: Doubling, overlaps: bool) -> TractResult<bool> {
+        let Unpooling { planes, input_plane, output_plane, background, .. } = self.unpooling;
+        let plane_bytes =
+            [input_plane * self.size, input_plane * size_of::<i64>(), output_plane * self.size];
+        let Ok(all) = slabs(planes, self.job.units_per_slab(planes, &plane_bytes, overlaps)) else {
+            return Ok(false);
+        };
+        let (shader, failed) = (self.shader("EXPAND", doubling.axes), self.job.flag()?);
+        for planes in all {
+            let targets = scaled(&planes, output_plane);
+            let output = self.job.write(&self.output, targets.clone())?;
+            if output_plane > input_plane << doubling.axes {
+                self.job.fill(&output, self.size, targets.len(), background.into())?;
+            }
+            self.run(&shader, scaled(&planes, input_plane), &targets, Some(&output), &[&failed])?;
+            self.job.deliver(&self.output, targets, &output)?;
+        }
+        Ok(!self.job.is_raised(&failed)?)
+    }
+
+    /// Any value may land in any slab of the output. Returns false if an index is out of range.
+    fn scatter(&mut self) -> TractResult<bool> {
+        let Unpooling { planes, input_plane, output_plane, background, .. } = self.unpooling;
+        let (count, len, failed) = (planes * input_plane, planes * output_plane, self.job.flag()?);
+        let (claim, write) = (self.shader("CLAIM", 0), self.shader("WRITE", 0));
+        let values_each = self.job.units_per_slab(count, &[size_of::<i64>()], false);
+        let targets_each = self.job.units_per_slab(len, &[size_of::<u32>()], false);
+        let claims = self.job.allocate(targets_each, size_of::<u32>(), None)?.whole();
+        for targets in slabs(len, targets_each)? {
+            let output = self.job.write(&self.output, targets.clone())?;
+            self.job.fill(&claims, size_of::<u32>(), targets.len(), 0)?;
+            self.job.fill(&output, self.size, targets.len(), background.into())?;
+            slabs(count, values_each)?
+                .try_for_each(|some| self.run(&claim, some, &targets, None, &[&claims, &failed]))?;
+            slabs(count, values_each)?
+                .try_for_each(|some| self.run(&write, some, &targets, Some(&output), &[&claims]))?;
+            self.job.deliver(&self.output, targets, &output)?;
+        }
+        Ok(!self.job.is_raised(&failed)?)
+    }
+}

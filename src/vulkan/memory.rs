@@ -1,0 +1,151 @@
+//! Buffers, from a bounded pool.
+
+use std::collections::VecDeque;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use tract_core::internal::*;
+use vulkano::buffer::sys::RawBuffer;
+use vulkano::buffer::{Buffer, BufferCreateInfo, BufferUsage, Subbuffer};
+use vulkano::device::Device;
+use vulkano::device::physical::PhysicalDeviceType;
+use vulkano::memory::{
+    DeviceMemory, MemoryAllocateInfo, MemoryMapInfo, MemoryPropertyFlags as Flags, ResourceMemory,
+};
+
+const MAX_FREE_BUFFERS: usize = 256;
+const MAX_FREE_BYTES: usize = 256 << 20;
+
+/// Where a buffer lives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    /// Where shaders are fastest.
+    Device,
+    /// Mapped, for the host to write.
+    Upload,
+    /// Mapped, for the host to read.
+    Download,
+}
+
+pub struct Memory {
+    device: Arc<Device>,
+    /// Shaders are as fast on mapped memory as on any, so nothing is staged.
+    pub is_unified: bool,
+    capacity: usize,
+    pool: Mutex<Pool>,
+}
+
+#[derive(Default)]
+struct Pool {
+    /// Oldest first.
+    free: VecDeque<(Place, Subbuffer<[u8]>)>,
+    creations: u64,
+    evictions: u64,
+}
+
+/// A buffer that goes back to the pool when it is dropped. Whoever records a command on it holds
+/// it until that is done.
+pub struct Block {
+    pub buffer: Subbuffer<[u8]>,
+    place: Place,
+    memory: Arc<Memory>,
+}
+
+pub fn bind(raw: RawBuffer, memory: DeviceMemory) -> TractResult<Subbuffer<[u8]>> {
+    let buffer: Buffer =
+        raw.bind_memory(ResourceMemory::new_dedicated(memory)).map_err(|(error, ..)| error)?;
+    Ok(Subbuffer::new(Arc::new(buffer)))
+}
+
+impl Memory {
+    pub fn new(device: Arc<Device>, capacity: usize) -> Self {
+        let shares_memory =
+            device.physical_device().properties().device_type != PhysicalDeviceType::DiscreteGpu;
+        let is_unified = shares_memory && std::env::var_os("TRACT_SPATIAL_STAGED").is_none();
+        Self { device, is_unified, capacity: capacity.min(MAX_FREE_BYTES), pool: Mutex::default() }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Pool> {
+        self.pool.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn creations(&self) -> u64 {
+        self.lock().creations
+    }
+
+    /// Changes whenever the pool lets go of a buffer, which others should then do too.
+    pub fn evictions(&self) -> u64 {
+        self.lock().evictions
+    }
+
+    pub fn block(self: &Arc<Self>, place: Place, size: usize) -> TractResult<Arc<Block>> {
+        // Sizes are rounded to a quarter of a power of two, so that similar shapes share.
+        let size = size.max(256).next_multiple_of(size.max(256).next_power_of_two() / 8) as u64;
+        let mut pool = self.lock();
+        // The oldest match, so that each run of a model gets the same buffers in the same roles.
+        let found =
+            pool.free.iter().position(|(kind, buffer)| *kind == place && buffer.size() == size);
+        let buffer = match found.and_then(|index| pool.free.remove(index)) {
+            Some((_, buffer)) => buffer,
+            None => {
+                pool.creations += 1;
+                self.allocate(place, size)
+                    .with_context(|| format!("allocating {size} bytes on the device"))?
+            }
+        };
+        Ok(Arc::new(Block { buffer, place, memory: self.clone() }))
+    }
+
+    fn allocate(&self, place: Place, size: u64) -> TractResult<Subbuffer<[u8]>> {
+        let usage =
+            BufferUsage::STORAGE_BUFFER | BufferUsage::TRANSFER_SRC | BufferUsage::TRANSFER_DST;
+        let raw = RawBuffer::new(
+            self.device.clone(),
+            BufferCreateInfo { size, usage, ..Default::default() },
+        )?;
+        let mapped = Flags::HOST_VISIBLE | Flags::HOST_COHERENT;
+        // Vulkan lists plainer types first, and promises that the last of each list exists.
+        let preferences = match place {
+            Place::Device => vec![Flags::DEVICE_LOCAL, Flags::empty()],
+            Place::Upload if self.is_unified || std::env::var_os("BAR").is_some() => {
+                vec![mapped | Flags::DEVICE_LOCAL, mapped]
+            }
+            Place::Upload => vec![mapped],
+            Place::Download => vec![mapped | Flags::HOST_CACHED, mapped],
+        };
+        let (types, needs) = (
+            &self.device.physical_device().memory_properties().memory_types,
+            raw.memory_requirements(),
+        );
+        let with = |flags: Flags| {
+            (0..types.len()).find(|&index| {
+                needs.memory_type_bits >> index & 1 == 1
+                    && types[index].property_flags.contains(flags)
+            })
+        };
+        let memory_type_index =
+            preferences.into_iter().find_map(with).context("no memory type suits a buffer")? as u32;
+        let info = MemoryAllocateInfo {
+            allocation_size: needs.layout.size(),
+            memory_type_index,
+            ..Default::default()
+        };
+        let mut memory = DeviceMemory::allocate(self.device.clone(), info)?;
+        if place != Place::Device {
+            memory.map(MemoryMapInfo { size: needs.layout.size(), ..Default::default() })?;
+        }
+        bind(raw, memory)
+    }
+}
+
+impl Drop for Block {
+    fn drop(&mut self) {
+        let mut pool = self.memory.lock();
+        pool.free.push_back((self.place, self.buffer.clone()));
+        while pool.free.len() > MAX_FREE_BUFFERS
+            || pool.free.iter().map(|(_, buffer)| buffer.size() as usize).sum::<usize>()
+                > self.memory.capacity
+        {
+            pool.free.pop_front();
+            pool.evictions += 1;
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! Tensors that stay on the device.
+
+use super::gpu::Gpu;
+use super::job::Job;
+use super::memory::Block;
+use std::fmt;
+use std::sync::OnceLock;
+use tract_core::internal::*;
+
+/// `[items, channels / 4, pixels, 4]`, where the last group of channels may be padded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Packed {
+    pub items: usize,
+    pub channels: usize,
+    pub pixels: usize,
+}
+
+impl Packed {
+    pub fn of(shape: &[usize]) -> Option<Self> {
+        let (&[items, channels], spatial) = shape.split_first_chunk()?;
+        Some(Self { items, channels, pixels: spatial.iter().product() })
+    }
+
+    pub fn texels(self) -> usize {
+        self.items * self.channels.div_ceil(4) * self.pixels
+    }
+}
+
+/// The elements of a tensor, in device memory.
+#[derive(Clone)]
+pub struct Stored {
+    pub block: Arc<Block>,
+    pub len: usize,
+    pub element_size: usize,
+    /// `None` for row-major order.
+    pub packed: Option<Packed>,
+}
+
+/// Tensor storage that copies itself back when the host first reads it.
+#[derive(Clone)]
+pub struct Resident {
+    gpu: Arc<Gpu>,
+    pub(super) stored: Stored,
+    host: OnceLock<PlainStorage>,
+}
+
+impl Resident {
+    pub(super) fn tensor(
+        gpu: &Arc<Gpu>,
+        stored: Stored,
+        datum_type: DatumType,
+        shape: &[usize],
+    ) -> Tensor {
+        Tensor::from_storage(
+            datum_type,
+            shape,
+            Self { gpu: gpu.clone(), stored, host: OnceLock::new() },
+        )
+    }
+
+    pub fn on<'t>(gpu: &Arc<Gpu>, tensor: &'t Tensor) -> Option<&'t Self> {
+        tensor.storage_as::<Self>().filter(|resident| Arc::ptr_eq(&resident.gpu, gpu))
+    }
+}
+
+impl TensorStorage for Resident {
+    fn byte_len(&self) -> usize {
+        self.stored.len * self.stored.element_size
+    }
+
+    fn is_empty(&self) -> bool {
+        self.stored.len == 0
+    }
+
+    fn deep_clone(&self) -> Box<dyn TensorStorage> {
+        Box::new(self.clone())
+    }
+
+    fn as_plain_ram(&self) -> Option<&PlainStorage> {
+        self.host.get()
+    }
+
+    /// The copy on the device would go stale.
+    fn as_plain_ram_mut(&mut self) -> Option<&mut PlainStorage> {
+        None
+    }
+
+    fn into_plain_ram(mut self: Box<Self>) -> Option<PlainStorage> {
+        self.materialize_plain_ram().ok()?;
+        self.host.take()
+    }
+
+    fn materialize_plain_ram(&self) -> TractResult<&PlainStorage> {
+        if let Some(host) = self.host.get() {
+            return Ok(host);
+        }
+        let bytes = Job::new(&self.gpu).fetch(&self.stored)?.into_blob()?;
+        Ok(self.host.get_or_init(|| bytes.into()))
+    }
+
+    fn in_ram(&self) -> bool {
+        self.host.get().is_some()
+    }
+
+    fn is_exotic(&self) -> bool {
+        false
+    }
+
+    fn exotic_fact(&self, _: &[usize]) -> TractResult<Option<Box<dyn ExoticFact>>> {
+        Ok(None)
+    }
+
+    fn dyn_hash(&self, state: &mut dyn std::hash::Hasher) {
+        state.write_usize(Arc::as_ptr(&self.stored.block).addr());
+    }
+}
+
+impl PartialEq for Resident {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.stored.block, &other.stored.block)
+    }
+}
+
+impl Eq for Resident {}
+
+impl fmt::Debug for Resident {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} bytes on {}", self.byte_len(), self.gpu.info.name)
+    }
+}
+
+impl fmt::Display for Resident {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
