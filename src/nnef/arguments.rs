@@ -15,7 +15,7 @@ pub fn declare(
     outputs: usize,
     load: ToTract,
 ) {
-    let parameters = parse_parameters(&format!("(inputs: tensor<scalar>[], {parameters})"))
+    let parameters = parse_parameters(&format!("inputs: tensor<scalar>[], {parameters}"))
         .expect("a valid declaration");
     let results = [("output", TypeName::Scalar.tensor()), ("second", TypeName::Scalar.tensor())];
     registry.register_primitive(

@@ -223,6 +223,11 @@ impl Axis {
         (self.kernel - 1).saturating_mul(self.dilation).saturating_add(1)
     }
 
+    /// No window has more real elements.
+    pub fn most_taps(&self) -> usize {
+        self.kernel.min(self.input.div_ceil(self.dilation))
+    }
+
     /// Whether one of these windows reaches the padding.
     pub fn is_padded(&self, outputs: &Range<usize>) -> bool {
         self.coordinate(outputs.start, 0) < 0
@@ -323,7 +328,7 @@ impl Pooling {
         let pass = |(index, axis): (usize, &Axis)| {
             let outer = self.axes[..index].iter().map(|axis| axis.input);
             let inner = self.axes[index..].iter().map(|axis| axis.output);
-            let taps = axis.taps(0, axis.output.saturating_sub(1)).len().max(1);
+            let taps = axis.most_taps().max(1);
             limits::work(outer.chain(inner).chain([self.planes, taps]))
         };
         self.axes.iter().enumerate().map(pass).fold(0, u64::saturating_add)

@@ -9,7 +9,7 @@ use super::pipelines::Parameters;
 use ash::vk;
 use std::any::Any;
 use std::sync::MutexGuard;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use tract_core::internal::*;
 use vulkano::VulkanObject;
 use vulkano::buffer::Subbuffer;
@@ -25,6 +25,8 @@ use vulkano::sync::{AccessFlags, DependencyInfo, MemoryBarrier, PipelineStage, P
 
 /// Launches are timed this many times in a row, which hides the cost of the timestamps.
 const REPEATS: u32 = 20;
+
+const POLLING: Duration = Duration::from_micros(200);
 
 #[derive(Clone)]
 pub struct Launch {
@@ -80,14 +82,17 @@ impl<'g> Commands<'g> {
 
     /// Orders what is recorded next, or the host's reads, after all earlier writes.
     fn barrier(&mut self, from: PipelineStages, to: PipelineStages) -> TractResult<()> {
-        let access = AccessFlags::MEMORY_READ | AccessFlags::MEMORY_WRITE;
-        let barrier = MemoryBarrier {
-            src_stages: from,
-            src_access: AccessFlags::MEMORY_WRITE,
-            dst_stages: to,
-            dst_access: access,
-            ..Default::default()
-        };
+        // Naming no more accesses than the stages have spares the device some cache flushes.
+        let accesses = [
+            (PipelineStages::COMPUTE_SHADER, AccessFlags::SHADER_WRITE, AccessFlags::SHADER_READ),
+            (PipelineStages::ALL_TRANSFER, AccessFlags::TRANSFER_WRITE, AccessFlags::TRANSFER_READ),
+            (PipelineStages::HOST, AccessFlags::HOST_WRITE, AccessFlags::HOST_READ),
+        ];
+        let mut barrier = MemoryBarrier { src_stages: from, dst_stages: to, ..Default::default() };
+        for (stage, write, read) in accesses {
+            barrier.src_access |= if from.contains(stage) { write } else { AccessFlags::empty() };
+            barrier.dst_access |= if to.contains(stage) { write | read } else { AccessFlags::empty() };
+        }
         let info = DependencyInfo {
             memory_barriers: [barrier].into_iter().collect(),
             ..Default::default()
@@ -117,13 +122,14 @@ impl<'g> Commands<'g> {
     /// The caller holds the buffers of the set, and has made sure that the shader stays in them.
     pub fn launch(&mut self, launch: Launch) -> TractResult<()> {
         self.barrier(Self::ALL, PipelineStages::COMPUTE_SHADER)?;
-        self.record(&launch)?;
+        self.bind(&launch)?;
+        self.dispatch(&launch)?;
         self.state.statistics.launches += 1;
         self.launches.push(launch);
         Ok(())
     }
 
-    fn record(&mut self, Launch { pipeline, set, parameters, groups }: &Launch) -> TractResult<()> {
+    fn bind(&mut self, Launch { pipeline, set, parameters, .. }: &Launch) -> TractResult<()> {
         // SAFETY: see the module's comment. The set has one buffer for each binding of the layout.
         unsafe {
             self.recording()?
@@ -135,9 +141,14 @@ impl<'g> Commands<'g> {
                     &[set.as_raw()],
                     &[],
                 )?
-                .push_constants(pipeline.layout(), 0, parameters)?
-                .dispatch([*groups, 1, 1])?;
+                .push_constants(pipeline.layout(), 0, parameters)?;
         }
+        Ok(())
+    }
+
+    fn dispatch(&mut self, launch: &Launch) -> TractResult<()> {
+        // SAFETY: `bind` has come first.
+        unsafe { self.recording()?.dispatch([launch.groups, 1, 1]) }?;
         Ok(())
     }
 
@@ -176,7 +187,12 @@ impl<'g> Commands<'g> {
     }
 
     fn drain(&mut self) -> TractResult<()> {
-        if !self.pending.is_empty() {
+        if let Some(last) = self.pending.last() {
+            // Being woken takes longer than most nodes do.
+            let start = Instant::now();
+            while start.elapsed() < POLLING && last.is_signaled() == Ok(false) {
+                std::hint::spin_loop();
+            }
             Fence::multi_wait(&self.pending, None).context("waiting for the device")?;
             // SAFETY: they are all signalled.
             unsafe { Fence::multi_reset(&self.pending) }?;
@@ -207,9 +223,12 @@ impl<'g> Commands<'g> {
                 PipelineStage::BottomOfPipe,
             )
         }?;
-        for launch in (0..REPEATS).flat_map(|_| &launches) {
+        for (repeat, launch) in (0..REPEATS).flat_map(|repeat| launches.iter().map(move |launch| (repeat, launch))) {
             self.barrier(PipelineStages::COMPUTE_SHADER, PipelineStages::COMPUTE_SHADER)?;
-            self.record(launch)?;
+            if launches.len() > 1 || repeat == 0 {
+                self.bind(launch)?;
+            }
+            self.dispatch(launch)?;
         }
         // SAFETY: as above.
         unsafe { self.recording()?.write_timestamp(&queries, 1, PipelineStage::BottomOfPipe) }?;

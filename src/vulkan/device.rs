@@ -7,6 +7,8 @@ use vulkano::device::{
     Device, DeviceCreateInfo, DeviceExtensions, Queue, QueueCreateInfo, QueueFlags,
 };
 use vulkano::instance::{Instance, InstanceCreateFlags, InstanceCreateInfo};
+use super::memory::MAPPED_DEVICE;
+use vulkano::memory::MemoryType;
 use vulkano::{Version, VulkanLibrary};
 
 /// A device with Vulkan 1.1 and a compute queue.
@@ -29,6 +31,8 @@ pub struct Limits {
     pub groups: usize,
     /// Bytes of device memory that a node holds at once, and that one tensor may keep.
     pub memory_bytes: usize,
+    /// Whether the host may write into device memory. If not, all transfers are staged.
+    pub maps_device_memory: bool,
 }
 
 /// No bounds but the device's.
@@ -38,16 +42,17 @@ impl Default for Limits {
             binding_bytes: usize::MAX,
             bindings: usize::MAX,
             groups: usize::MAX,
-            memory_bytes: usize::MAX,
-        }
+            memory_bytes: usize::MAX, maps_device_memory: true }
     }
 }
 
 impl Limits {
     pub(crate) fn within(self, device: &PhysicalDevice) -> Self {
         let properties = device.properties();
-        let heap =
-            device.memory_properties().memory_heaps.iter().map(|heap| heap.size).max().unwrap_or(0);
+        let (types, heaps) = (&device.memory_properties().memory_types, &device.memory_properties().memory_heaps);
+        // Without a resizable BAR, a card only shows the host a window of 256 MiB.
+        let is_mappable = |kind: &MemoryType| kind.property_flags.contains(MAPPED_DEVICE) && heaps[kind.heap_index as usize].size > 256 << 20;
+        let heap = heaps.iter().map(|heap| heap.size).max().unwrap_or(0);
         let memory = (heap / 4)
             .min(properties.max_memory_allocation_size.unwrap_or(1 << 30))
             .min(1 << 30) as usize;
@@ -65,16 +70,13 @@ impl Limits {
                 .groups
                 .clamp(1, (properties.max_compute_work_group_count[0] as usize).min(1 << 22)),
             memory_bytes,
+            maps_device_memory: self.maps_device_memory && types.iter().any(is_mappable),
         }
     }
 }
 
 fn compute_family(device: &PhysicalDevice) -> Option<u32> {
-    device
-        .queue_family_properties()
-        .iter()
-        .position(|family| family.queue_flags.contains(QueueFlags::COMPUTE))
-        .map(|index| index as u32)
+    device.queue_family_properties().iter().position(|family| family.queue_flags.contains(QueueFlags::COMPUTE)).map(|index| index as u32)
 }
 
 /// Best first. The instance lives as long as the process, since drivers do not all survive unloading.

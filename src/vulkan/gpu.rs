@@ -85,7 +85,7 @@ impl Gpu {
                 device.clone(),
                 Default::default(),
             )),
-            memory: Arc::new(Memory::new(device.clone(), options.limits.memory_bytes)),
+            memory: Arc::new(Memory::new(device.clone(), options.limits)),
             state: Mutex::new(State {
                 pipelines: Pipelines::new(device),
                 fences: vec![],

@@ -19,6 +19,9 @@ use vulkano::buffer::Subbuffer;
 /// Large enough to hide the cost of a submission, and small enough that the last one is quick.
 const CHUNK_BYTES: usize = 2 << 20;
 
+/// A shader writes less than this straight into host memory, which saves a transfer.
+const DIRECT_BYTES: usize = 64 << 10;
+
 /// A texel, and the coarsest alignment that a device may ask of a binding.
 const TEXEL_BYTES: usize = 16;
 const MAX_ALIGNMENT: usize = 256;
@@ -220,9 +223,9 @@ impl<'g> Job<'g> {
         if let Some((_, binding)) = self.uploaded.iter().find(|(known, _)| *known == key) {
             return Ok(binding.clone());
         }
-        let is_direct = self.gpu.memory.is_unified || std::env::var_os("BAR").is_some();
+        let is_direct = self.limits().maps_device_memory;
         let block =
-            self.slab_block(if is_direct { Place::Upload } else { Place::Device }, bytes.len())?;
+            self.slab_block(if is_direct { Place::Shared } else { Place::Device }, bytes.len())?;
         if is_direct {
             self.commands.submit()?;
             copy(bytes, &mut block.buffer.write()?)?;
@@ -310,13 +313,8 @@ impl<'g> Job<'g> {
             Some(stored) => Ok(stored.slab(elements)),
             None => {
                 let size = elements.len() * output.datum_type.size_of();
-                Ok(Binding::whole(
-                    self.slab_block(
-                        if self.gpu.memory.is_unified { Place::Download } else { Place::Device },
-                        size,
-                    )?,
-                    size,
-                ))
+                let is_direct = self.gpu.memory.is_unified || (size < DIRECT_BYTES && !self.gpu.options.timing);
+Ok(Binding::whole(self.slab_block(if is_direct { Place::Download } else { Place::Device }, size)?, size))
             }
         }
     }
@@ -343,10 +341,7 @@ impl<'g> Job<'g> {
         self.commands.state.statistics.downloads += 1;
         self.commands.hold(block.clone());
         let (source, mut done) = (block.buffer.clone().slice(..bytes.len() as u64), 0);
-        if let Some(imported) = self.hosts[host]
-            .imported
-            .clone()
-            .filter(|imported| imported.size() > bytes.start as u64)
+        if let Some(imported) = self.hosts[host].imported.clone().filter(|imported| imported.size() > bytes.start as u64)
         {
             done = bytes.len().min(imported.size() as usize - bytes.start);
             self.commands.copy(

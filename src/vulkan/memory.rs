@@ -1,5 +1,6 @@
 //! Buffers, from a bounded pool.
 
+use super::Limits;
 use std::collections::VecDeque;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use tract_core::internal::*;
@@ -11,6 +12,8 @@ use vulkano::memory::{
     DeviceMemory, MemoryAllocateInfo, MemoryMapInfo, MemoryPropertyFlags as Flags, ResourceMemory,
 };
 
+pub const MAPPED_DEVICE: Flags = Flags::HOST_VISIBLE.union(Flags::HOST_COHERENT).union(Flags::DEVICE_LOCAL);
+
 const MAX_FREE_BUFFERS: usize = 256;
 const MAX_FREE_BYTES: usize = 256 << 20;
 
@@ -19,6 +22,8 @@ const MAX_FREE_BYTES: usize = 256 << 20;
 pub enum Place {
     /// Where shaders are fastest.
     Device,
+    /// The same, and mapped for the host to write.
+    Shared,
     /// Mapped, for the host to write.
     Upload,
     /// Mapped, for the host to read.
@@ -56,11 +61,11 @@ pub fn bind(raw: RawBuffer, memory: DeviceMemory) -> TractResult<Subbuffer<[u8]>
 }
 
 impl Memory {
-    pub fn new(device: Arc<Device>, capacity: usize) -> Self {
+    pub fn new(device: Arc<Device>, limits: Limits) -> Self {
         let shares_memory =
             device.physical_device().properties().device_type != PhysicalDeviceType::DiscreteGpu;
-        let is_unified = shares_memory && std::env::var_os("TRACT_SPATIAL_STAGED").is_none();
-        Self { device, is_unified, capacity: capacity.min(MAX_FREE_BYTES), pool: Mutex::default() }
+        let is_unified = shares_memory && limits.maps_device_memory;
+        Self { device, is_unified, capacity: limits.memory_bytes.min(MAX_FREE_BYTES), pool: Mutex::default() }
     }
 
     fn lock(&self) -> MutexGuard<'_, Pool> {
@@ -105,9 +110,7 @@ impl Memory {
         // Vulkan lists plainer types first, and promises that the last of each list exists.
         let preferences = match place {
             Place::Device => vec![Flags::DEVICE_LOCAL, Flags::empty()],
-            Place::Upload if self.is_unified || std::env::var_os("BAR").is_some() => {
-                vec![mapped | Flags::DEVICE_LOCAL, mapped]
-            }
+            Place::Shared => vec![MAPPED_DEVICE, mapped],
             Place::Upload => vec![mapped],
             Place::Download => vec![mapped | Flags::HOST_CACHED, mapped],
         };

@@ -1,9 +1,22 @@
 //! One test binary, because each one has to link tract.
 
 mod affine_grid;
+mod cases;
+mod gradient;
+#[cfg(target_os = "linux")]
+mod guard_pages;
+mod large;
+mod mends;
+mod nnef;
 mod oracle;
 mod policy;
 mod pooling;
+#[cfg(feature = "cli")]
+mod program;
+mod quantized;
+mod rewrites;
 mod sampling;
 mod support;
 mod unpooling;
+#[cfg(feature = "vulkan")]
+mod vulkan;

@@ -3,9 +3,8 @@
 use crate::oracle::{self, PoolAxis};
 use crate::support::*;
 use DatumType::*;
-use tract_core::internal::TractErrorContext;
 
-fn window(axes: &[PoolAxis], ceil_mode: bool) -> TractResult<Window> {
+pub fn window(axes: &[PoolAxis], ceil_mode: bool) -> TractResult<Window> {
     let each = |get: fn(&PoolAxis) -> usize| axes.iter().map(get).collect::<Vec<_>>();
     let pads = Pads::Explicit {
         pads: [each(|axis| axis.pads[0]), each(|axis| axis.pads[1])].concat(),
@@ -18,7 +17,7 @@ fn window(axes: &[PoolAxis], ceil_mode: bool) -> TractResult<Window> {
 }
 
 /// A window, and an input that it fits.
-fn any_geometry(rng: &mut Rng, longest: &[usize]) -> (Vec<PoolAxis>, Vec<usize>) {
+pub fn any_geometry(rng: &mut Rng, longest: &[usize]) -> (Vec<PoolAxis>, Vec<usize>) {
     let padded = rng.bool();
     let mut shape = vec![rng.usize(1..=2), pick(rng, &[1, 2, 3, 9])];
     let axes = longest.iter().map(|&longest| {

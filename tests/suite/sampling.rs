@@ -3,7 +3,6 @@
 use crate::oracle;
 use crate::support::*;
 use DatumType::*;
-use tract_core::internal::TractErrorContext;
 
 /// Reaches gathering and packing, with whole and partial vectors, blocks and tiles.
 pub fn any_shapes(rng: &mut Rng) -> (Vec<usize>, Vec<usize>) {

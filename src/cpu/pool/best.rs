@@ -60,14 +60,6 @@ impl<R: Real, S: Simd, const INDICES: bool> Best<R, S, INDICES> {
         self.replace(real & self.loses_to(next), next)
     }
 
-    /// As `or_where`, for a maximum that started empty.
-    #[inline(always)]
-    pub fn or_first_where(self, real: Mask<R, S>, next: Self) -> Self {
-        let is_first = real & self.position.simd_eq(R::index(nowhere::<R>()));
-        Self { position: is_first.select(next.position, self.position), ..self }
-            .or_where(real, next)
-    }
-
     #[inline(always)]
     pub fn read(simd: S, from: &Maxima<R>, start: usize) -> Self {
         let position = if INDICES {

@@ -70,6 +70,8 @@ pub fn first_positions<R: Real>(
     step: usize,
     firsts: &mut [R::Index],
 ) {
+    // Gathering needs them as coordinates.
+    let step = if shuffles::<R>(axis) { step } else { 1 };
     for (output, first) in outputs.zip(firsts) {
         let taps = axis.taps(output, output);
         *first = R::index(if taps.is_empty() {
@@ -93,7 +95,7 @@ impl<R: Real + Pixel<R>> Rows<'_, R> {
         }
         let axis = self.axis;
         if !shuffles::<R>(&axis) {
-            return dispatch!(level, simd => self.gather::<_, INDICES>(simd, to));
+            return dispatch!(level, simd => self.gather::<_, INDICES>(simd, padded, to));
         }
         // The usual windows are unrolled. They read every tap, so the padding must fit the margin.
         let near = axis.before < axis.kernel as i64
@@ -201,50 +203,38 @@ impl<R: Real + Pixel<R>> Rows<'_, R> {
         }
     }
 
-    /// For any stride, with one row to a group. Lanes run on from one row into the next.
+    /// For any stride, with one row to a group. Lanes run on from one row into the next, and each
+    /// starts at the first real element of its window.
     #[inline(always)]
-    fn gather<S: Simd, const INDICES: bool>(&self, simd: S, to: &mut Maxima<R>) {
+    fn gather<S: Simd, const INDICES: bool>(&self, simd: S, padded: bool, to: &mut Maxima<R>) {
         let (axis, lanes, width) = (self.axis, lanes::<R, S>(), self.outputs.len());
         let index = |value: usize| R::index(value as i64);
-        let taps = axis.taps(self.outputs.start, self.outputs.end - 1);
-        let leftmost = R::index(axis.coordinate(self.outputs.start, taps.start));
+        let leftmost = R::index(axis.coordinate(self.outputs.start, 0));
         let mut outputs = R::Indices::<S>::from_fn(simd, |lane| index(lane % width));
         let mut rows = R::Indices::<S>::from_fn(simd, |lane| index(lane / width));
         let mut buffer = [index(0); MAX_LANES];
         for at in (0..self.groups * width).step_by(lanes) {
-            let row_starts =
-                rows * index(axis.input) + R::index(MARGIN as i64 - self.first_column as i64);
-            let mut position = outputs * index(axis.stride) + leftmost;
-            let (mut best, mut left) = (Best::<R, S, INDICES>::empty(simd), taps.len());
+            let row_starts = rows * index(axis.input) + R::index(MARGIN as i64 - self.first_column as i64);
+            let starts = outputs * index(axis.stride) + leftmost;
+            let ends = (starts + index(axis.extent())).min(index(axis.input));
+            let mut position = if padded { R::Indices::<S>::from_fn(simd, |lane| self.firsts[outputs[lane].into() as usize]) } else { starts };
+            let (mut best, mut left) = (Best::<R, S, INDICES>::at(simd, position), axis.most_taps());
             while left > 0 {
-                let offsets = Offsets::<R>::clamped(
-                    simd,
-                    row_starts + position,
-                    self.data.len() - 2,
-                    &mut buffer,
-                );
+                let offsets = Offsets::<R>::clamped(simd, row_starts + position, self.data.len() - 2, &mut buffer);
                 let [value, neighbour] = R::gather_pairs(simd, offsets.reader(self.data, 1, 2));
-                best = best
-                    .or_first_where(position.simd_lt(index(axis.input)), Best { value, position });
+                best = best.or_where(position.simd_lt(ends), Best { value, position });
                 (position, left) = (position + index(axis.dilation), left - 1);
                 if left > 0 && axis.dilation == 1 {
-                    best = best.or_first_where(
-                        position.simd_lt(index(axis.input)),
-                        Best { value: neighbour, position },
-                    );
+                    best = best.or_where(position.simd_lt(ends), Best { value: neighbour, position });
                     (position, left) = (position + index(1), left - 1);
                 }
             }
             // The position of an empty window stays negative.
-            best.position = (best.position * index(self.column_step))
-                | (best.position & R::index(nowhere::<R>()));
+            best.position = (best.position * index(self.column_step)) | (best.position & R::index(nowhere::<R>()));
             best.moved_by(rows * index(self.group_step)).write(to, at);
             (outputs, rows) = (outputs + index(lanes % width), rows + index(lanes / width));
             let wraps = outputs.simd_ge(index(width));
-            (outputs, rows) = (
-                wraps.select(outputs - index(width), outputs),
-                wraps.select(rows + index(1), rows),
-            );
+            (outputs, rows) = (wraps.select(outputs - index(width), outputs), wraps.select(rows + index(1), rows));
         }
     }
 }

@@ -7,6 +7,7 @@ pub mod wrapper;
 
 use super::stock::{Built, stock};
 use crate::ops::relabel::Relabel;
+use crate::spec::view::quotient;
 use tract_core::ops::binary::TypedBinOp;
 use tract_core::ops::cast::{cast, wire_cast};
 use tract_core::ops::{logic, math};
@@ -43,6 +44,7 @@ pub fn register(register: &mut OnnxOpRegister) {
         }
         _ => stock(context, node),
     });
+    register.insert("Resize", resize);
     register.insert("Reshape", |context, node| {
         let allow_zero = super::attributes::flag(node, "allowzero")?;
         mended(context, node, move |model, name, inputs| {
@@ -117,4 +119,20 @@ fn size_as_float(
     model
         .wire_node(name, Relabel { shape: size.shape.to_tvec(), reshapes: false }, &float)
         .map(Some)
+}
+
+/// tract's Resize cannot run with symbolic `sizes`. Whole multiples of the input become `scales`.
+fn resize(context: &ParsingContext, node: &NodeProto) -> Built {
+    let is_plain = !node.attribute.iter().any(|it| ["axes", "keep_aspect_ratio_policy"].contains(&&*it.name) || it.s == b"tf_crop_and_resize");
+    let ([image, _, _, sizes], true) = (&node.input[..], is_plain) else { return stock(context, node) };
+    let (by_scales, _) = stock(context, &NodeProto { input: vec![image.clone(), String::new(), sizes.clone()], ..node.clone() })?;
+    mended(context, node, move |model, name, inputs| {
+        rule_if_let!([image, .., sizes] = &facts(model, inputs)?[..]);
+        rule_if_some!(sizes = sizes.konst.as_ref().filter(|value| is_symbolic_size(sizes) && value.len() == image.rank()));
+        let scale = |(to, from): (&TDim, &TDim)| Some(quotient(to, from)?.as_i64()? as f32);
+        rule_if_some!(scales = sizes.try_as_plain_ram()?.as_slice()?.iter().zip(image.shape.iter()).map(scale).collect::<Option<Vec<_>>>());
+        rule_if_some!(op = by_scales.as_op().downcast_ref::<Box<dyn Expansion>>());
+        let scales = model.add_const(format!("{name}.scales"), tensor1(&scales))?;
+        op.wire(name, model, &[inputs[0], scales]).map(Some)
+    })
 }

@@ -32,10 +32,10 @@ pub fn sample(mut job: Job, call: &SampleCall, to: Destination) -> TractResult<T
         .constant("VERBATIM", delivery.is_verbatim(lookup))
         .constant("QUANTIZED", delivery.requantization.is_some());
 
-    // Packing costs a pass over the image, and then each load serves four channels.
+    // Packing costs a launch and a pass over the image, and then each load serves four channels.
     let (stored_grid, texels) =
         (lookup.grid.stored_grid(), Packed { items, channels, pixels: points });
-    let pays = channels >= 8 && points * lookup.taps() >= 8 * pixels;
+    let pays = channels >= 8 && points >= 4 * pixels;
     let can_pack = image.layout == Layout::Planar
         && stored_grid.is_none_or(|grid| job.fits(grid.len() * grid.element.size()));
     let packed = if can_pack {

@@ -22,7 +22,7 @@ pub fn run(model: TypedModel, inputs: &[Tensor]) -> TractResult<Vec<Tensor>> {
     outputs.into_iter().map(|output| output.into_tensor().into_plain_ram()).collect()
 }
 
-/// Calls `check` with the outputs of each SIMD level, and of each Vulkan layout.
+/// Calls `check` with the outputs of each SIMD level, and of each Vulkan setup.
 pub fn on_every_backend(
     model: &TypedModel,
     inputs: &[Tensor],
@@ -33,6 +33,8 @@ pub fn on_every_backend(
             .scope(|| check(&run(model.clone(), inputs)?))
             .with_context(|| format!("on {level}"))?;
     }
+    #[cfg(feature = "vulkan")]
+    super::device::on_each_setup(model, inputs, check)?;
     Ok(())
 }
 
@@ -49,4 +51,20 @@ pub fn same_on_any_threads(model: &TypedModel, inputs: &[Tensor]) -> TractResult
         );
     }
     Ok(alone)
+}
+
+impl super::Net {
+    pub fn run(&self) -> TractResult<Vec<Tensor>> {
+        run(self.load()?.into_optimized()?, &self.inputs)
+    }
+
+    /// Checks each output's values on every back end.
+    #[track_caller]
+    pub fn gives(&self, expected: &[&[f64]]) {
+        let check = |got: &[Tensor]| {
+            got.iter().zip(expected).try_for_each(|(got, expected)| super::close(got, expected))
+        };
+        assert_eq!(self.graph.output.len(), expected.len());
+        on_every_backend(&self.load().unwrap(), &self.inputs, check).unwrap();
+    }
 }

@@ -119,18 +119,4 @@ impl Net {
     pub fn load(&self) -> TractResult<TypedModel> {
         onnx().with_spatial().model_for_proto_model(&self.proto())?.into_typed()
     }
-
-    pub fn run(&self) -> TractResult<Vec<Tensor>> {
-        super::run(self.load()?.into_optimized()?, &self.inputs)
-    }
-
-    /// Checks each output's values on every back end.
-    #[track_caller]
-    pub fn gives(&self, expected: &[&[f64]]) {
-        let check = |got: &[Tensor]| {
-            got.iter().zip(expected).try_for_each(|(got, expected)| super::close(got, expected))
-        };
-        assert_eq!(self.graph.output.len(), expected.len());
-        super::on_every_backend(&self.load().unwrap(), &self.inputs, check).unwrap();
-    }
 }

@@ -2,12 +2,17 @@
 
 pub mod backend;
 pub mod data;
+#[cfg(feature = "vulkan")]
+pub mod device;
+pub mod folder;
 pub mod graph;
 
 pub use backend::*;
 pub use data::*;
 pub use fastrand::Rng;
+pub use folder::*;
 pub use graph::*;
+pub use tract_core::internal::{TractErrorContext, ensure};
 pub use tract_onnx::prelude::*;
 pub use tract_spatial::*;
 

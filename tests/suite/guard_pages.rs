@@ -1,0 +1,112 @@
+//! Runs the kernels with every allocation against a page that faults.
+
+use crate::pooling::{any_geometry, window};
+use crate::sampling::{any_grid, any_shapes};
+use crate::support::*;
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+/// A multiple of every page size.
+const PAGE: usize = 64 << 10;
+const ARENA: usize = 1 << 36;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Guard {
+    None,
+    Before,
+    After,
+}
+
+thread_local! {
+    static GUARD: Cell<Guard> = const { Cell::new(Guard::None) };
+}
+
+static START: AtomicUsize = AtomicUsize::new(0);
+static USED: AtomicUsize = AtomicUsize::new(0);
+
+struct Guarded;
+
+#[global_allocator]
+static ALLOCATOR: Guarded = Guarded;
+
+fn map(address: usize, len: usize, protection: i32, flags: i32) -> usize {
+    let flags = flags | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+    // SAFETY: a fixed address is always a part of the arena that nothing else uses.
+    let mapped = unsafe { libc::mmap(address as *mut _, len, protection, flags, -1, 0) };
+    assert_ne!(mapped, libc::MAP_FAILED);
+    mapped as usize
+}
+
+// SAFETY: a guarded block is an aligned part of pages that were mapped for it alone.
+unsafe impl GlobalAlloc for Guarded {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        if GUARD.get() == Guard::None {
+            // SAFETY: the caller's promises are passed on.
+            return unsafe { System.alloc(layout) };
+        }
+        let len = layout.size().next_multiple_of(PAGE);
+        let pages = START.load(Relaxed).next_multiple_of(PAGE) + USED.fetch_add(len + PAGE, Relaxed) + PAGE;
+        assert!(USED.load(Relaxed) < ARENA - 2 * PAGE);
+        map(pages, len, libc::PROT_READ | libc::PROT_WRITE, libc::MAP_FIXED);
+        (if GUARD.get() == Guard::Before { pages } else { (pages + len - layout.size()) / layout.align() * layout.align() }) as *mut u8
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        let start = START.load(Relaxed);
+        if start != 0 && (start..start + ARENA).contains(&(block as usize)) {
+            map(block as usize / PAGE * PAGE, layout.size().next_multiple_of(PAGE), libc::PROT_NONE, libc::MAP_FIXED);
+        } else {
+            // SAFETY: a block outside the arena is the system's.
+            unsafe { System.dealloc(block, layout) }
+        }
+    }
+}
+
+/// A read or a write past either end of a tensor ends the process.
+fn run_guarded(model: TypedModel, inputs: &[Tensor]) -> TractResult<()> {
+    static RESERVED: std::sync::Once = std::sync::Once::new();
+    RESERVED.call_once(|| START.store(map(0, ARENA, libc::PROT_NONE, 0), Relaxed));
+    let plan = model.into_decluttered()?.into_runnable()?;
+    for level in SimdLevel::available() {
+        let expected = level.scope(|| plan.run(inputs.iter().cloned().map(TValue::from).collect()))?;
+        for guard in [Guard::Before, Guard::After] {
+            GUARD.set(guard);
+            // Aligned to no more than their elements, so that the last one touches the guard.
+            // SAFETY: the bytes are those of a tensor of this type and shape.
+            let exact = |it: &Tensor| unsafe { Tensor::from_raw_dt_align(it.datum_type(), it.shape(), it.as_bytes(), it.datum_type().size_of()) };
+            let outputs = inputs.iter().map(|input| exact(input).map(TValue::from)).collect::<TractResult<_>>().and_then(|inputs| level.scope(|| plan.run(inputs)));
+            GUARD.set(Guard::None);
+            ensure!(outputs?.iter().zip(&expected).all(|(a, b)| a.as_bytes() == b.as_bytes()), "on {level}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn sampling_stays_inside_its_tensors() {
+    for_seeds(120, |rng| {
+        let ((image, grid), sampling) = (any_shapes(rng), any_sampling(rng));
+        let datum_type = pick(rng, &[DatumType::F32, DatumType::F32, DatumType::F16, DatumType::U8, DatumType::F64]);
+        let inputs = [any_values(rng, datum_type, &image), any_grid(rng, DatumType::F32, &grid)];
+        run_guarded(single(GridSample::new(sampling), &inputs)?, &inputs)
+    });
+}
+
+#[test]
+fn pooling_stays_inside_its_tensors() {
+    for_seeds(120, |rng| {
+        let longest = pick(rng, &[&[4000][..], &[9, 9], &[70, 80], &[6, 7, 40]]);
+        let ((axes, shape), datum_type) = (any_geometry(rng, longest), pick(rng, &[DatumType::F32, DatumType::F32, DatumType::U8]));
+        let inputs = [any_values(rng, datum_type, &shape)];
+        run_guarded(single(MaxPoolWithIndices::new(window(&axes, rng.bool())?), &inputs)?, &inputs)
+    });
+}
+
+#[test]
+fn fused_ops_and_gradients_stay_inside_their_tensors() {
+    let is_ours_alone = |case: &Case| !["raft", "segment", "peaks", "quantized", "unpool"].iter().any(|name| case.name.starts_with(name));
+    for case in ["patterns", "gradient"].into_iter().flat_map(cases).filter(is_ours_alone) {
+        run_guarded(case.load().unwrap(), &case.sets[0][0]).context(case.name).unwrap();
+    }
+}

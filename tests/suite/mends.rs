@@ -1,0 +1,63 @@
+//! Each fix to one of tract's own operators is still needed. When stock tract passes one of these,
+//! delete the fix from src/onnx/mend.
+
+use crate::support::*;
+
+/// Runs a pattern with the plugin, but with tract's own builder for `operator`.
+#[track_caller]
+fn still_needs(operator: &str, pattern: &str) {
+    let (case, mut loader) = (Case::pattern(pattern), onnx().with_spatial());
+    loader.op_register.0.insert(operator.into(), onnx().op_register.0[operator]);
+    let outputs = loader.model_for_path(case.folder.join("model.onnx")).and_then(|model| run(model.into_optimized()?, &case.sets[0][0]));
+    assert!(outputs.and_then(|outputs| agree(&outputs, &case.sets[0][1], |_| 1e-3)).is_err(), "stock {operator} runs {pattern}");
+}
+
+#[test]
+fn constant_of_shape_defaults_to_f64() {
+    still_needs("ConstantOfShape", "unpool-dynamo");
+}
+
+#[test]
+fn equal_fails_on_bool() {
+    still_needs("Equal", "peaks-dynamo");
+}
+
+#[test]
+fn mul_fails_on_a_symbolic_size() {
+    still_needs("Mul", "unpool_symbolic-dynamo");
+}
+
+#[test]
+fn sizes_that_only_agree_at_run_time_are_refused() {
+    for operator in ["Reshape", "Concat", "Resize"] {
+        still_needs(operator, "raft_symbolic-legacy");
+    }
+}
+
+/// These two only show as a load that never ends, so the test looks for their cause.
+#[test]
+fn symbolic_sizes_breed_expressions() {
+    let case = Case::pattern("raft_symbolic-legacy");
+    let has = |operators: &[&str], cause: fn(&TypedFact) -> bool| {
+        let mut loader = onnx().with_spatial();
+        loader.op_register.0.extend(operators.iter().map(|&operator| (operator.into(), onnx().op_register.0[operator])));
+        let model = loader.model_for_path(case.folder.join("model.onnx")).and_then(|model| model.into_typed()?.into_decluttered());
+        model.map_or(true, |model| model.nodes().iter().any(|node| cause(&node.outputs[0].fact)))
+    };
+    let broadcasts: fn(&TypedFact) -> bool = |fact| fact.shape.iter().any(|dim| matches!(dim, TDim::Broadcast(_)));
+    let is_masked: fn(&TypedFact) -> bool = |fact| fact.region_of_interest.is_some();
+    assert!(has(&["Add", "Sub", "Mul"], broadcasts) && !has(&[], broadcasts));
+    assert!(has(&["Cast"], is_masked) && !has(&[], is_masked));
+}
+
+#[test]
+fn sizes_that_turn_out_to_differ_are_an_error() {
+    let model = Case::pattern("raft_symbolic-legacy").load().unwrap().into_optimized().unwrap();
+    assert!(run(model, &[tensor(DatumType::F32, &[1, 2, 9, 12], || 0.0)]).is_err());
+}
+
+#[test]
+fn declared_shapes_get_in_the_way() {
+    let path = "models/edge/maxpool_ceil_stale_value_info_opset17/model.onnx";
+    assert!(onnx().with_spatial().with_ignore_value_info(false).model_for_path(path).unwrap().into_typed().is_err());
+}
