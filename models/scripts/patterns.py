@@ -119,7 +119,9 @@ def exports(out: Path) -> None:
     small_raft = Net(raft, encode=nn.Conv2d(2, 3, 3, 4, 1), update=nn.Conv2d(12, 2, 1), window=lattice(3, 3))
     pixels = torch.randint(0, 256, (1, 6, 7, 3), dtype=torch.uint8)
 
-    def attended(sizes: list[tuple[int, int]], counts: list[int], stacks: bool, channels: int) -> tuple[Net, list[Tensor]]:
+    def attended(
+        sizes: list[tuple[int, int]], counts: list[int], stacks: bool, channels: int
+    ) -> tuple[Net, list[Tensor]]:
         value, where = randn(2, sum(h * w for h, w in sizes), 3, channels), torch.rand(2, 7, 3, sum(counts), 2)
         return Net(attention(sizes, counts, stacks)), [value, 1.2 * where - 0.1, randn(where.shape[:-1])]
 
@@ -168,7 +170,9 @@ def quantized(out: Path) -> None:
             source, path = Path(temporary, "float.onnx"), Path(temporary, "quantized.onnx")
             onnx.save(model, source)
             types = [node.op_type for node in nodes]
-            quantization.quantize_static(source, path, Calibration(feed), op_types_to_quantize=types, activation_type=kind)
+            quantization.quantize_static(
+                source, path, Calibration(feed), op_types_to_quantize=types, activation_type=kind
+            )
             result = onnx.load(path)
         expected = InferenceSession(result.SerializeToString()).run(None, feed)
         write_case(out / f"quantized_{name}", result, ([feed["x"]], expected))
