@@ -18,7 +18,11 @@ fn time(bencher: Bencher, op: impl TypedOp, inputs: &[TValue]) {
 }
 
 fn sample(bencher: Bencher, datum_type: DatumType, shape: [usize; 4]) {
-    time(bencher, GridSample::new(Sampling::default()), &[noise(datum_type, &shape), warp(shape[0], shape[2], shape[3])]);
+    time(
+        bencher,
+        GridSample::new(Sampling::default()),
+        &[noise(datum_type, &shape), warp(shape[0], shape[2], shape[3])],
+    );
 }
 
 #[divan::bench(args = [F32, F16, U8])]
@@ -33,7 +37,11 @@ fn sample_features(bencher: Bencher, datum_type: DatumType) {
 
 #[divan::bench(args = [F32, F16, U8])]
 fn sample_scattered(bencher: Bencher, datum_type: DatumType) {
-    time(bencher, GridSample::new(Sampling::default()), &[noise(datum_type, &[1, 3, 256, 256]), noise(F32, &[1, 300, 300, 2])]);
+    time(
+        bencher,
+        GridSample::new(Sampling::default()),
+        &[noise(datum_type, &[1, 3, 256, 256]), noise(F32, &[1, 300, 300, 2])],
+    );
 }
 
 #[divan::bench(args = [F32, F16, U8])]
@@ -59,5 +67,9 @@ fn tiny_pool(bencher: Bencher) {
 /// What any of tract's ops costs.
 #[divan::bench]
 fn tiny_stock_add(bencher: Bencher) {
-    time(bencher, tract_core::ops::math::add(), &[noise(F32, &[1, 1, 2, 2]), noise(F32, &[1, 1, 2, 2])]);
+    time(
+        bencher,
+        tract_core::ops::math::add(),
+        &[noise(F32, &[1, 1, 2, 2]), noise(F32, &[1, 1, 2, 2])],
+    );
 }

@@ -54,18 +54,24 @@ fn best_seconds(plan: &Arc<TypedRunnableModel>, inputs: &[TValue]) -> f64 {
 
 /// `inputs` makes the inputs for a multiple of the work.
 fn report(name: &str, op: impl TypedOp + Clone, inputs: impl Fn(usize) -> TVec<TValue>) {
-    let bytes = |tensors: &[TValue]| tensors.iter().map(|tensor| tensor.as_bytes().len()).sum::<usize>();
+    let bytes =
+        |tensors: &[TValue]| tensors.iter().map(|tensor| tensor.as_bytes().len()).sum::<usize>();
     let (small, large) = (inputs(1), inputs(10));
     let (before, model) = (LIVE.load(Relaxed), plan(op.clone(), &small));
     let outputs = bytes(&model.run(small.clone()).unwrap());
     let scratch = LIVE.load(Relaxed) - before - outputs;
     let (faults, allocated) = (status(PAGE_FAULTS), TOTAL.load(Relaxed));
     let seconds = best_seconds(&model, &small);
-    let (allocated, faults) = ((TOTAL.load(Relaxed) - allocated) / 20, (status(PAGE_FAULTS) - faults) / 20);
+    let (allocated, faults) =
+        ((TOTAL.load(Relaxed) - allocated) / 20, (status(PAGE_FAULTS) - faults) / 20);
     drop(model);
     let kept = LIVE.load(Relaxed).saturating_sub(before);
     let growth = best_seconds(&plan(op, &large), &large) / seconds;
-    println!("| {name} | {} | {} | {allocated} | {faults} | {kept} | {growth:.1} |", bytes(&small) >> 10, scratch >> 10);
+    println!(
+        "| {name} | {} | {} | {allocated} | {faults} | {kept} | {growth:.1} |",
+        bytes(&small) >> 10,
+        scratch >> 10
+    );
 }
 
 /// Sample, pool and unpool, for any size.
@@ -76,31 +82,57 @@ fn symbolic_chain() -> TractResult<TypedModel> {
     let grid = model.add_source("grid", f32::fact([1.to_dim(), height, width, 2.to_dim()]))?;
     let warped = model.wire_node("warp", GridSample::new(Sampling::default()), &[image, grid])?;
     let pooled = model.wire_node("pool", pool(2, 2, 0), &warped)?;
-    let output = model.wire_node("unpool", MaxUnpool::new(Window::new(&[2, 2])?.with_strides(&[2, 2])?), &pooled)?;
+    let output = model.wire_node(
+        "unpool",
+        MaxUnpool::new(Window::new(&[2, 2])?.with_strides(&[2, 2])?),
+        &pooled,
+    )?;
     model.select_output_outlets(&output)?;
     Ok(model)
 }
 
 /// 100,000 runs of changing shapes, from four threads.
 fn soak(runtime: &dyn Runtime) {
-    let (plan, image) = (runtime.prepare(symbolic_chain().unwrap()).unwrap(), noise(F32, &[1, 3, 40, 40]));
+    let (plan, image) =
+        (runtime.prepare(symbolic_chain().unwrap()).unwrap(), noise(F32, &[1, 3, 40, 40]));
     let resident = (0..5).map(|round| {
         std::thread::scope(|scope| {
             for thread in 0..4 {
-                let (plan, image, mut rng) = (&plan, &image, fastrand::Rng::with_seed(4 * round + thread));
-                scope.spawn(move || (0..5000).for_each(|_| drop(plan.run(tvec![image.clone(), warp(1, 2 * rng.usize(1..30), 2 * rng.usize(1..30))]).unwrap())));
+                let (plan, image, mut rng) =
+                    (&plan, &image, fastrand::Rng::with_seed(4 * round + thread));
+                scope.spawn(move || {
+                    (0..5000).for_each(|_| {
+                        drop(
+                            plan.run(tvec![
+                                image.clone(),
+                                warp(1, 2 * rng.usize(1..30), 2 * rng.usize(1..30))
+                            ])
+                            .unwrap(),
+                        )
+                    })
+                });
             }
         });
         status(RESIDENT_PAGES) * 4 / 1024
     });
-    println!("{}: resident MiB after each 20,000 runs: {:?}", runtime.name(), resident.collect::<Vec<_>>());
+    println!(
+        "{}: resident MiB after each 20,000 runs: {:?}",
+        runtime.name(),
+        resident.collect::<Vec<_>>()
+    );
 }
 
 fn main() {
-    println!("| op | inputs, KiB | scratch, KiB | bytes allocated per warm run | page faults | bytes left by the model | time for 10x |");
+    println!(
+        "| op | inputs, KiB | scratch, KiB | bytes allocated per warm run | page faults | bytes left by the model | time for 10x |"
+    );
     let sampler = || GridSample::new(Sampling::default());
-    report("sample, 3 channels", sampler(), |times| tvec![noise(F32, &[times, 3, 720, 1280]), warp(times, 720, 1280)]);
-    report("sample, 64 channels", sampler(), |times| tvec![noise(F32, &[4 * times, 64, 128, 224]), warp(4 * times, 128, 224)]);
+    report("sample, 3 channels", sampler(), |times| {
+        tvec![noise(F32, &[times, 3, 720, 1280]), warp(times, 720, 1280)]
+    });
+    report("sample, 64 channels", sampler(), |times| {
+        tvec![noise(F32, &[4 * times, 64, 128, 224]), warp(4 * times, 128, 224)]
+    });
     report("pool, 2x2", pool(2, 2, 0), |times| tvec![noise(F32, &[times, 64, 360, 480])]);
     report("pool, 9x9", pool(9, 1, 4), |times| tvec![noise(F32, &[1, 1, 480 * times, 640])]);
     soak(&DefaultRuntime);

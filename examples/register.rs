@@ -19,11 +19,16 @@ fn step_model(shape: &[usize]) -> TractResult<TypedModel> {
     let moving = model.add_source("moving", f32::fact(shape))?;
     let fixed = model.add_source("fixed", f32::fact(shape))?;
     let theta = model.add_source("theta", f32::fact([1, 2, 3]))?;
-    let size = model.add_const("size", tensor1(&shape.iter().map(|&len| len as i64).collect::<Vec<_>>()))?;
+    let size = model
+        .add_const("size", tensor1(&shape.iter().map(|&len| len as i64).collect::<Vec<_>>()))?;
     let grid = model.wire_node("grid", AffineGrid::new(false), &[theta, size])?[0];
     let warped = model.wire_node("warp", GridSample::new(sampling), &[moving, grid])?[0];
     let error = model.wire_node("error", math::sub(), &[warped, fixed])?[0];
-    let gradient = model.wire_node("gradient", GridSampleGrad::new(sampling, Gradients::Grid), &[error, moving, grid])?[0];
+    let gradient = model.wire_node(
+        "gradient",
+        GridSampleGrad::new(sampling, Gradients::Grid),
+        &[error, moving, grid],
+    )?[0];
     model.select_output_outlets(&[warped, error, gradient, grid])?;
     Ok(model)
 }
@@ -36,13 +41,20 @@ fn points(tensor: &Tensor) -> TractResult<Array2<f32>> {
 fn main() -> TractResult<()> {
     let moving = TValue::from(common::picture()?);
     let plan = step_model(moving.shape())?.into_optimized()?.into_runnable()?;
-    let step = |fixed: &TValue, theta: &Array2<f32>| plan.run(tvec![moving.clone(), fixed.clone(), Tensor::from(theta.clone()).into_shape(&[1, 2, 3])?.into()]);
+    let step = |fixed: &TValue, theta: &Array2<f32>| {
+        plan.run(tvec![
+            moving.clone(),
+            fixed.clone(),
+            Tensor::from(theta.clone()).into_shape(&[1, 2, 3])?.into()
+        ])
+    };
 
     let mut theta = arr2(&[[1.0, 0.0, 0.0], [0.0, 1.0, 0.0]]);
     let fixed = step(&moving, &arr2(&[[0.96, -0.05, 0.04], [0.06, 0.97, -0.03]]))?.remove(0);
     // The grid is theta times these points, so they carry its gradient back to theta.
     let lattice = points(&step(&fixed, &theta)?[3])?;
-    let lattice = Array2::from_shape_fn((lattice.nrows(), 3), |at| lattice.get(at).copied().unwrap_or(1.0));
+    let lattice =
+        Array2::from_shape_fn((lattice.nrows(), 3), |at| lattice.get(at).copied().unwrap_or(1.0));
     common::save("target", &fixed)?;
     common::save("before", &moving)?;
 

@@ -16,7 +16,8 @@ fn main() -> TractResult<()> {
     let theta = model.add_source("theta", f32::fact([1, 2, 3]))?;
     let shape = model.add_const("size", tensor1(&size))?;
     let grid = model.wire_node("grid", AffineGrid::new(false), &[theta, shape])?[0];
-    let sampling = Sampling { mode: Interpolation::Cubic, padding: Padding::Reflection, align_corners: false };
+    let sampling =
+        Sampling { mode: Interpolation::Cubic, padding: Padding::Reflection, align_corners: false };
     let warped = model.wire_node("warp", GridSample::new(sampling), &[image, grid])?;
     model.select_output_outlets(&warped)?;
     let plan = model.into_optimized()?.into_runnable()?;

@@ -25,11 +25,12 @@ fn finish(value: f32) -> u32 {
     if OUTPUT < U8 {
         return encode(OUTPUT, value);
     }
-    if QUANTIZED {
-        return encode(OUTPUT, select(round(value * p.scale), 0.0, is_nan(value)) + p.output_zero);
-    }
     // Weights do not sum to exactly 1, and a flat area must stay flat.
     let is_whole = abs(value - round(value)) <= abs(value) * f32(4u + CORNERS) * 1.1920929e-7;
+    if QUANTIZED {
+        let steps = round(select(value, round(value), is_whole) * p.scale);
+        return encode(OUTPUT, select(steps, 0.0, is_nan(value)) + p.output_zero);
+    }
     return encode(OUTPUT, select(trunc(value), round(value), is_whole));
 }
 

@@ -4,7 +4,8 @@ use tract_core::internal::*;
 use tract_spatial::{MaxPoolWithIndices, Pads, Window};
 
 pub fn noise(datum_type: DatumType, shape: &[usize]) -> TValue {
-    let (mut rng, scale) = (fastrand::Rng::with_seed(0), if datum_type.is_float() { 1.0 } else { 255.0 });
+    let (mut rng, scale) =
+        (fastrand::Rng::with_seed(0), if datum_type.is_float() { 1.0 } else { 255.0 });
     let values = tract_ndarray::ArrayD::from_shape_simple_fn(shape, || scale * rng.f32());
     values.into_tensor().cast_to_dt(datum_type).unwrap().into_owned().into()
 }
@@ -12,7 +13,8 @@ pub fn noise(datum_type: DatumType, shape: &[usize]) -> TValue {
 /// A slight zoom and turn.
 pub fn warp(batch: usize, height: usize, width: usize) -> TValue {
     let coordinate = |(_, row, column, axis): (usize, usize, usize, usize)| {
-        let (x, y) = (2.0 * column as f32 / width as f32 - 1.0, 2.0 * row as f32 / height as f32 - 1.0);
+        let (x, y) =
+            (2.0 * column as f32 / width as f32 - 1.0, 2.0 * row as f32 / height as f32 - 1.0);
         if axis == 0 { 0.97 * x - 0.05 * y } else { 0.05 * x + 0.97 * y }
     };
     tract_ndarray::Array4::from_shape_fn((batch, height, width, 2), coordinate).into_tvalue()
@@ -20,12 +22,18 @@ pub fn warp(batch: usize, height: usize, width: usize) -> TValue {
 
 pub fn pool(kernel: usize, stride: usize, pad: usize) -> MaxPoolWithIndices {
     let pads = Pads::Explicit { pads: vec![pad; 4], ceil_mode: false };
-    MaxPoolWithIndices::new(Window::new(&[kernel; 2]).and_then(|window| window.with_strides(&[stride; 2])?.with_pads(pads)).unwrap())
+    MaxPoolWithIndices::new(
+        Window::new(&[kernel; 2])
+            .and_then(|window| window.with_strides(&[stride; 2])?.with_pads(pads))
+            .unwrap(),
+    )
 }
 
 pub fn plan(op: impl TypedOp, inputs: &[TValue]) -> Arc<TypedRunnableModel> {
     let mut model = TypedModel::default();
-    let mut source = |(index, input): (usize, &TValue)| model.add_source(format!("input {index}"), input.datum_type().fact(input.shape())).unwrap();
+    let mut source = |(index, input): (usize, &TValue)| {
+        model.add_source(format!("input {index}"), input.datum_type().fact(input.shape())).unwrap()
+    };
     let sources: TVec<_> = inputs.iter().enumerate().map(&mut source).collect();
     let outputs = model.wire_node("node", op, &sources).unwrap();
     model.select_output_outlets(&outputs).unwrap();

@@ -54,6 +54,11 @@ impl Arguments<'_, '_> {
         self.invocation.named_arg_as(self.builder, name)
     }
 
+    pub fn flags(&mut self, name: &str) -> TractResult<[bool; 2]> {
+        let flags: TVec<bool> = self.get(name)?;
+        flags[..].try_into().with_context(|| format!("{name} is {flags:?}, expected two values"))
+    }
+
     pub fn lengths(&mut self, name: &str) -> TractResult<Vec<usize>> {
         let values: TVec<i64> = self.get(name)?;
         values

@@ -57,9 +57,8 @@ pub fn register(registry: &mut Registry) {
         1,
         |builder, invocation| {
             let mut arguments = Arguments { builder, invocation };
-            let (image, grid) = arguments.get("wanted")?;
-            let op =
-                GridSampleGrad::new(load_sampling(&mut arguments)?, Gradients::of([image, grid])?);
+            let wanted = arguments.flags("wanted")?;
+            let op = GridSampleGrad::new(load_sampling(&mut arguments)?, Gradients::of(wanted)?);
             arguments.wire(op)
         },
     );
@@ -137,9 +136,9 @@ fn dump_fused(ast: &mut IntoAst, node: &TypedNode, op: &GridSample) -> Dumped {
 
 fn load_fused(builder: &mut ModelBuilder, invocation: &ResolvedInvocation) -> TractResult<Value> {
     let mut arguments = Arguments { builder, invocation };
-    let (input, output) = arguments.get("channel_last")?;
-    let [input_layout, output_layout] =
-        [input, output].map(|last| if last { Layout::ChannelLast } else { Layout::Planar });
+    let [input_layout, output_layout] = arguments
+        .flags("channel_last")?
+        .map(|last| if last { Layout::ChannelLast } else { Layout::Planar });
     let requantization = |(input, scale, output): (i64, String, i64)| {
         TractResult::Ok(Requantization {
             input_zero: input.try_into()?,

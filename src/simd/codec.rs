@@ -13,38 +13,30 @@ const LOOKAHEAD: usize = 512;
 
 /// How computed values become integers. Other types ignore it.
 #[derive(Clone, Copy, Debug)]
-pub enum Rounding {
-    /// Toward zero, except that a value within this relative error of a whole number is that
-    /// number: weights do not sum to exactly 1, and a flat area must stay flat.
-    Truncate {
-        tolerance: f64,
-    },
-    Quantize {
-        scale: f32,
-        zero_point: i32,
-    },
+pub struct Rounding {
+    /// A value within this relative error of a whole number is that number: weights do not sum to
+    /// exactly 1, and a flat area must stay flat.
+    pub tolerance: f64,
+    /// The scale and the zero point to quantize with. Without them, values are truncated.
+    pub quantization: Option<(f32, i32)>,
 }
 
 impl Rounding {
     /// For values that are whole already.
-    pub const EXACT: Self = Self::Truncate { tolerance: 0.0 };
+    pub const EXACT: Self = Self { tolerance: 0.0, quantization: None };
 
     #[inline(always)]
     fn apply<R: Real, S: Simd>(self, simd: S, values: R::Vector<S>) -> R::Vector<S> {
-        match self {
-            Self::Truncate { tolerance: 0.0 } => values,
-            Self::Truncate { tolerance } => {
-                let whole = values.round_ties_even();
-                (values - whole)
-                    .abs()
-                    .simd_le(values.abs() * R::of(tolerance))
-                    .select(whole, values.trunc())
-            }
-            Self::Quantize { scale, zero_point } => {
-                let steps = (values * R::of(scale.into())).round_ties_even();
-                steps.is_nan().select(R::splat(simd, 0.0), steps) + R::of(zero_point.into())
-            }
+        if self.tolerance == 0.0 && self.quantization.is_none() {
+            return values;
         }
+        let whole = values.round_ties_even();
+        let is_whole = (values - whole).abs().simd_le(values.abs() * R::of(self.tolerance));
+        let Some((scale, zero_point)) = self.quantization else {
+            return is_whole.select(whole, values.trunc());
+        };
+        let steps = (is_whole.select(whole, values) * R::of(scale.into())).round_ties_even();
+        steps.is_nan().select(R::splat(simd, 0.0), steps) + R::of(zero_point.into())
     }
 }
 

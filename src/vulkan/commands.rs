@@ -91,7 +91,8 @@ impl<'g> Commands<'g> {
         let mut barrier = MemoryBarrier { src_stages: from, dst_stages: to, ..Default::default() };
         for (stage, write, read) in accesses {
             barrier.src_access |= if from.contains(stage) { write } else { AccessFlags::empty() };
-            barrier.dst_access |= if to.contains(stage) { write | read } else { AccessFlags::empty() };
+            barrier.dst_access |=
+                if to.contains(stage) { write | read } else { AccessFlags::empty() };
         }
         let info = DependencyInfo {
             memory_barriers: [barrier].into_iter().collect(),
@@ -223,7 +224,9 @@ impl<'g> Commands<'g> {
                 PipelineStage::BottomOfPipe,
             )
         }?;
-        for (repeat, launch) in (0..REPEATS).flat_map(|repeat| launches.iter().map(move |launch| (repeat, launch))) {
+        for (repeat, launch) in
+            (0..REPEATS).flat_map(|repeat| launches.iter().map(move |launch| (repeat, launch)))
+        {
             self.barrier(PipelineStages::COMPUTE_SHADER, PipelineStages::COMPUTE_SHADER)?;
             if launches.len() > 1 || repeat == 0 {
                 self.bind(launch)?;

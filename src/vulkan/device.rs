@@ -1,5 +1,6 @@
 //! Finds and opens devices.
 
+use super::memory::MAPPED_DEVICE;
 use std::sync::OnceLock;
 use tract_core::internal::*;
 use vulkano::device::physical::{PhysicalDevice, PhysicalDeviceType};
@@ -7,7 +8,6 @@ use vulkano::device::{
     Device, DeviceCreateInfo, DeviceExtensions, Queue, QueueCreateInfo, QueueFlags,
 };
 use vulkano::instance::{Instance, InstanceCreateFlags, InstanceCreateInfo};
-use super::memory::MAPPED_DEVICE;
 use vulkano::memory::MemoryType;
 use vulkano::{Version, VulkanLibrary};
 
@@ -42,16 +42,22 @@ impl Default for Limits {
             binding_bytes: usize::MAX,
             bindings: usize::MAX,
             groups: usize::MAX,
-            memory_bytes: usize::MAX, maps_device_memory: true }
+            memory_bytes: usize::MAX,
+            maps_device_memory: true,
+        }
     }
 }
 
 impl Limits {
     pub(crate) fn within(self, device: &PhysicalDevice) -> Self {
         let properties = device.properties();
-        let (types, heaps) = (&device.memory_properties().memory_types, &device.memory_properties().memory_heaps);
+        let (types, heaps) =
+            (&device.memory_properties().memory_types, &device.memory_properties().memory_heaps);
         // Without a resizable BAR, a card only shows the host a window of 256 MiB.
-        let is_mappable = |kind: &MemoryType| kind.property_flags.contains(MAPPED_DEVICE) && heaps[kind.heap_index as usize].size > 256 << 20;
+        let is_mappable = |kind: &MemoryType| {
+            kind.property_flags.contains(MAPPED_DEVICE)
+                && heaps[kind.heap_index as usize].size > 256 << 20
+        };
         let heap = heaps.iter().map(|heap| heap.size).max().unwrap_or(0);
         let memory = (heap / 4)
             .min(properties.max_memory_allocation_size.unwrap_or(1 << 30))
@@ -76,7 +82,11 @@ impl Limits {
 }
 
 fn compute_family(device: &PhysicalDevice) -> Option<u32> {
-    device.queue_family_properties().iter().position(|family| family.queue_flags.contains(QueueFlags::COMPUTE)).map(|index| index as u32)
+    device
+        .queue_family_properties()
+        .iter()
+        .position(|family| family.queue_flags.contains(QueueFlags::COMPUTE))
+        .map(|index| index as u32)
 }
 
 /// Best first. The instance lives as long as the process, since drivers do not all survive unloading.

@@ -1,6 +1,5 @@
 //! Lets the device write straight into a pooled output.
 
-use super::memory::bind;
 use crate::host::buffers::Lease;
 use ash::vk;
 use tract_core::internal::*;
@@ -8,12 +7,25 @@ use vulkano::VulkanObject;
 use vulkano::buffer::sys::RawBuffer;
 use vulkano::buffer::{BufferCreateInfo, BufferUsage, Subbuffer};
 use vulkano::device::{Device, DeviceOwned};
-use vulkano::memory::{
-    DeviceMemory, ExternalMemoryHandleTypes, MemoryAllocateInfo, MemoryPropertyFlags,
-};
+use vulkano::memory::{ExternalMemoryHandleTypes, MemoryPropertyFlags};
 
 /// Below this, a copy costs less than it could save.
 const MIN_BYTES: usize = 64 << 10;
+
+/// Imported memory. vulkano's `DeviceMemory` cannot own it: that would take it off a count of
+/// allocations that it was never on.
+struct Pages {
+    buffer: Subbuffer<[u8]>,
+    memory: vk::DeviceMemory,
+}
+
+impl Drop for Pages {
+    fn drop(&mut self) {
+        let device = self.buffer.device();
+        // SAFETY: a job keeps its outputs, and so these pages, until the device is done with them.
+        unsafe { (device.fns().v1_0.free_memory)(device.handle(), self.memory, std::ptr::null()) }
+    }
+}
 
 /// The whole pages of `output` as a buffer, if the device can have them.
 ///
@@ -21,12 +33,10 @@ const MIN_BYTES: usize = 64 << 10;
 /// recycles it. The caller drops the result before `output`.
 pub fn import(device: &Arc<Device>, output: &mut Tensor) -> Option<Subbuffer<[u8]>> {
     let lease = output.storage_as_mut::<Lease>().filter(|lease| lease.len() >= MIN_BYTES)?;
-    let attached = lease
-        .attachment()
-        .as_ref()
-        .and_then(|attachment| attachment.downcast_ref::<Subbuffer<[u8]>>());
-    if let Some(buffer) = attached.filter(|buffer| buffer.device() == device) {
-        return Some(buffer.clone());
+    let attached =
+        lease.attachment().as_ref().and_then(|attachment| attachment.downcast_ref::<Pages>());
+    if let Some(pages) = attached.filter(|pages| pages.buffer.device() == device) {
+        return Some(pages.buffer.clone());
     }
     *lease.attachment() = None;
     let page = device.physical_device().properties().min_imported_host_pointer_alignment? as usize;
@@ -38,20 +48,17 @@ pub fn import(device: &Arc<Device>, output: &mut Tensor) -> Option<Subbuffer<[u8
         return None;
     }
     // SAFETY: these are whole, aligned pages of the lease, which drops its attachment before them.
-    let buffer = unsafe { import_pages(device, pointer, size as u64) }
+    let pages = unsafe { import_pages(device, pointer, size as u64) }
         .inspect_err(|error| log::debug!("host memory is not imported: {error:#}"))
         .ok()?;
-    *lease.attachment() = Some(Box::new(buffer.clone()));
+    let buffer = pages.buffer.clone();
+    *lease.attachment() = Some(Box::new(pages));
     Some(buffer)
 }
 
 /// # Safety
 /// `pointer` and `size` are aligned as the device asks, and the memory outlives the buffer.
-unsafe fn import_pages(
-    device: &Arc<Device>,
-    pointer: *mut u8,
-    size: u64,
-) -> TractResult<Subbuffer<[u8]>> {
+unsafe fn import_pages(device: &Arc<Device>, pointer: *mut u8, size: u64) -> TractResult<Pages> {
     const KIND: vk::ExternalMemoryHandleTypeFlags =
         vk::ExternalMemoryHandleTypeFlags::HOST_ALLOCATION_EXT;
     let usage = BufferUsage::TRANSFER_DST;
@@ -91,19 +98,19 @@ unsafe fn import_pages(
         .allocation_size(size)
         .memory_type_index(memory_type_index)
         .push_next(&mut source);
-    let mut handle = vk::DeviceMemory::null();
+    let mut memory = vk::DeviceMemory::null();
     // SAFETY: as above, and the type is one that the device has named for this pointer.
     unsafe {
-        (functions.v1_0.allocate_memory)(device.handle(), &request, std::ptr::null(), &mut handle)
+        (functions.v1_0.allocate_memory)(device.handle(), &request, std::ptr::null(), &mut memory)
     }
     .result()?;
-    // vulkano has no field for host imports, and accepts the buffer if the types are listed here.
-    let info = MemoryAllocateInfo {
-        allocation_size: size,
-        memory_type_index,
-        export_handle_types: ExternalMemoryHandleTypes::HOST_ALLOCATION,
-        ..Default::default()
+    // SAFETY: both are new objects of this device, and the type suits the buffer. If binding fails,
+    // the buffer is dropped unused.
+    let (bound, buffer) = unsafe {
+        let bound = (functions.v1_0.bind_buffer_memory)(device.handle(), raw.handle(), memory, 0);
+        (bound, raw.assume_bound())
     };
-    // SAFETY: `handle` was just allocated on this device, with this size and type.
-    bind(raw, unsafe { DeviceMemory::from_handle(device.clone(), handle, info) })
+    let pages = Pages { buffer: Subbuffer::new(Arc::new(buffer)), memory };
+    bound.result()?;
+    Ok(pages)
 }

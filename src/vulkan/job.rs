@@ -313,8 +313,12 @@ impl<'g> Job<'g> {
             Some(stored) => Ok(stored.slab(elements)),
             None => {
                 let size = elements.len() * output.datum_type.size_of();
-                let is_direct = self.gpu.memory.is_unified || (size < DIRECT_BYTES && !self.gpu.options.timing);
-Ok(Binding::whole(self.slab_block(if is_direct { Place::Download } else { Place::Device }, size)?, size))
+                let is_direct =
+                    self.gpu.memory.is_unified || (size < DIRECT_BYTES && !self.gpu.options.timing);
+                Ok(Binding::whole(
+                    self.slab_block(if is_direct { Place::Download } else { Place::Device }, size)?,
+                    size,
+                ))
             }
         }
     }
@@ -341,7 +345,10 @@ Ok(Binding::whole(self.slab_block(if is_direct { Place::Download } else { Place:
         self.commands.state.statistics.downloads += 1;
         self.commands.hold(block.clone());
         let (source, mut done) = (block.buffer.clone().slice(..bytes.len() as u64), 0);
-        if let Some(imported) = self.hosts[host].imported.clone().filter(|imported| imported.size() > bytes.start as u64)
+        if let Some(imported) = self.hosts[host]
+            .imported
+            .clone()
+            .filter(|imported| imported.size() > bytes.start as u64)
         {
             done = bytes.len().min(imported.size() as usize - bytes.start);
             self.commands.copy(

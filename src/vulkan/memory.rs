@@ -12,7 +12,8 @@ use vulkano::memory::{
     DeviceMemory, MemoryAllocateInfo, MemoryMapInfo, MemoryPropertyFlags as Flags, ResourceMemory,
 };
 
-pub const MAPPED_DEVICE: Flags = Flags::HOST_VISIBLE.union(Flags::HOST_COHERENT).union(Flags::DEVICE_LOCAL);
+pub const MAPPED_DEVICE: Flags =
+    Flags::HOST_VISIBLE.union(Flags::HOST_COHERENT).union(Flags::DEVICE_LOCAL);
 
 const MAX_FREE_BUFFERS: usize = 256;
 const MAX_FREE_BYTES: usize = 256 << 20;
@@ -54,7 +55,7 @@ pub struct Block {
     memory: Arc<Memory>,
 }
 
-pub fn bind(raw: RawBuffer, memory: DeviceMemory) -> TractResult<Subbuffer<[u8]>> {
+fn bind(raw: RawBuffer, memory: DeviceMemory) -> TractResult<Subbuffer<[u8]>> {
     let buffer: Buffer =
         raw.bind_memory(ResourceMemory::new_dedicated(memory)).map_err(|(error, ..)| error)?;
     Ok(Subbuffer::new(Arc::new(buffer)))
@@ -65,7 +66,12 @@ impl Memory {
         let shares_memory =
             device.physical_device().properties().device_type != PhysicalDeviceType::DiscreteGpu;
         let is_unified = shares_memory && limits.maps_device_memory;
-        Self { device, is_unified, capacity: limits.memory_bytes.min(MAX_FREE_BYTES), pool: Mutex::default() }
+        Self {
+            device,
+            is_unified,
+            capacity: limits.memory_bytes.min(MAX_FREE_BYTES),
+            pool: Mutex::default(),
+        }
     }
 
     fn lock(&self) -> MutexGuard<'_, Pool> {

@@ -3,13 +3,17 @@
 use crate::oracle;
 use crate::sampling::any_shapes;
 use crate::support::*;
-use DatumType::{BF16, Bool, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64};
+use DatumType::{F32, F64};
 
 /// dY, the image and the grid.
 fn any_inputs(rng: &mut Rng, datum_type: DatumType) -> [Tensor; 3] {
     let (image, grid) = any_shapes(rng);
     let samples = [&image[..2], &grid[1..grid.len() - 1]].concat();
-    [any_values(rng, datum_type, &samples), any_values(rng, datum_type, &image), tensor(datum_type, &grid, || 2.6 * rng.f64() - 1.3)]
+    [
+        any_values(rng, datum_type, &samples),
+        any_values(rng, datum_type, &image),
+        tensor(datum_type, &grid, || 2.6 * rng.f64() - 1.3),
+    ]
 }
 
 fn dot(a: &[f64], b: &[f64]) -> f64 {
@@ -22,12 +26,20 @@ fn the_images_gradient_is_the_adjoint_of_sampling() {
         let (datum_type, sampling) = (pick(rng, &[F32, F64]), any_sampling(rng));
         let inputs = any_inputs(rng, datum_type);
         let samples = oracle::grid_sample(sampling, &inputs[1], &inputs[2], datum_type == F32);
-        let (expected, scale) = (dot(&values(&inputs[0]), &samples), 1.0 + dot(&samples, &samples).sqrt());
-        on_every_backend(&single(GridSampleGrad::new(sampling, Gradients::Image), &inputs)?, &inputs, |outputs| {
-            let got = dot(&values(&outputs[0]), &values(&inputs[1]));
-            ensure!((got - expected).abs() <= tolerance(datum_type) * scale, "{sampling:?}: {got} for {expected}");
-            Ok(())
-        })
+        let (expected, scale) =
+            (dot(&values(&inputs[0]), &samples), 1.0 + dot(&samples, &samples).sqrt());
+        on_every_backend(
+            &single(GridSampleGrad::new(sampling, Gradients::Image), &inputs)?,
+            &inputs,
+            |outputs| {
+                let got = dot(&values(&outputs[0]), &values(&inputs[1]));
+                ensure!(
+                    (got - expected).abs() <= tolerance(datum_type) * scale,
+                    "{sampling:?}: {got} for {expected}"
+                );
+                Ok(())
+            },
+        )
     });
 }
 
@@ -36,21 +48,33 @@ fn the_grids_gradient_matches_finite_differences() {
     const STEP: f64 = 1e-7;
     for_seeds(80, |rng| {
         let (sampling, inputs) = (any_sampling(rng), any_inputs(rng, F64));
-        let (upstream, &[batch, channels]) = (values(&inputs[0]), inputs[0].shape().first_chunk().unwrap());
+        let (upstream, &[batch, channels]) =
+            (values(&inputs[0]), inputs[0].shape().first_chunk().unwrap());
         let (axes, points) = (inputs[1].rank() - 2, upstream.len() / batch / channels);
         let mut expected = vec![0.0; inputs[2].len()];
         for axis in 0..axes {
             let [ahead, behind] = [STEP, -STEP].map(|step| {
                 let mut moved = values(&inputs[2]);
-                moved.iter_mut().skip(axis).step_by(axes).for_each(|coordinate| *coordinate += step);
-                oracle::grid_sample(sampling, &inputs[1], &Tensor::from_shape(inputs[2].shape(), &moved).unwrap(), false)
+                moved
+                    .iter_mut()
+                    .skip(axis)
+                    .step_by(axes)
+                    .for_each(|coordinate| *coordinate += step);
+                oracle::grid_sample(
+                    sampling,
+                    &inputs[1],
+                    &Tensor::from_shape(inputs[2].shape(), &moved).unwrap(),
+                    false,
+                )
             });
             for (at, upstream) in upstream.iter().enumerate() {
-                expected[(at / (channels * points) * points + at % points) * axes + axis] += upstream * (ahead[at] - behind[at]) / (2.0 * STEP);
+                expected[(at / (channels * points) * points + at % points) * axes + axis] +=
+                    upstream * (ahead[at] - behind[at]) / (2.0 * STEP);
             }
         }
         let model = single(GridSampleGrad::new(sampling, Gradients::Grid), &inputs)?;
-        on_every_backend(&model, &inputs, |outputs| within(&outputs[0], &expected, 1e-5)).with_context(|| format!("{sampling:?}"))
+        on_every_backend(&model, &inputs, |outputs| within(&outputs[0], &expected, 1e-5))
+            .with_context(|| format!("{sampling:?}"))
     });
 }
 
@@ -58,19 +82,32 @@ fn the_grids_gradient_matches_finite_differences() {
 fn threads_do_not_change_a_bit() {
     for_seeds(6, |rng| {
         let (batch, channels) = pick(rng, &[(1, 1), (1, 5), (40, 2)]);
-        let shapes = [[batch, channels, 300 / batch, 301], [batch, channels, 20, 30], [batch, 300 / batch, 301, 2]];
+        let shapes = [
+            [batch, channels, 300 / batch, 301],
+            [batch, channels, 20, 30],
+            [batch, 300 / batch, 301, 2],
+        ];
         let inputs = shapes.map(|shape| noise(rng, &shape, 1.1));
-        same_on_any_threads(&single(GridSampleGrad::new(any_sampling(rng), Gradients::Both), &inputs)?, &inputs).map(drop)
+        same_on_any_threads(
+            &single(GridSampleGrad::new(any_sampling(rng), Gradients::Both), &inputs)?,
+            &inputs,
+        )
+        .map(drop)
     });
 }
 
 #[test]
 fn an_output_that_is_left_blank_is_not_computed() {
     let [upstream, image, grid] = any_inputs(&mut Rng::with_seed(0), F32);
-    let net = Net::default().input("dy", upstream).input("x", image).input("grid", grid).node("dx dgrid = GridSampleGrad dy x grid");
+    let net = Net::default()
+        .input("dy", upstream)
+        .input("x", image)
+        .input("grid", grid)
+        .node("dx dgrid = GridSampleGrad dy x grid");
     let with = |outputs: [&str; 2]| {
         let mut net = net.clone().outputs(&outputs.join(" "));
-        (net.graph.node[0].domain, net.graph.node[0].output) = ("tract.spatial".into(), outputs.map(String::from).into());
+        (net.graph.node[0].domain, net.graph.node[0].output) =
+            ("tract.spatial".into(), outputs.map(String::from).into());
         net.run()
     };
     let both = with(["dx", "dgrid"]).unwrap();
@@ -82,6 +119,12 @@ fn an_output_that_is_left_blank_is_not_computed() {
 fn shapes_and_types_must_match() {
     let [upstream, image, grid] = any_inputs(&mut Rng::with_seed(1), F32);
     let op = GridSampleGrad::new(Sampling::default(), Gradients::Both);
-    assert_refused(single(op.clone(), &[tensor1(&[0f32]), image.clone(), grid.clone()]), &["dY has shape"]);
-    assert_refused(single(op, &[upstream, image, grid.cast_to::<f64>().unwrap().into_owned()]), &["all f32 or all f64"]);
+    assert_refused(
+        single(op.clone(), &[tensor1(&[0f32]), image.clone(), grid.clone()]),
+        &["dY has shape"],
+    );
+    assert_refused(
+        single(op, &[upstream, image, grid.cast_to::<f64>().unwrap().into_owned()]),
+        &["all f32 or all f64"],
+    );
 }

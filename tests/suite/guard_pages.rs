@@ -46,16 +46,26 @@ unsafe impl GlobalAlloc for Guarded {
             return unsafe { System.alloc(layout) };
         }
         let len = layout.size().next_multiple_of(PAGE);
-        let pages = START.load(Relaxed).next_multiple_of(PAGE) + USED.fetch_add(len + PAGE, Relaxed) + PAGE;
+        let pages =
+            START.load(Relaxed).next_multiple_of(PAGE) + USED.fetch_add(len + PAGE, Relaxed) + PAGE;
         assert!(USED.load(Relaxed) < ARENA - 2 * PAGE);
         map(pages, len, libc::PROT_READ | libc::PROT_WRITE, libc::MAP_FIXED);
-        (if GUARD.get() == Guard::Before { pages } else { (pages + len - layout.size()) / layout.align() * layout.align() }) as *mut u8
+        (if GUARD.get() == Guard::Before {
+            pages
+        } else {
+            (pages + len - layout.size()) / layout.align() * layout.align()
+        }) as *mut u8
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         let start = START.load(Relaxed);
         if start != 0 && (start..start + ARENA).contains(&(block as usize)) {
-            map(block as usize / PAGE * PAGE, layout.size().next_multiple_of(PAGE), libc::PROT_NONE, libc::MAP_FIXED);
+            map(
+                block as usize / PAGE * PAGE,
+                layout.size().next_multiple_of(PAGE),
+                libc::PROT_NONE,
+                libc::MAP_FIXED,
+            );
         } else {
             // SAFETY: a block outside the arena is the system's.
             unsafe { System.dealloc(block, layout) }
@@ -69,15 +79,30 @@ fn run_guarded(model: TypedModel, inputs: &[Tensor]) -> TractResult<()> {
     RESERVED.call_once(|| START.store(map(0, ARENA, libc::PROT_NONE, 0), Relaxed));
     let plan = model.into_decluttered()?.into_runnable()?;
     for level in SimdLevel::available() {
-        let expected = level.scope(|| plan.run(inputs.iter().cloned().map(TValue::from).collect()))?;
+        let expected =
+            level.scope(|| plan.run(inputs.iter().cloned().map(TValue::from).collect()))?;
         for guard in [Guard::Before, Guard::After] {
             GUARD.set(guard);
             // Aligned to no more than their elements, so that the last one touches the guard.
             // SAFETY: the bytes are those of a tensor of this type and shape.
-            let exact = |it: &Tensor| unsafe { Tensor::from_raw_dt_align(it.datum_type(), it.shape(), it.as_bytes(), it.datum_type().size_of()) };
-            let outputs = inputs.iter().map(|input| exact(input).map(TValue::from)).collect::<TractResult<_>>().and_then(|inputs| level.scope(|| plan.run(inputs)));
+            let exact = |it: &Tensor| unsafe {
+                Tensor::from_raw_dt_align(
+                    it.datum_type(),
+                    it.shape(),
+                    it.as_bytes(),
+                    it.datum_type().size_of(),
+                )
+            };
+            let outputs = inputs
+                .iter()
+                .map(|input| exact(input).map(TValue::from))
+                .collect::<TractResult<_>>()
+                .and_then(|inputs| level.scope(|| plan.run(inputs)));
             GUARD.set(Guard::None);
-            ensure!(outputs?.iter().zip(&expected).all(|(a, b)| a.as_bytes() == b.as_bytes()), "on {level}");
+            ensure!(
+                outputs?.iter().zip(&expected).all(|(a, b)| a.as_bytes() == b.as_bytes()),
+                "on {level}"
+            );
         }
     }
     Ok(())
@@ -87,7 +112,10 @@ fn run_guarded(model: TypedModel, inputs: &[Tensor]) -> TractResult<()> {
 fn sampling_stays_inside_its_tensors() {
     for_seeds(120, |rng| {
         let ((image, grid), sampling) = (any_shapes(rng), any_sampling(rng));
-        let datum_type = pick(rng, &[DatumType::F32, DatumType::F32, DatumType::F16, DatumType::U8, DatumType::F64]);
+        let datum_type = pick(
+            rng,
+            &[DatumType::F32, DatumType::F32, DatumType::F16, DatumType::U8, DatumType::F64],
+        );
         let inputs = [any_values(rng, datum_type, &image), any_grid(rng, DatumType::F32, &grid)];
         run_guarded(single(GridSample::new(sampling), &inputs)?, &inputs)
     });
@@ -97,7 +125,10 @@ fn sampling_stays_inside_its_tensors() {
 fn pooling_stays_inside_its_tensors() {
     for_seeds(120, |rng| {
         let longest = pick(rng, &[&[4000][..], &[9, 9], &[70, 80], &[6, 7, 40]]);
-        let ((axes, shape), datum_type) = (any_geometry(rng, longest), pick(rng, &[DatumType::F32, DatumType::F32, DatumType::U8]));
+        let ((axes, shape), datum_type) = (
+            any_geometry(rng, longest),
+            pick(rng, &[DatumType::F32, DatumType::F32, DatumType::U8]),
+        );
         let inputs = [any_values(rng, datum_type, &shape)];
         run_guarded(single(MaxPoolWithIndices::new(window(&axes, rng.bool())?), &inputs)?, &inputs)
     });
@@ -105,7 +136,11 @@ fn pooling_stays_inside_its_tensors() {
 
 #[test]
 fn fused_ops_and_gradients_stay_inside_their_tensors() {
-    let is_ours_alone = |case: &Case| !["raft", "segment", "peaks", "quantized", "unpool"].iter().any(|name| case.name.starts_with(name));
+    let is_ours_alone = |case: &Case| {
+        !["raft", "segment", "peaks", "quantized", "unpool"]
+            .iter()
+            .any(|name| case.name.starts_with(name))
+    };
     for case in ["patterns", "gradient"].into_iter().flat_map(cases).filter(is_ours_alone) {
         run_guarded(case.load().unwrap(), &case.sets[0][0]).context(case.name).unwrap();
     }

@@ -23,11 +23,19 @@ fn eval(op: impl TypedOp, inputs: TVec<TValue>) -> TVec<TValue> {
 fn offsets_past_2_to_the_31_are_right() {
     let plane = TValue::from(plane());
     let grid = tensor4(&[[[[1f64, 1.], [1. - 1. / (SIDE - 1) as f64; 2]]]]);
-    let samples = eval(GridSample::new(Sampling { align_corners: true, ..Sampling::default() }), tvec![plane.clone(), grid.into()]);
+    let samples = eval(
+        GridSample::new(Sampling { align_corners: true, ..Sampling::default() }),
+        tvec![plane.clone(), grid.into()],
+    );
     assert_eq!(*samples[0], tensor4(&[[[[40u8, 25]]]]));
 
-    let window = Window::new(&[2, 2]).and_then(|window| window.with_strides(&[SIDE - 2; 2])).unwrap();
+    let window =
+        Window::new(&[2, 2]).and_then(|window| window.with_strides(&[SIDE - 2; 2])).unwrap();
     let pooled = eval(MaxPoolWithIndices::new(window.clone()), tvec![plane]);
-    assert_eq!(*pooled[1], tensor4(&[[[[0, SIDE - 2], [(SIDE - 2) * SIDE, SIDE * SIDE - 1]].map(|row| row.map(|at| at as i64))]]));
+    assert_eq!(
+        *pooled[1],
+        tensor4(&[[[[0, SIDE - 2], [(SIDE - 2) * SIDE, SIDE * SIDE - 1]]
+            .map(|row| row.map(|at| at as i64))]])
+    );
     assert_eq!(eval(MaxUnpool::new(window), pooled)[0].as_bytes()[SIDE * SIDE - 2..], [0, 40]);
 }

@@ -8,8 +8,13 @@ use crate::support::*;
 fn still_needs(operator: &str, pattern: &str) {
     let (case, mut loader) = (Case::pattern(pattern), onnx().with_spatial());
     loader.op_register.0.insert(operator.into(), onnx().op_register.0[operator]);
-    let outputs = loader.model_for_path(case.folder.join("model.onnx")).and_then(|model| run(model.into_optimized()?, &case.sets[0][0]));
-    assert!(outputs.and_then(|outputs| agree(&outputs, &case.sets[0][1], |_| 1e-3)).is_err(), "stock {operator} runs {pattern}");
+    let outputs = loader
+        .model_for_path(case.folder.join("model.onnx"))
+        .and_then(|model| run(model.into_optimized()?, &case.sets[0][0]));
+    assert!(
+        outputs.and_then(|outputs| agree(&outputs, &case.sets[0][1], |_| 1e-3)).is_err(),
+        "stock {operator} runs {pattern}"
+    );
 }
 
 #[test]
@@ -40,11 +45,16 @@ fn symbolic_sizes_breed_expressions() {
     let case = Case::pattern("raft_symbolic-legacy");
     let has = |operators: &[&str], cause: fn(&TypedFact) -> bool| {
         let mut loader = onnx().with_spatial();
-        loader.op_register.0.extend(operators.iter().map(|&operator| (operator.into(), onnx().op_register.0[operator])));
-        let model = loader.model_for_path(case.folder.join("model.onnx")).and_then(|model| model.into_typed()?.into_decluttered());
+        loader.op_register.0.extend(
+            operators.iter().map(|&operator| (operator.into(), onnx().op_register.0[operator])),
+        );
+        let model = loader
+            .model_for_path(case.folder.join("model.onnx"))
+            .and_then(|model| model.into_typed()?.into_decluttered());
         model.map_or(true, |model| model.nodes().iter().any(|node| cause(&node.outputs[0].fact)))
     };
-    let broadcasts: fn(&TypedFact) -> bool = |fact| fact.shape.iter().any(|dim| matches!(dim, TDim::Broadcast(_)));
+    let broadcasts: fn(&TypedFact) -> bool =
+        |fact| fact.shape.iter().any(|dim| matches!(dim, TDim::Broadcast(_)));
     let is_masked: fn(&TypedFact) -> bool = |fact| fact.region_of_interest.is_some();
     assert!(has(&["Add", "Sub", "Mul"], broadcasts) && !has(&[], broadcasts));
     assert!(has(&["Cast"], is_masked) && !has(&[], is_masked));
@@ -59,5 +69,13 @@ fn sizes_that_turn_out_to_differ_are_an_error() {
 #[test]
 fn declared_shapes_get_in_the_way() {
     let path = "models/edge/maxpool_ceil_stale_value_info_opset17/model.onnx";
-    assert!(onnx().with_spatial().with_ignore_value_info(false).model_for_path(path).unwrap().into_typed().is_err());
+    assert!(
+        onnx()
+            .with_spatial()
+            .with_ignore_value_info(false)
+            .model_for_path(path)
+            .unwrap()
+            .into_typed()
+            .is_err()
+    );
 }

@@ -12,24 +12,41 @@ fn load(bytes: &[u8]) -> TractResult<TypedModel> {
 }
 
 fn our_nodes(model: &TypedModel) -> Vec<Vec<String>> {
-    let mut infos: Vec<_> = model.nodes().iter().filter(|node| is_ours(node)).map(|node| node.op.info().unwrap()).collect();
+    let mut infos: Vec<_> = model
+        .nodes()
+        .iter()
+        .filter(|node| is_ours(node))
+        .map(|node| node.op.info().unwrap())
+        .collect();
     infos.sort();
     infos
 }
 
 pub fn round_trip(model: &TypedModel, inputs: &[Tensor]) -> TractResult<()> {
     let loaded = load(&save(model)?)?;
-    ensure!(our_nodes(&loaded) == our_nodes(model), "{:?} became {:?}", our_nodes(model), our_nodes(&loaded));
+    ensure!(
+        our_nodes(&loaded) == our_nodes(model),
+        "{:?} became {:?}",
+        our_nodes(model),
+        our_nodes(&loaded)
+    );
     agree(&run(loaded, inputs)?, &run(model.clone(), inputs)?, tolerance)
 }
 
 #[test]
 fn every_op_survives_a_round_trip() {
     // tract cannot save its own quantization nodes.
-    let is_skipped = |case: &Case| ["refuse_", "quantized_", "2pow24"].iter().any(|word| case.name.contains(word));
-    let all = ["edge", "gradient", "patterns"].into_iter().flat_map(cases).filter(|case| !is_skipped(case));
+    let is_skipped = |case: &Case| {
+        ["refuse_", "quantized_", "2pow24"].iter().any(|word| case.name.contains(word))
+    };
+    let all = ["edge", "gradient", "patterns"]
+        .into_iter()
+        .flat_map(cases)
+        .filter(|case| !is_skipped(case));
     let check = |case: Case| {
-        let result = case.load().and_then(|model| round_trip(&model.into_decluttered()?, &case.sets[case.sets.len() - 1][0]));
+        let result = case.load().and_then(|model| {
+            round_trip(&model.into_decluttered()?, &case.sets[case.sets.len() - 1][0])
+        });
         result.err().map(|error| format!("{}: {error:#}", case.name))
     };
     assert_eq!(all.filter_map(check).collect::<Vec<_>>(), [""; 0]);
@@ -38,7 +55,8 @@ fn every_op_survives_a_round_trip() {
 #[test]
 fn stock_tract_loads_a_plain_grid_sample() {
     let case = Case::at("models/edge/gridsample_2d_linear_border_align1".into());
-    let stock = tract_nnef::nnef().model_for_read(&mut &*save(&case.load().unwrap()).unwrap()).unwrap();
+    let stock =
+        tract_nnef::nnef().model_for_read(&mut &*save(&case.load().unwrap()).unwrap()).unwrap();
     agree(&run(stock, &case.sets[0][0]).unwrap(), &case.sets[0][1], tolerance).unwrap();
 }
 
@@ -50,13 +68,21 @@ fn stored_files_still_load() {
         let (path, nnef) = (case.folder.join("model.nnef.tgz"), tract_nnef::nnef().with_spatial());
         text += &format!("{:?}", nnef.proto_model_for_path(&path).unwrap().doc);
         for [inputs, expected] in &case.sets {
-            let outputs = nnef.model_for_path(&path).and_then(|model| run(model.into_optimized()?, inputs));
-            outputs.and_then(|outputs| agree(&outputs, expected, |_| 1e-3)).context(case.name.clone()).unwrap();
+            let outputs =
+                nnef.model_for_path(&path).and_then(|model| run(model.into_optimized()?, inputs));
+            outputs
+                .and_then(|outputs| agree(&outputs, expected, |_| 1e-3))
+                .context(case.name.clone())
+                .unwrap();
         }
     }
     let nnef = tract_nnef::nnef().with_spatial();
     let registry = nnef.registries.last().unwrap();
-    for name in registry.primitives.keys().chain(registry.unit_element_wise_ops.iter().map(|(name, _)| name)) {
+    for name in registry
+        .primitives
+        .keys()
+        .chain(registry.unit_element_wise_ops.iter().map(|(name, _)| name))
+    {
         assert!(text.contains(&format!("{:?}", name.0)), "models/nnef has no {}", name.0);
     }
 }
@@ -66,7 +92,10 @@ fn a_damaged_file_is_refused() {
     let case = Case::at(Path::new("models/patterns/attention_one_level-legacy").into());
     let saved = save(&case.load().unwrap().into_decluttered().unwrap()).unwrap();
     // Of equal length, so that the archive stays whole.
-    for (from, to, words) in [("@0", "@9", "formula"), (r#"["60", "5", "4"]"#, r#"["60", "9", "9"]"#, "expected at least")] {
+    for (from, to, words) in [
+        ("@0", "@9", "formula"),
+        (r#"["60", "5", "4"]"#, r#"["60", "9", "9"]"#, "expected at least"),
+    ] {
         let at = saved.windows(from.len()).position(|window| window == from.as_bytes()).unwrap();
         let damaged = [&saved[..at], to.as_bytes(), &saved[at + to.len()..]].concat();
         assert_refused(load(&damaged).and_then(|model| run(model, &case.sets[0][0])), &[words]);

@@ -177,5 +177,8 @@ fn a_pool_without_indices_stays_tracts_own() {
 fn hours_of_pooling_are_refused() {
     let attributes =
         [("kernel_shape", Ints(&[4_000_000])), ("pads", Ints(&[4_000_000, 4_000_000]))];
-    assert_refused(pool(row(&vec![1f32; 1 << 20]), &attributes).run(), &["\"y\"", "operations", "limit"]);
+    assert_refused(
+        pool(row(&vec![1f32; 1 << 20]), &attributes).run(),
+        &["\"y\"", "operations", "limit"],
+    );
 }

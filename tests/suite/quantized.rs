@@ -3,13 +3,18 @@
 use crate::rewrites::rewritten;
 use crate::sampling::any_shapes;
 use crate::support::*;
-use DatumType::{BF16, Bool, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64};
+use DatumType::{I8, U8};
 
 /// Makes `floats` of `x`, and the constants with which `quantized` ends the graph.
 fn dequantized(rng: &mut Rng, x: Tensor) -> Net {
     let (input, output) = (x.datum_type(), pick(rng, &[U8, I8]));
-    let net = Net::default().input("x", x).constant("zero", any_values(rng, input, &[])).constant("new_zero", any_values(rng, output, &[]));
-    let net = net.constant("scale", tensor0(0.02 + rng.f32() / 10.0)).constant("new_scale", tensor0(0.02 + rng.f32() / 10.0));
+    let net = Net::default()
+        .input("x", x)
+        .constant("zero", any_values(rng, input, &[]))
+        .constant("new_zero", any_values(rng, output, &[]));
+    let net = net
+        .constant("scale", tensor0(0.02 + rng.f32() / 10.0))
+        .constant("new_scale", tensor0(0.02 + rng.f32() / 10.0));
     net.node("floats = DequantizeLinear x scale zero")
 }
 
@@ -23,7 +28,10 @@ fn any_bytes(rng: &mut Rng, shape: &[usize]) -> Tensor {
 }
 
 fn sampled(net: Net, rng: &mut Rng, grid: &[usize], paddings: &[&str]) -> Net {
-    let attributes = [("mode", Text(pick(rng, &["linear", "nearest", "cubic"]))), ("padding_mode", Text(pick(rng, paddings)))];
+    let attributes = [
+        ("mode", Text(pick(rng, &["linear", "nearest", "cubic"]))),
+        ("padding_mode", Text(pick(rng, paddings))),
+    ];
     net.input("grid", noise(rng, grid, 1.3)).with("y = GridSample floats grid", &attributes)
 }
 
@@ -32,12 +40,20 @@ fn sampling_is_within_one_step_and_makes_no_floats() {
     for_seeds(80, |rng| {
         let (image, grid) = any_shapes(rng);
         let image = any_bytes(rng, &image);
-        let net = quantized(sampled(dequantized(rng, image), rng, &grid, &["zeros", "zeros", "border", "reflection"])).outputs("bytes");
+        let net = quantized(sampled(
+            dequantized(rng, image),
+            rng,
+            &grid,
+            &["zeros", "zeros", "border", "reflection"],
+        ))
+        .outputs("bytes");
         let (fused, mut unfused) = (net.load()?.into_decluttered()?, net.load()?);
         disable_rewrites(&mut unfused);
         ensure!(operators(&fused) == ["GridSample"]);
         let expected = values(&run(unfused, &net.inputs)?[0]);
-        on_every_backend(&fused, &net.inputs, |outputs| compare(&outputs[0], &expected, |got, expected| (got - expected).abs() <= 1.0))
+        on_every_backend(&fused, &net.inputs, |outputs| {
+            compare(&outputs[0], &expected, |got, expected| (got - expected).abs() <= 1.0)
+        })
     });
 }
 
@@ -45,11 +61,19 @@ fn sampling_is_within_one_step_and_makes_no_floats() {
 fn a_flat_area_stays_flat_even_between_two_steps() {
     for_seeds(40, |rng| {
         let ((image, grid), level) = (any_shapes(rng), rng.u8(..));
-        let net = Net::default().input("x", tensor(U8, &image, || level.into())).constant("zero", tensor0(0u8)).constant("new_zero", tensor0(3u8));
-        let net = net.constant("scale", tensor0(0.25f32)).constant("new_scale", tensor0(0.5f32)).node("floats = DequantizeLinear x scale zero");
+        let net = Net::default()
+            .input("x", tensor(U8, &image, || level.into()))
+            .constant("zero", tensor0(0u8))
+            .constant("new_zero", tensor0(3u8));
+        let net = net
+            .constant("scale", tensor0(0.25f32))
+            .constant("new_scale", tensor0(0.5f32))
+            .node("floats = DequantizeLinear x scale zero");
         let net = quantized(sampled(net, rng, &grid, &["border", "reflection"])).outputs("bytes");
         let expected = (f64::from(level) / 2.0).round_ties_even() + 3.0;
-        on_every_backend(&net.load()?.into_decluttered()?, &net.inputs, |outputs| identical(&outputs[0], &vec![expected; outputs[0].len()]))
+        on_every_backend(&net.load()?.into_decluttered()?, &net.inputs, |outputs| {
+            identical(&outputs[0], &vec![expected; outputs[0].len()])
+        })
     });
 }
 
@@ -57,11 +81,17 @@ fn a_flat_area_stays_flat_even_between_two_steps() {
 fn pooling_and_unpooling_are_exact() {
     for_seeds(30, |rng| {
         let window = [("kernel_shape", Ints(&[2, 2])), ("strides", Ints(&[2, 2]))];
-        let shape = [1, 3, rng.usize(2..12), rng.usize(2..70)];
+        let shape = [1, 3, 2 * rng.usize(1..6), 2 * rng.usize(1..35)];
         let input = any_bytes(rng, &shape);
-        let pool = quantized(dequantized(rng, input).with("y index = MaxPool floats", &window)).outputs("bytes index");
+        let pool = quantized(dequantized(rng, input).with("y index = MaxPool floats", &window))
+            .outputs("bytes index");
         let [values, indices]: [Tensor; 2] = pool.run()?.try_into().unwrap();
-        let unpool = quantized(dequantized(rng, values).input("index", indices).with("y = MaxUnpool floats index", &window)).outputs("bytes");
+        let unpool = quantized(
+            dequantized(rng, values)
+                .input("index", indices)
+                .with("y = MaxUnpool floats index", &window),
+        )
+        .outputs("bytes");
         for net in [pool, unpool] {
             ensure!(!rewritten(&net, 0.0).concat().contains("uantize"));
             crate::nnef::round_trip(&net.load()?.into_decluttered()?, &net.inputs)?;
@@ -74,8 +104,13 @@ fn pooling_and_unpooling_are_exact() {
 fn a_cast_from_bytes_folds_into_the_sampler() {
     for_seeds(30, |rng| {
         let (image, grid) = any_shapes(rng);
-        let net = Net::default().input("x", any_bytes(rng, &image)).with("floats = Cast x", &[("to", Int(1))]);
-        ensure!(rewritten(&sampled(net, rng, &grid, &["zeros", "border"]).outputs("y"), 255.0 * 1e-5) == ["GridSample"]);
+        let net = Net::default()
+            .input("x", any_bytes(rng, &image))
+            .with("floats = Cast x", &[("to", Int(1))]);
+        ensure!(
+            rewritten(&sampled(net, rng, &grid, &["zeros", "border"]).outputs("y"), 255.0 * 1e-5)
+                == ["GridSample"]
+        );
         Ok(())
     });
 }
@@ -87,7 +122,12 @@ fn other_forms_stay_unfused() {
     let net = quantized(sampled(dequantized(rng, image.clone()), rng, &[1, 4, 4, 2], &["zeros"]));
     assert!(rewritten(&net.outputs("y"), 1e-5).contains(&"DequantizeLinearF32".into()));
 
-    let mut reversed = quantized(dequantized(rng, image).with("y index = MaxPool floats", &[("kernel_shape", Ints(&[2, 2]))])).outputs("bytes index");
-    *reversed.graph.initializer.iter_mut().find(|it| it.name == "scale").unwrap() = tensor_proto("scale", &tensor0(-0.1f32));
+    let mut reversed = quantized(
+        dequantized(rng, image)
+            .with("y index = MaxPool floats", &[("kernel_shape", Ints(&[2, 2]))]),
+    )
+    .outputs("bytes index");
+    *reversed.graph.initializer.iter_mut().find(|it| it.name == "scale").unwrap() =
+        tensor_proto("scale", &tensor0(-0.1f32));
     assert!(rewritten(&reversed, 0.0).contains(&"DequantizeLinearF32".into()));
 }

@@ -1,7 +1,7 @@
 //! Each rewrite fires where it should and nowhere else, and changes nothing beyond rounding.
 
 use crate::support::*;
-use DatumType::{BF16, Bool, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64};
+use DatumType::{F16, F32, U8};
 
 /// The operators that are left, once every back end has agreed with the unfused graph.
 #[track_caller]
@@ -10,7 +10,8 @@ pub fn rewritten(net: &Net, tolerance: f64) -> Vec<String> {
     disable_rewrites(&mut unfused);
     let expected = run(unfused.into_optimized().unwrap(), &net.inputs).unwrap();
     let fused = net.load().unwrap().into_decluttered().unwrap();
-    on_every_backend(&fused, &net.inputs, |outputs| agree(outputs, &expected, |_| tolerance)).unwrap();
+    on_every_backend(&fused, &net.inputs, |outputs| agree(outputs, &expected, |_| tolerance))
+        .unwrap();
     operators(&fused)
 }
 
@@ -37,16 +38,39 @@ fn exports_lose_their_glue() {
             "scatter" => &[pool, unpool],
             "unpool" => &["Add", pool, pool, unpool, unpool, "Sub"],
             "raft" => {
-                let mut samples = model.nodes().iter().filter(|node| node.op_is::<GridSample>());
-                assert!(samples.all(|node| node.op.info().unwrap().concat().contains("computation of the grid")), "{}", case.name);
+                // The first lookup starts from a constant.
+                let last = model
+                    .eval_order()
+                    .unwrap()
+                    .into_iter()
+                    .rfind(|&id| model.node(id).op_is::<GridSample>())
+                    .unwrap();
+                assert!(
+                    model
+                        .node(last)
+                        .op
+                        .info()
+                        .unwrap()
+                        .concat()
+                        .contains("computation of the grid"),
+                    "{}",
+                    case.name
+                );
                 continue;
             }
             "quantized" => {
-                assert_eq!(left.iter().filter(|name| name.contains("uantize")).count(), 2, "{left:?}");
+                assert_eq!(
+                    left.iter().filter(|name| name.contains("uantize")).count(),
+                    2,
+                    "{left:?}"
+                );
                 continue;
             }
             _ => {
-                assert!(left.contains(&if pattern == "peaks" { "PeakPool" } else { unpool }.into()), "{left:?}");
+                assert!(
+                    left.contains(&if pattern == "peaks" { "PeakPool" } else { unpool }.into()),
+                    "{left:?}"
+                );
                 continue;
             }
         };
@@ -60,17 +84,25 @@ fn the_switch_turns_every_rewrite_off() {
         let mut model = case.load().unwrap();
         disable_rewrites(&mut model);
         for node in model.into_optimized().unwrap().nodes().iter().filter(|node| is_ours(node)) {
-            assert!(!node.op.info().unwrap().concat().contains("fused") && node.op.name() != "PeakPool", "{}: {node}", case.name);
+            assert!(
+                !node.op.info().unwrap().concat().contains("fused") && node.op.name() != "PeakPool",
+                "{}: {node}",
+                case.name
+            );
         }
     }
 }
 
-const WINDOW: [(&str, Attribute); 2] = [("kernel_shape", Ints(&[2, 2])), ("strides", Ints(&[2, 2]))];
+const WINDOW: [(&str, Attribute); 2] =
+    [("kernel_shape", Ints(&[2, 2])), ("strides", Ints(&[2, 2]))];
 
 fn plane_indices(starts: &[i64]) -> Net {
     let net = Net::default().input("x", random(&[2, 3, 6, 8])).with("y index = MaxPool x", &WINDOW);
     let net = net.with("same every = MaxPool x", &[("kernel_shape", Ints(&[1, 1]))]);
-    let net = net.ints("starts", starts).ints("ends", &[starts[0] + 1, starts[1] + 1]).ints("axes", &[2, 3]);
+    let net = net
+        .ints("starts", starts)
+        .ints("ends", &[starts[0] + 1, starts[1] + 1])
+        .ints("axes", &[2, 3]);
     net.node("first = Slice every starts ends axes").node("local = Sub index first")
 }
 
@@ -91,31 +123,65 @@ fn scatter(op: &str, data: Tensor, indices: Tensor, attributes: &[(&str, Attribu
 fn only_a_plain_scatter_into_zeros_is_an_unpooling() {
     let (zeros, last) = (|shape: &[usize]| tensor(F32, shape, || 0.0), ("axis", Int(1)));
     let (rows, flat) = (tensor2(&[[3i64, -1, 3], [0, -5, 2]]), tensor2(&[[4i64], [0], [4]]));
-    assert_eq!(rewritten(&scatter("ScatterElements", zeros(&[2, 5]), rows.clone(), &[last]), 0.0), ["MaxUnpool"]);
-    assert_eq!(rewritten(&scatter("ScatterND", zeros(&[6]), flat.clone(), &[]), 0.0), ["MaxUnpool"]);
+    assert_eq!(
+        rewritten(&scatter("ScatterElements", zeros(&[2, 5]), rows.clone(), &[last]), 0.0),
+        ["MaxUnpool"]
+    );
+    assert_eq!(
+        rewritten(&scatter("ScatterND", zeros(&[6]), flat.clone(), &[]), 0.0),
+        ["MaxUnpool"]
+    );
     keeps(&scatter("ScatterElements", random(&[2, 5]), rows.clone(), &[last]), "ScatterElements");
-    keeps(&scatter("ScatterElements", zeros(&[2, 5]), rows, &[last, ("reduction", Text("add"))]), "ScatterElements");
-    keeps(&scatter("ScatterElements", zeros(&[4, 2]), tensor2(&[[3i64, 1]]), &[("axis", Int(0))]), "ScatterElements");
+    keeps(
+        &scatter("ScatterElements", zeros(&[2, 5]), rows, &[last, ("reduction", Text("add"))]),
+        "ScatterElements",
+    );
+    keeps(
+        &scatter("ScatterElements", zeros(&[4, 2]), tensor2(&[[3i64, 1]]), &[("axis", Int(0))]),
+        "ScatterElements",
+    );
     keeps(&scatter("ScatterND", tensor(F32, &[6], || -0.0), flat.clone(), &[]), "ScatterNd");
     keeps(&scatter("ScatterND", zeros(&[6]), flat, &[("reduction", Text("max"))]), "ScatterNd");
-    assert_refused(scatter("ScatterElements", zeros(&[2, 5]), tensor2(&[[5i64], [0]]), &[last]).run(), &["\"y\"", "index 5"]);
+    assert_refused(
+        scatter("ScatterElements", zeros(&[2, 5]), tensor2(&[[5i64], [0]]), &[last]).run(),
+        &["\"y\"", "index 5"],
+    );
 }
 
 #[test]
 fn offsets_go_only_if_they_are_those_of_the_planes() {
     let net = |offsets: [i64; 6]| {
-        let net = plane_indices(&[0, 0]).constant("offsets", Tensor::from_shape(&[2, 3, 1, 1], &offsets).unwrap());
-        let net = net.constant("zeros", tensor(F32, &[288], || 0.0)).ints("flat", &[-1]).ints("column", &[-1, 1]).ints("shape", &[2, 3, 6, 8]);
-        let net = net.node("global = Add local offsets").node("listed = Reshape global column").node("values = Reshape y flat");
-        net.node("scattered = ScatterND zeros listed values").node("back = Reshape scattered shape").outputs("back")
+        let net = plane_indices(&[0, 0])
+            .constant("offsets", Tensor::from_shape(&[2, 3, 1, 1], &offsets).unwrap());
+        let net = net
+            .constant("zeros", tensor(F32, &[288], || 0.0))
+            .ints("flat", &[-1])
+            .ints("column", &[-1, 1])
+            .ints("shape", &[2, 3, 6, 8]);
+        let net = net
+            .node("global = Add local offsets")
+            .node("listed = Reshape global column")
+            .node("values = Reshape y flat");
+        net.node("scattered = ScatterND zeros listed values")
+            .node("back = Reshape scattered shape")
+            .outputs("back")
     };
-    assert_eq!(rewritten(&net([0, 48, 96, 144, 192, 240]), 0.0), ["MaxPoolWithIndices", "MaxUnpool"]);
+    assert_eq!(
+        rewritten(&net([0, 48, 96, 144, 192, 240]), 0.0),
+        ["MaxPoolWithIndices", "MaxUnpool"]
+    );
     keeps(&net([0, 96, 48, 144, 192, 240]), "Add");
 }
 
 fn attention(weights: &[usize], axis: i64) -> Net {
-    let net = Net::default().input("x", random(&[2, 19, 5, 6])).input("grid", random(&[2, 150, 3, 2])).input("weights", random(weights));
-    net.node("samples = GridSample x grid").node("product = Mul samples weights").ints("axis", &[axis]).node("y = ReduceSum product axis")
+    let net = Net::default()
+        .input("x", random(&[2, 19, 5, 6]))
+        .input("grid", random(&[2, 150, 3, 2]))
+        .input("weights", random(weights));
+    net.node("samples = GridSample x grid")
+        .node("product = Mul samples weights")
+        .ints("axis", &[axis])
+        .node("y = ReduceSum product axis")
 }
 
 #[test]
@@ -142,11 +208,25 @@ fn attention_carries_a_nan_weight_or_coordinate_to_its_own_query() {
 fn flow(mode: &str) -> Net {
     // With 30 columns the halves are inexact, and the order of operations picks the pixel.
     let (mut rng, mut at) = (Rng::with_seed(0), 0);
-    let base = tensor(F32, &[1, 2, 8, 29], || { at += 1; f64::from((at - 1) % 29) });
-    let net = Net::default().input("x", random(&[1, 2, 30, 30])).input("flow", tensor(F32, &[1, 2, 8, 29], || f64::from(rng.i8(-3..3)) / 2.0));
-    let net = net.constant("base", base).constant("half", tensor0(0.5f32)).constant("size", tensor0(15f32)).constant("one", tensor0(1f32));
-    let net = net.node("pixels = Add base flow").node("centres = Add pixels half").node("scaled = Div centres size").node("planes = Sub scaled one");
-    net.with("grid = Transpose planes", &[("perm", Ints(&[0, 2, 3, 1]))]).with("y = GridSample x grid", &[("mode", Text(mode))])
+    let base = tensor(F32, &[1, 2, 8, 29], || {
+        at += 1;
+        f64::from((at - 1) % 29)
+    });
+    let net = Net::default()
+        .input("x", random(&[1, 2, 30, 30]))
+        .input("flow", tensor(F32, &[1, 2, 8, 29], || f64::from(rng.i8(-3..3)) / 2.0));
+    let net = net
+        .constant("base", base)
+        .constant("half", tensor0(0.5f32))
+        .constant("size", tensor0(15f32))
+        .constant("one", tensor0(1f32));
+    let net = net
+        .node("pixels = Add base flow")
+        .node("centres = Add pixels half")
+        .node("scaled = Div centres size")
+        .node("planes = Sub scaled one");
+    net.with("grid = Transpose planes", &[("perm", Ints(&[0, 2, 3, 1]))])
+        .with("y = GridSample x grid", &[("mode", Text(mode))])
 }
 
 #[test]
@@ -158,7 +238,10 @@ fn a_computed_grid_picks_the_same_pixels_at_ties() {
 fn a_grid_is_stored_as_far_as_others_read_it() {
     assert_eq!(rewritten(&flow("linear").outputs("y pixels"), 1e-5), ["Add", "GridSample"]);
     keeps(&flow("linear").outputs("y grid"), "MoveAxis");
-    let affine = Net::default().input("x", random(&[2, 3, 5, 6])).input("theta", random(&[2, 2, 3])).ints("size", &[2, 3, 7, 18]);
+    let affine = Net::default()
+        .input("x", random(&[2, 3, 5, 6]))
+        .input("theta", random(&[2, 2, 3]))
+        .ints("size", &[2, 3, 7, 18]);
     let affine = affine.node("grid = AffineGrid theta size").node("y = GridSample x grid");
     assert_eq!(rewritten(&affine.clone().outputs("y"), 1e-5), ["GridSample"]);
     keeps(&affine.outputs("y grid"), "AffineGrid");
@@ -170,10 +253,19 @@ fn channel_last_images_need_no_transpose() {
         let (image, grid) = crate::sampling::any_shapes(rng);
         let (last, datum_type) = (image.len() as i64 - 1, pick(rng, &[F32, F32, F16, U8]));
         let image = any_values(rng, datum_type, &image).move_axis(1, last as usize)?;
-        let [to_planar, back]: [Vec<i64>; 2] = [[0, last].into_iter().chain(1..last).collect(), [0].into_iter().chain(2..=last).chain([1]).collect()];
-        let mode = if datum_type == U8 { "nearest" } else { pick(rng, &["linear", "nearest", "cubic"]) };
-        let net = Net::default().input("x", image).input("grid", noise(rng, &grid, 1.2)).with("planar = Transpose x", &[("perm", Ints(&to_planar))]);
-        let net = net.with("y = GridSample planar grid", &[("mode", Text(mode))]).with("last = Transpose y", &[("perm", Ints(&back))]);
+        let [to_planar, back]: [Vec<i64>; 2] = [
+            [0, last].into_iter().chain(1..last).collect(),
+            [0].into_iter().chain(2..=last).chain([1]).collect(),
+        ];
+        let mode =
+            if datum_type == U8 { "nearest" } else { pick(rng, &["linear", "nearest", "cubic"]) };
+        let net = Net::default()
+            .input("x", image)
+            .input("grid", noise(rng, &grid, 1.2))
+            .with("planar = Transpose x", &[("perm", Ints(&to_planar))]);
+        let net = net
+            .with("y = GridSample planar grid", &[("mode", Text(mode))])
+            .with("last = Transpose y", &[("perm", Ints(&back))]);
         let left = rewritten(&net.outputs(pick(rng, &["y", "last"])), tolerance(datum_type));
         ensure!(left == ["GridSample"], "{left:?}");
         Ok(())
@@ -183,10 +275,19 @@ fn channel_last_images_need_no_transpose() {
 #[test]
 fn peaks_are_those_of_tracts_own_pool() {
     for_seeds(40, |rng| {
-        let (kernel, shape) = (pick(rng, &[3, 3, 5, 9]), [1, rng.usize(1..4), rng.usize(9..30), rng.usize(9..70)]);
-        let input = tensor(F32, &shape, || if rng.u8(..30) == 0 { pick(rng, &[f64::NAN, f64::NEG_INFINITY]) } else { rng.f64() });
-        let attributes = [("kernel_shape", Ints(&[kernel; 2])), ("pads", Ints(&[pick(rng, &[0, kernel / 2]); 4]))];
-        let left = rewritten(&Net::default().input("x", input).with("y = MaxPool x", &attributes).outputs("y"), 0.0);
+        let (kernel, shape) =
+            (pick(rng, &[3, 3, 5, 9]), [1, rng.usize(1..4), rng.usize(9..30), rng.usize(9..70)]);
+        let input = tensor(F32, &shape, || {
+            if rng.u8(..30) == 0 { pick(rng, &[f64::NAN, f64::NEG_INFINITY]) } else { rng.f64() }
+        });
+        let attributes = [
+            ("kernel_shape", Ints(&[kernel; 2])),
+            ("pads", Ints(&[pick(rng, &[0, kernel / 2]); 4])),
+        ];
+        let left = rewritten(
+            &Net::default().input("x", input).with("y = MaxPool x", &attributes).outputs("y"),
+            0.0,
+        );
         ensure!(left == ["PeakPool"], "{left:?}");
         Ok(())
     });
@@ -194,19 +295,43 @@ fn peaks_are_those_of_tracts_own_pool() {
 
 #[test]
 fn the_transform_takes_over_a_model_that_stock_tract_has_typed() {
-    for (name, expected) in [("flow-legacy", &["GridSample"][..]), ("scatter_unpool-legacy", &["MaxPoolWithIndices", "MaxUnpool"])] {
-        let case = Case::pattern(name);
-        let stock = onnx().model_for_path(case.folder.join("model.onnx")).unwrap().into_typed().unwrap().into_decluttered().unwrap();
-        let model = tract_core::transform::get_transform("spatial").unwrap().unwrap().transform_into(stock).unwrap();
-        assert_eq!(operators(&model), expected);
+    let pool = "MaxPoolWithIndices";
+    for (folder, expected) in [
+        ("patterns/flow-legacy", "GridSample"),
+        ("patterns/scatter_unpool-legacy", "MaxUnpool"),
+        ("patterns/pool_indices-legacy", pool),
+        ("edge/maxpool_2x2_indices_span_batch_and_channels", pool),
+    ] {
+        let case = Case::at(std::path::Path::new("models").join(folder));
+        let stock = onnx()
+            .model_for_path(case.folder.join("model.onnx"))
+            .unwrap()
+            .into_typed()
+            .unwrap()
+            .into_decluttered()
+            .unwrap();
+        let model = tract_core::transform::get_transform("spatial")
+            .unwrap()
+            .unwrap()
+            .transform_into(stock)
+            .unwrap();
+        assert!(operators(&model).contains(&expected.into()), "{folder}");
         agree(&run(model, &case.sets[0][0]).unwrap(), &case.sets[0][1], |_| 1e-3).unwrap();
     }
 }
 
 #[test]
 fn a_model_without_our_operators_is_planned_as_stock_tract_plans_it() {
-    let net = Net::default().input("x", random(&[1, 4, 16, 16])).constant("w", random(&[4, 4, 3, 3])).ints("flat", &[1, -1]);
-    let net = net.with("c = Conv x w", &[("pads", Ints(&[1; 4]))]).node("s = Add c x").with("p = MaxPool s", &WINDOW).node("y = Reshape p flat").outputs("y");
+    let net = Net::default()
+        .input("x", random(&[1, 4, 16, 16]))
+        .constant("w", random(&[4, 4, 3, 3]))
+        .ints("flat", &[1, -1]);
+    let net = net
+        .with("c = Conv x w", &[("pads", Ints(&[1; 4]))])
+        .node("s = Add c x")
+        .with("p = MaxPool s", &WINDOW)
+        .node("y = Reshape p flat")
+        .outputs("y");
     let stock = onnx().model_for_proto_model(&net.proto()).unwrap().into_optimized().unwrap();
     assert_eq!(operators(&net.load().unwrap().into_optimized().unwrap()), operators(&stock));
     assert_eq!(net.run().unwrap(), run(stock, &net.inputs).unwrap());

@@ -214,27 +214,43 @@ impl<R: Real + Pixel<R>> Rows<'_, R> {
         let mut rows = R::Indices::<S>::from_fn(simd, |lane| index(lane / width));
         let mut buffer = [index(0); MAX_LANES];
         for at in (0..self.groups * width).step_by(lanes) {
-            let row_starts = rows * index(axis.input) + R::index(MARGIN as i64 - self.first_column as i64);
+            let row_starts =
+                rows * index(axis.input) + R::index(MARGIN as i64 - self.first_column as i64);
             let starts = outputs * index(axis.stride) + leftmost;
             let ends = (starts + index(axis.extent())).min(index(axis.input));
-            let mut position = if padded { R::Indices::<S>::from_fn(simd, |lane| self.firsts[outputs[lane].into() as usize]) } else { starts };
-            let (mut best, mut left) = (Best::<R, S, INDICES>::at(simd, position), axis.most_taps());
+            let mut position = if padded {
+                R::Indices::<S>::from_fn(simd, |lane| self.firsts[outputs[lane].into() as usize])
+            } else {
+                starts
+            };
+            let (mut best, mut left) =
+                (Best::<R, S, INDICES>::at(simd, position), axis.most_taps());
             while left > 0 {
-                let offsets = Offsets::<R>::clamped(simd, row_starts + position, self.data.len() - 2, &mut buffer);
+                let offsets = Offsets::<R>::clamped(
+                    simd,
+                    row_starts + position,
+                    self.data.len() - 2,
+                    &mut buffer,
+                );
                 let [value, neighbour] = R::gather_pairs(simd, offsets.reader(self.data, 1, 2));
                 best = best.or_where(position.simd_lt(ends), Best { value, position });
                 (position, left) = (position + index(axis.dilation), left - 1);
                 if left > 0 && axis.dilation == 1 {
-                    best = best.or_where(position.simd_lt(ends), Best { value: neighbour, position });
+                    best =
+                        best.or_where(position.simd_lt(ends), Best { value: neighbour, position });
                     (position, left) = (position + index(1), left - 1);
                 }
             }
             // The position of an empty window stays negative.
-            best.position = (best.position * index(self.column_step)) | (best.position & R::index(nowhere::<R>()));
+            best.position = (best.position * index(self.column_step))
+                | (best.position & R::index(nowhere::<R>()));
             best.moved_by(rows * index(self.group_step)).write(to, at);
             (outputs, rows) = (outputs + index(lanes % width), rows + index(lanes / width));
             let wraps = outputs.simd_ge(index(width));
-            (outputs, rows) = (wraps.select(outputs - index(width), outputs), wraps.select(rows + index(1), rows));
+            (outputs, rows) = (
+                wraps.select(outputs - index(width), outputs),
+                wraps.select(rows + index(1), rows),
+            );
         }
     }
 }

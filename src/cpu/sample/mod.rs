@@ -79,9 +79,9 @@ impl<'a, R: Storable> Sampler<'a, R> {
             blender: R::select(input)
                 .with_context(|| format!("no {:?} kernel takes {input:?}", R::ELEMENT))?,
             codec: Codec::new(format(delivery.element))?,
-            rounding: match delivery.requantization {
-                Some(q) => Rounding::Quantize { scale: q.scale, zero_point: q.output_zero },
-                None => Rounding::Truncate { tolerance: R::EPSILON * (4 + lookup.taps()) as f64 },
+            rounding: Rounding {
+                tolerance: R::EPSILON * (4 + lookup.taps()) as f64,
+                quantization: delivery.requantization.map(|q| (q.scale, q.output_zero)),
             },
             zero_point: R::of(delivery.requantization.map_or(0, |q| q.input_zero).into()),
             lanes: crate::simd::lane_count::<R>(level),

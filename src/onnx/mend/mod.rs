@@ -123,14 +123,34 @@ fn size_as_float(
 
 /// tract's Resize cannot run with symbolic `sizes`. Whole multiples of the input become `scales`.
 fn resize(context: &ParsingContext, node: &NodeProto) -> Built {
-    let is_plain = !node.attribute.iter().any(|it| ["axes", "keep_aspect_ratio_policy"].contains(&&*it.name) || it.s == b"tf_crop_and_resize");
-    let ([image, _, _, sizes], true) = (&node.input[..], is_plain) else { return stock(context, node) };
-    let (by_scales, _) = stock(context, &NodeProto { input: vec![image.clone(), String::new(), sizes.clone()], ..node.clone() })?;
+    let is_plain = !node.attribute.iter().any(|it| {
+        ["axes", "keep_aspect_ratio_policy"].contains(&&*it.name) || it.s == b"tf_crop_and_resize"
+    });
+    let ([image, _, _, sizes], true) = (&node.input[..], is_plain) else {
+        return stock(context, node);
+    };
+    let (by_scales, _) = stock(
+        context,
+        &NodeProto { input: vec![image.clone(), String::new(), sizes.clone()], ..node.clone() },
+    )?;
     mended(context, node, move |model, name, inputs| {
         rule_if_let!([image, .., sizes] = &facts(model, inputs)?[..]);
-        rule_if_some!(sizes = sizes.konst.as_ref().filter(|value| is_symbolic_size(sizes) && value.len() == image.rank()));
+        rule_if_some!(
+            sizes = sizes
+                .konst
+                .as_ref()
+                .filter(|value| is_symbolic_size(sizes) && value.len() == image.rank())
+        );
         let scale = |(to, from): (&TDim, &TDim)| Some(quotient(to, from)?.as_i64()? as f32);
-        rule_if_some!(scales = sizes.try_as_plain_ram()?.as_slice()?.iter().zip(image.shape.iter()).map(scale).collect::<Option<Vec<_>>>());
+        rule_if_some!(
+            scales = sizes
+                .try_as_plain_ram()?
+                .as_slice()?
+                .iter()
+                .zip(image.shape.iter())
+                .map(scale)
+                .collect::<Option<Vec<_>>>()
+        );
         rule_if_some!(op = by_scales.as_op().downcast_ref::<Box<dyn Expansion>>());
         let scales = model.add_const(format!("{name}.scales"), tensor1(&scales))?;
         op.wire(name, model, &[inputs[0], scales]).map(Some)

@@ -68,5 +68,6 @@ pub fn adopt_indexed(model: &TypedModel, node: &TypedNode) -> Patch {
     rule_if_some!(
         op = node.op_as::<MaxPool>().filter(|op| op.with_index_outputs == Some(DatumType::I64))
     );
-    substitute(op, model, node, Some(Numbering::default()))
+    // tract's op counts within a plane, and its ONNX loader adds the offsets in a node of their own.
+    substitute(op, model, node, Some(Numbering { per_plane: true, column_major: false }))
 }

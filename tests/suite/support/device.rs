@@ -8,7 +8,13 @@ use tract_core::transform::ModelTransform;
 use tract_spatial::{Limits, Packing, Vulkan, VulkanOptions};
 
 /// Small enough that the tests' tensors are split.
-pub const LOW: Limits = Limits { binding_bytes: 24 << 10, bindings: 4, groups: 2, memory_bytes: 128 << 10, maps_device_memory: false };
+pub const LOW: Limits = Limits {
+    binding_bytes: 24 << 10,
+    bindings: 4,
+    groups: 2,
+    memory_bytes: 128 << 10,
+    maps_device_memory: false,
+};
 
 /// `None` on a machine with no device, unless `REQUIRE_VULKAN` is set.
 pub fn open(options: VulkanOptions) -> Option<Vulkan> {
@@ -16,7 +22,9 @@ pub fn open(options: VulkanOptions) -> Option<Vulkan> {
     let skip = |error: &TractError| {
         assert!(std::env::var_os("REQUIRE_VULKAN").is_none(), "{error:#}");
         // Straight to the stream, which the test harness does not capture.
-        NOTICE.call_once(|| drop(writeln!(std::io::stderr(), "the Vulkan tests are skipped: {error:#}")));
+        NOTICE.call_once(|| {
+            drop(writeln!(std::io::stderr(), "the Vulkan tests are skipped: {error:#}"))
+        });
     };
     Vulkan::new(options).inspect_err(skip).ok()
 }
@@ -24,8 +32,17 @@ pub fn open(options: VulkanOptions) -> Option<Vulkan> {
 /// One test at a time uses a setup, so that its counts are that test's.
 static SETUPS: LazyLock<Vec<(&str, Mutex<Vulkan>)>> = LazyLock::new(|| {
     let staged = Limits { maps_device_memory: false, ..Limits::default() };
-    let setups = [("planar", Packing::Never, Limits::default()), ("packed and staged", Packing::Always, staged), ("split", Packing::Auto, LOW)];
-    let open = |(name, packing, limits)| Some((name, Mutex::new(open(VulkanOptions { packing, limits, ..VulkanOptions::default() })?)));
+    let setups = [
+        ("planar", Packing::Never, Limits::default()),
+        ("packed and staged", Packing::Always, staged),
+        ("split", Packing::Auto, LOW),
+    ];
+    let open = |(name, packing, limits)| {
+        Some((
+            name,
+            Mutex::new(open(VulkanOptions { packing, limits, ..VulkanOptions::default() })?),
+        ))
+    };
     setups.into_iter().filter_map(open).collect()
 });
 
@@ -34,26 +51,53 @@ fn is_promised(model: &TypedModel, node: &TypedNode, is_split: bool) -> bool {
     use DatumType::{F16, F32, I8, I64, U8};
     let (inputs, outputs) = model.node_facts(node.id).unwrap();
     let fits = |fact: &&TypedFact| {
-        let Some(shape) = fact.shape.as_concrete().filter(|shape| !shape.contains(&0)) else { return false };
-        let unit = if node.op.name() == "GridSampleGrad" { &shape[1..] } else { shape.get(2..).unwrap_or_default() };
-        shape.len() <= 5 && (!is_split || unit.iter().product::<usize>() * fact.datum_type.size_of() < LOW.binding_bytes - 512)
+        let Some(shape) = fact.shape.as_concrete().filter(|shape| !shape.contains(&0)) else {
+            return false;
+        };
+        let unit = if node.op.name() == "GridSampleGrad" {
+            &shape[1..]
+        } else {
+            shape.get(2..).unwrap_or_default()
+        };
+        shape.len() <= 5
+            && (!is_split
+                || unit.iter().product::<usize>() * fact.datum_type.size_of()
+                    < LOW.binding_bytes - 512)
     };
-    let is_plain = !is_split || node.op.info().unwrap().iter().all(|line| !line.starts_with("fused"));
-    let types_suit = outputs[0].datum_type != I64 && inputs.iter().chain(&outputs).all(|fact| [F32, F16, U8, I8, I64].contains(&fact.datum_type));
+    let is_plain =
+        !is_split || node.op.info().unwrap().iter().all(|line| !line.starts_with("fused"));
+    let types_suit = outputs[0].datum_type != I64
+        && inputs
+            .iter()
+            .chain(&outputs)
+            .all(|fact| [F32, F16, U8, I8, I64].contains(&fact.datum_type));
     is_plain && types_suit && inputs.iter().chain(&outputs).all(fits)
 }
 
 /// Also makes sure that the work was really done on the device.
-pub fn on_each_setup(model: &TypedModel, inputs: &[Tensor], check: impl Fn(&[Tensor]) -> TractResult<()>) -> TractResult<()> {
+pub fn on_each_setup(
+    model: &TypedModel,
+    inputs: &[Tensor],
+    check: impl Fn(&[Tensor]) -> TractResult<()>,
+) -> TractResult<()> {
     let mut model = model.clone();
     model.declutter()?;
     for (name, vulkan) in &*SETUPS {
         let vulkan = vulkan.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
         let before = vulkan.statistics().nodes;
         let outputs = vulkan.transform_into(model.clone()).and_then(|model| run(model, inputs));
-        outputs.and_then(|outputs| check(&outputs)).with_context(|| format!("on Vulkan, {name}"))?;
-        let promised = model.nodes().iter().filter(|node| super::is_ours(node) && is_promised(&model, node, *name == "split")).count();
-        ensure!(vulkan.statistics().nodes - before >= promised as u64, "on Vulkan, {name}: a node ran on the CPU");
+        outputs
+            .and_then(|outputs| check(&outputs))
+            .with_context(|| format!("on Vulkan, {name}"))?;
+        let promised = model
+            .nodes()
+            .iter()
+            .filter(|node| super::is_ours(node) && is_promised(&model, node, *name == "split"))
+            .count();
+        ensure!(
+            vulkan.statistics().nodes - before >= promised as u64,
+            "on Vulkan, {name}: a node ran on the CPU"
+        );
     }
     Ok(())
 }

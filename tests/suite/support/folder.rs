@@ -14,10 +14,15 @@ pub struct Case {
 
 /// Tests run in the package's root.
 pub fn cases(group: &str) -> Vec<Case> {
-    let mut folders: Vec<_> = std::fs::read_dir(Path::new("models").join(group)).unwrap().map(|entry| entry.unwrap().path()).collect();
+    let mut folders: Vec<_> = std::fs::read_dir(Path::new("models").join(group))
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .collect();
     folders.sort();
     // The oldest supported tract has no bf16.
-    folders.retain(|folder| "bf16".parse::<DatumType>().is_ok() || !folder.to_string_lossy().contains("bf16"));
+    folders.retain(|folder| {
+        "bf16".parse::<DatumType>().is_ok() || !folder.to_string_lossy().contains("bf16")
+    });
     folders.into_iter().map(Case::at).collect()
 }
 
@@ -28,10 +33,19 @@ fn numbered(path: impl Fn(usize) -> PathBuf) -> impl Iterator<Item = PathBuf> {
 impl Case {
     pub fn at(folder: PathBuf) -> Self {
         let read = |path| {
-            let proto = tract_onnx::pb::TensorProto::decode(&*std::fs::read(path).unwrap()).unwrap();
-            tract_onnx::tensor::load_tensor(&tract_onnx::data_resolver::MmapDataResolver, &proto, None).unwrap()
+            let proto =
+                tract_onnx::pb::TensorProto::decode(&*std::fs::read(path).unwrap()).unwrap();
+            tract_onnx::tensor::load_tensor(
+                &tract_onnx::data_resolver::MmapDataResolver,
+                &proto,
+                None,
+            )
+            .unwrap()
         };
-        let set = |set: PathBuf| ["input", "output"].map(|stem| numbered(|at| set.join(format!("{stem}_{at}.pb"))).map(read).collect());
+        let set = |set: PathBuf| {
+            ["input", "output"]
+                .map(|stem| numbered(|at| set.join(format!("{stem}_{at}.pb"))).map(read).collect())
+        };
         let sets = numbered(|at| folder.join(format!("test_data_set_{at}"))).map(set).collect();
         Self { name: folder.file_name().unwrap().to_string_lossy().into(), folder, sets }
     }
@@ -50,10 +64,22 @@ impl Case {
 }
 
 /// Compares types and shapes too.
-pub fn agree(got: &[Tensor], expected: &[Tensor], tolerance: impl Fn(DatumType) -> f64) -> TractResult<()> {
-    tract_core::internal::ensure!(got.len() == expected.len(), "{} outputs for {}", got.len(), expected.len());
+pub fn agree(
+    got: &[Tensor],
+    expected: &[Tensor],
+    tolerance: impl Fn(DatumType) -> f64,
+) -> TractResult<()> {
+    tract_core::internal::ensure!(
+        got.len() == expected.len(),
+        "{} outputs for {}",
+        got.len(),
+        expected.len()
+    );
     got.iter().zip(expected).try_for_each(|(got, expected)| match expected.datum_type() {
-        datum_type if datum_type.is_float() && (got.datum_type(), got.shape()) == (datum_type, expected.shape()) => {
+        datum_type
+            if datum_type.is_float()
+                && (got.datum_type(), got.shape()) == (datum_type, expected.shape()) =>
+        {
             super::within(got, &super::values(expected), tolerance(datum_type))
         }
         _ if got == expected => Ok(()),
@@ -62,14 +88,25 @@ pub fn agree(got: &[Tensor], expected: &[Tensor], tolerance: impl Fn(DatumType) 
 }
 
 pub fn is_ours(node: &TypedNode) -> bool {
-    let others = ["DeformableAttention", "GridSampleGrad", "AffineGrid", "MaxUnpool", "MaxPoolWithIndices", "PeakPool"];
+    let others = [
+        "DeformableAttention",
+        "GridSampleGrad",
+        "AffineGrid",
+        "MaxUnpool",
+        "MaxPoolWithIndices",
+        "PeakPool",
+    ];
     node.op_is::<tract_spatial::GridSample>() || others.contains(&&*node.op.name())
 }
 
 /// The operators that compute or move data, sorted.
 pub fn operators(model: &TypedModel) -> Vec<String> {
     let names = model.nodes().iter().map(|node| node.op.name().to_string());
-    let mut names: Vec<_> = names.filter(|name| !["Source", "Const", "AddAxis", "RmAxis", "Reshape"].contains(&name.as_str())).collect();
+    let mut names: Vec<_> = names
+        .filter(|name| {
+            !["Source", "Const", "AddAxis", "RmAxis", "Reshape"].contains(&name.as_str())
+        })
+        .collect();
     names.sort();
     names
 }

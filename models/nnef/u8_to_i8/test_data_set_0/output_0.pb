@@ -1,0 +1,1 @@
+JMR8VMTILM3><?UXWOPT2EPBA
