@@ -67,11 +67,19 @@ pub struct Job<'g> {
     gpu: &'g Arc<Gpu>,
     /// By the address and the length of their bytes on the host.
     uploaded: Vec<(Range<usize>, Binding)>,
-    /// Mapped blocks, with the host tensor and the bytes of it that each is for.
-    arriving: Vec<(Subbuffer<[u8]>, Arc<Block>, usize, usize)>,
+    arriving: Vec<Arrival>,
     hosts: Vec<HostTensor>,
     /// Of slabs, since the device was last idle.
     held_bytes: usize,
+}
+
+/// Bytes in a mapped block that belong at `start` of a host tensor.
+struct Arrival {
+    mapped: Subbuffer<[u8]>,
+    /// Keeps the block out of the pool until it is read.
+    _block: Arc<Block>,
+    host: usize,
+    start: usize,
 }
 
 impl Binding {
@@ -368,7 +376,7 @@ impl<'g> Job<'g> {
                     true,
                 )?;
             }
-            self.arriving.push((mapped, block, host, bytes.start + done));
+            self.arriving.push(Arrival { mapped, _block: block, host, start: bytes.start + done });
         }
         Ok(())
     }
@@ -457,7 +465,7 @@ impl<'g> Job<'g> {
     /// Waits for the device, and copies out what has arrived.
     fn settle(&mut self) -> TractResult<()> {
         self.commands.wait()?;
-        for (mapped, _block, host, start) in self.arriving.drain(..) {
+        for Arrival { mapped, _block, host, start } in self.arriving.drain(..) {
             copy(&mapped.read()?, &mut self.hosts[host].tensor.as_bytes_mut()[start..])?;
         }
         self.held_bytes = 0;

@@ -39,7 +39,10 @@ fn tensors_stay_on_the_device_and_everything_is_reused() {
         let first = once();
         assert_eq!((first.uploads, first.downloads, first.fallbacks), (2, 1, 0));
         assert_eq!(first.relayouts > 0, packing == Packing::Always);
-        let warm = (0..20).map(|_| once()).last().unwrap();
+        for _ in 0..20 {
+            once();
+        }
+        let warm = vulkan.statistics();
         let last = once();
         assert_eq!(
             (last.uploads - warm.uploads, last.downloads - warm.downloads, last.creations),
