@@ -18,7 +18,10 @@ fn texts(numbers: &[i64]) -> Vec<String> {
 
 /// A route that is often of the right length, with any offset and strides.
 fn route(bytes: &mut Unstructured, lens: &[i64]) -> Result<Vec<String>> {
-    let strides = numbers(bytes, lens.len() + 1)?.into_iter().map(|stride| stride.saturating_sub(1)).collect::<Vec<_>>();
+    let strides = numbers(bytes, lens.len() + 1)?
+        .into_iter()
+        .map(|stride| stride.saturating_sub(1))
+        .collect::<Vec<_>>();
     let steps = lens.iter().zip(strides.iter().skip(1)).flat_map(|(len, stride)| [*len, *stride]);
     Ok(texts(&strides.iter().take(1).copied().chain(steps).collect::<Vec<_>>()))
 }
@@ -26,31 +29,56 @@ fn route(bytes: &mut Unstructured, lens: &[i64]) -> Result<Vec<String>> {
 fn recipe(bytes: &mut Unstructured, points: &[i64], count: usize) -> Result<String> {
     let formulas = ["@0", "@1", "@0 @1 * 0.5 +", "@1 @0 @1 - /", "NaN", "1e30 @0 *", "@2", "+"];
     let formulas: Vec<_> = (0..count).map(|_| bytes.choose(&formulas)).collect::<Result<_>>()?;
-    let mut operand = || Ok((*bytes.choose(&["1", "0", "lattice", "aligned_lattice", "7"])?, route(bytes, points)?));
+    let mut operand = || {
+        Ok((*bytes.choose(&["1", "0", "lattice", "aligned_lattice", "7"])?, route(bytes, points)?))
+    };
     Ok(format!("({:?}, {formulas:?}, {:?})", texts(points), [operand()?, operand()?]))
 }
 
 fn invocation(bytes: &mut Unstructured, image: &[usize]) -> Result<String> {
     let (axes, flags): (_, [bool; 4]) = (image.len() - 2, bytes.arbitrary()?);
-    let (mode, padding) = (bytes.choose(&["bilinear", "nearest", "bicubic"])?, bytes.choose(&["zeros", "border", "reflection"])?);
-    let lists = [numbers(bytes, axes)?, numbers(bytes, axes)?, numbers(bytes, axes)?, numbers(bytes, 2 * axes)?];
+    let (mode, padding) = (
+        bytes.choose(&["bilinear", "nearest", "bicubic"])?,
+        bytes.choose(&["zeros", "border", "reflection"])?,
+    );
+    let lists = [
+        numbers(bytes, axes)?,
+        numbers(bytes, axes)?,
+        numbers(bytes, axes)?,
+        numbers(bytes, 2 * axes)?,
+    ];
     let [kernel, strides, dilations, pads] = &lists;
     let rounding = bytes.choose(&["floor", "ceil", "valid", "same_upper", "same_lower"])?;
-    let window = format!("kernel = {kernel:?}, strides = {strides:?}, dilations = {dilations:?}, pads = {pads:?}, padding = {rounding:?}");
+    let window = format!(
+        "kernel = {kernel:?}, strides = {strides:?}, dilations = {dilations:?}, pads = {pads:?}, padding = {rounding:?}"
+    );
     let [first, second, third, fourth] = flags;
     Ok(match bytes.int_in_range(0..=5)? {
-        0 => format!("y, index = tract_spatial_max_pool([x], {window}, column_major = {first}, per_plane = {second})"),
+        0 => format!(
+            "y, index = tract_spatial_max_pool([x], {window}, column_major = {first}, per_plane = {second})"
+        ),
         1 => format!("y = tract_spatial_peak_pool([x], {window})"),
         2 => {
             let addressing = bytes.choose(&["tensor", "flat", "from_plane", "within_plane"])?;
             let (planes, shape) = (texts(&numbers(bytes, 1)?), texts(&numbers(bytes, axes + 2)?));
-            format!("y = tract_spatial_scatter_unpool([x, other], addressing = {addressing:?}, planes = {planes:?}, shape = {shape:?}, background = {})", u8::from(first))
+            format!(
+                "y = tract_spatial_scatter_unpool([x, other], addressing = {addressing:?}, planes = {planes:?}, shape = {shape:?}, background = {})",
+                u8::from(first)
+            )
         }
-        3 => format!("y = tract_spatial_relabel([x], shape = {:?}, reshapes = {first})", texts(&numbers(bytes, axes)?)),
+        3 => format!(
+            "y = tract_spatial_relabel([x], shape = {:?}, reshapes = {first})",
+            texts(&numbers(bytes, axes)?)
+        ),
         4 => {
             let points = [vec![image[0] as i64], numbers(bytes, axes)?].concat();
-            let (grid, output_type) = (recipe(bytes, &points, axes)?, bytes.choose(&["", "'f32'", "'u8'", "'f64'"])?);
-            let requantization = if fourth { format!("({}, '1e30', 3)", common::number(bytes)?) } else { String::new() };
+            let (grid, output_type) =
+                (recipe(bytes, &points, axes)?, bytes.choose(&["", "'f32'", "'u8'", "'f64'"])?);
+            let requantization = if fourth {
+                format!("({}, '1e30', 3)", common::number(bytes)?)
+            } else {
+                String::new()
+            };
             format!(
                 "y = tract_spatial_grid_sample([x, other], mode = {mode:?}, padding_mode = {padding:?}, align_corners = {first}, grid = [{grid}], \
                  channel_last = [{second}, {third}], output_type = [{output_type}], requantization = [{requantization}])"
@@ -73,7 +101,9 @@ fn invocation(bytes: &mut Unstructured, image: &[usize]) -> Result<String> {
 fn case(bytes: &mut Unstructured) -> Result<(String, Vec<Tensor>)> {
     let (rank, types) = (bytes.int_in_range(3..=5)?, [datum_type(bytes)?, datum_type(bytes)?]);
     let image = shape(bytes, rank)?;
-    let external = |name, datum_type: DatumType| format!("{name} = tract_core_external(shape = {image:?}, datum_type = '{datum_type:?}');");
+    let external = |name, datum_type: DatumType| {
+        format!("{name} = tract_core_external(shape = {image:?}, datum_type = '{datum_type:?}');")
+    };
     let text = format!(
         "version 1.0; extension tract_registry tract_core; extension tract_registry tract_spatial; graph fuzz(x, other) -> (y) {{ {} {} {}; }}",
         external("x", types[0]),
@@ -85,7 +115,12 @@ fn case(bytes: &mut Unstructured) -> Result<(String, Vec<Tensor>)> {
 
 fn load(text: &str) -> TractResult<TypedModel> {
     let doc = tract_nnef::ast::parse::parse_document(text)?;
-    NNEF.model_for_proto_model(&tract_nnef::ast::ProtoModel { doc, tensors: HashMap::new(), quantization: None, resources: HashMap::new() })
+    NNEF.model_for_proto_model(&tract_nnef::ast::ProtoModel {
+        doc,
+        tensors: HashMap::new(),
+        quantization: None,
+        resources: HashMap::new(),
+    })
 }
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

@@ -16,13 +16,21 @@ fn net(bytes: &mut Unstructured) -> Result<Net> {
     let (axes, element) = (bytes.int_in_range(1..=4)?, datum_type(bytes)?);
     let image = shape(bytes, axes + 2)?;
     let net = Net::default().input("x", tensor(bytes, element, &image)?);
-    let (kernel, strides, dilations, pads) = (numbers(bytes, axes)?, numbers(bytes, axes)?, numbers(bytes, axes)?, numbers(bytes, 2 * axes)?);
+    let (kernel, strides, dilations, pads) = (
+        numbers(bytes, axes)?,
+        numbers(bytes, axes)?,
+        numbers(bytes, axes)?,
+        numbers(bytes, 2 * axes)?,
+    );
     let mut attributes = vec![("kernel_shape", Ints(&kernel))];
     for optional in [
         ("strides", Ints(&strides)),
         ("dilations", Ints(&dilations)),
         ("pads", Ints(&pads)),
-        ("auto_pad", Text(bytes.choose(&["NOTSET", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"])?)),
+        (
+            "auto_pad",
+            Text(bytes.choose(&["NOTSET", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"])?),
+        ),
         ("ceil_mode", Int(number(bytes)?)),
         ("storage_order", Int(1)),
         ("align_corners", Int(1)),
@@ -33,17 +41,35 @@ fn net(bytes: &mut Unstructured) -> Result<Net> {
     }
     let (points, grid_type) = (shape(bytes, axes)?, datum_type(bytes)?);
     let grid = [&image[..1], &points, &[axes]].concat();
-    let sizes = [image[..2].iter().map(|&len| len as i64).collect(), numbers(bytes, axes)?].concat();
+    let sizes =
+        [image[..2].iter().map(|&len| len as i64).collect(), numbers(bytes, axes)?].concat();
     Ok(match bytes.int_in_range(0..=5)? {
-        0 => net.input("grid", tensor(bytes, grid_type, &grid)?).with("y = GridSample x grid", &attributes).outputs("y"),
+        0 => net
+            .input("grid", tensor(bytes, grid_type, &grid)?)
+            .with("y = GridSample x grid", &attributes)
+            .outputs("y"),
         1 => net.with("y index = MaxPool x", &attributes).outputs("y index"),
-        2 => net.input("index", tensor(bytes, DatumType::I64, &image)?).with("y = MaxUnpool x index", &attributes).outputs("y"),
-        3 => net.input("index", tensor(bytes, DatumType::I64, &image)?).ints("shape", &sizes).with("y = MaxUnpool x index shape", &attributes).outputs("y"),
-        4 => net.input("theta", tensor(bytes, element, &[image[0], axes, axes + 1])?).ints("size", &sizes).with("y = AffineGrid theta size", &attributes).outputs("y"),
+        2 => net
+            .input("index", tensor(bytes, DatumType::I64, &image)?)
+            .with("y = MaxUnpool x index", &attributes)
+            .outputs("y"),
+        3 => net
+            .input("index", tensor(bytes, DatumType::I64, &image)?)
+            .ints("shape", &sizes)
+            .with("y = MaxUnpool x index shape", &attributes)
+            .outputs("y"),
+        4 => net
+            .input("theta", tensor(bytes, element, &[image[0], axes, axes + 1])?)
+            .ints("size", &sizes)
+            .with("y = AffineGrid theta size", &attributes)
+            .outputs("y"),
         _ => {
             let samples = [&[image[0], image[1].min(4)], &points[..]].concat();
-            let net = net.input("grid", tensor(bytes, element, &grid)?).input("dy", tensor(bytes, element, &samples)?);
-            let mut net = net.with("dx dgrid = GridSampleGrad dy x grid", &attributes).outputs("dx dgrid");
+            let net = net
+                .input("grid", tensor(bytes, element, &grid)?)
+                .input("dy", tensor(bytes, element, &samples)?);
+            let mut net =
+                net.with("dx dgrid = GridSampleGrad dy x grid", &attributes).outputs("dx dgrid");
             net.graph.node[0].domain = "tract.spatial".into();
             net
         }
