@@ -84,30 +84,6 @@ impl<'a, R: Real> Offsets<'a, R> {
     }
 }
 
-/// `ROWS` runs of `len` elements, `pitch` apart.
-#[derive(Clone, Copy)]
-pub struct Strided<'a, T, const ROWS: usize> {
-    data: &'a [T],
-    pitch: usize,
-    len: usize,
-}
-
-impl<'a, T, const ROWS: usize> Strided<'a, T, ROWS> {
-    /// `None` if the last run would pass the end of `data`.
-    #[inline(always)]
-    pub fn new(data: &'a [T], start: usize, pitch: usize, len: usize) -> Option<Self> {
-        let span = pitch.saturating_mul(ROWS - 1).saturating_add(len);
-        Some(Self { data: data.get(start..)?.get(..span)?, pitch, len })
-    }
-
-    #[inline(always)]
-    pub fn row(self, row: usize) -> &'a [T] {
-        assert!(row < ROWS);
-        // SAFETY: `new` has checked that `data` holds the last run.
-        unsafe { self.data.get_unchecked(row * self.pitch..row * self.pitch + self.len) }
-    }
-}
-
 /// Asks for the cache line of `data[index]`. Any index will do.
 #[inline(always)]
 pub fn prefetch<T>(data: &[T], index: usize) {

@@ -15,7 +15,7 @@ mod transpose;
 pub mod window;
 
 pub use codec::{Codec, Rounding};
-pub use gather::{Offsets, Strided, prefetch};
+pub use gather::{Offsets, prefetch};
 pub use level::{SimdLevel, narrowed};
 pub use lines::Lines;
 pub use pixel::{ForPixel, Format, Pixel, Raw, Storable, load_every, store_some};

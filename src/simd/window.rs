@@ -1,6 +1,5 @@
 //! A window of 8 by 8 pixels in AVX-512 registers, where one permute does the work of a gather.
 
-use super::gather::Strided;
 use super::pixel::Pixel;
 use super::real::MAX_LANES;
 use fearless_simd::prelude::*;
@@ -166,5 +165,29 @@ impl Window {
         } else {
             cursor.starts_odd.select(even, odd)
         }
+    }
+}
+
+/// `ROWS` runs of `len` elements, `pitch` apart.
+#[derive(Clone, Copy)]
+pub struct Strided<'a, T, const ROWS: usize> {
+    data: &'a [T],
+    pitch: usize,
+    len: usize,
+}
+
+impl<'a, T, const ROWS: usize> Strided<'a, T, ROWS> {
+    /// `None` if the last run would pass the end of `data`.
+    #[inline(always)]
+    pub fn new(data: &'a [T], start: usize, pitch: usize, len: usize) -> Option<Self> {
+        let span = pitch.saturating_mul(ROWS - 1).saturating_add(len);
+        Some(Self { data: data.get(start..)?.get(..span)?, pitch, len })
+    }
+
+    #[inline(always)]
+    pub fn row(self, row: usize) -> &'a [T] {
+        assert!(row < ROWS);
+        // SAFETY: `new` has checked that `data` holds the last run.
+        unsafe { self.data.get_unchecked(row * self.pitch..row * self.pitch + self.len) }
     }
 }

@@ -2,13 +2,18 @@
 
 use crate::support::*;
 use std::path::Path;
+use std::sync::LazyLock;
+use tract_nnef::framework::Nnef;
+
+/// Shared, because building it parses NNEF's standard library.
+static NNEF: LazyLock<Nnef> = LazyLock::new(|| tract_nnef::nnef().with_spatial());
 
 fn save(model: &TypedModel) -> TractResult<Vec<u8>> {
-    tract_nnef::nnef().with_spatial().write_to_tar(model, vec![])
+    NNEF.write_to_tar(model, vec![])
 }
 
 fn load(bytes: &[u8]) -> TractResult<TypedModel> {
-    tract_nnef::nnef().with_spatial().model_for_read(&mut &*bytes)
+    NNEF.model_for_read(&mut &*bytes)
 }
 
 fn our_nodes(model: &TypedModel) -> Vec<Vec<String>> {
@@ -65,7 +70,7 @@ fn stock_tract_loads_a_plain_grid_sample() {
 fn stored_files_still_load() {
     let mut text = String::new();
     for case in cases("nnef") {
-        let (path, nnef) = (case.folder.join("model.nnef.tgz"), tract_nnef::nnef().with_spatial());
+        let (path, nnef) = (case.folder.join("model.nnef.tgz"), &*NNEF);
         text += &format!("{:?}", nnef.proto_model_for_path(&path).unwrap().doc);
         for [inputs, expected] in &case.sets {
             let outputs =
@@ -76,7 +81,7 @@ fn stored_files_still_load() {
                 .unwrap();
         }
     }
-    let nnef = tract_nnef::nnef().with_spatial();
+    let nnef = &*NNEF;
     let registry = nnef.registries.last().unwrap();
     for name in registry
         .primitives

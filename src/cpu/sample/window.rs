@@ -9,9 +9,9 @@ use super::blend::add_tap;
 use super::panels::{BATCH, BLOCK, Kernel, Panel, Plans};
 use crate::simd::prelude::*;
 use crate::simd::window::{
-    Cursor, Floats, SIDE, Window, Words, blocks_to_rows, least_halves, load_rows,
+    Cursor, Floats, SIDE, Strided, Window, Words, blocks_to_rows, least_halves, load_rows,
 };
-use crate::simd::{ForPixel, Format, Lines, Storable, Strided, prefetch};
+use crate::simd::{ForPixel, Format, Lines, Storable, prefetch};
 use crate::spec::element::typed;
 use crate::spec::sampling::Interpolation;
 use fearless_simd::x86::Avx512;
