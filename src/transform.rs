@@ -1,6 +1,6 @@
 //! Brings the fast operators to a model that is already typed.
 
-use crate::ops::{GridSample, adopt_indexed_pool, anchor};
+use crate::ops::{GridSample, Patch, adopt_indexed_pool, anchor};
 use crate::spec::sampling::Sampling;
 use tract_core::internal::*;
 use tract_core::ops::nn::grid_sample as stock;
@@ -23,7 +23,7 @@ pub struct SpatialTransform;
 
 register_simple_model_transform!("spatial", SpatialTransform);
 
-fn adopt_grid_sample(model: &TypedModel, node: &TypedNode) -> TractResult<Option<TypedModelPatch>> {
+fn adopt_grid_sample(model: &TypedModel, node: &TypedNode) -> Patch {
     rule_if_some!(op = node.op_as::<stock::GridSample>());
     let sampling = Sampling {
         mode: op.mode.as_str().parse()?,
@@ -40,19 +40,20 @@ impl ModelTransform for SpatialTransform {
     }
 
     fn transform(&self, model: &mut TypedModel) -> TractResult<()> {
+        apply(model, adopt_grid_sample)?;
+        apply(model, adopt_indexed_pool)?;
+        model.declutter()?;
         // Scatters come last, so that they find the pools' own rewrites done.
-        for rules in [&[adopt_grid_sample, adopt_indexed_pool][..], &[anchor::take_over]] {
-            for (rule, id) in rules
-                .iter()
-                .flat_map(|rule| (0..model.nodes.len()).map(move |id| (rule, id)))
-                .collect::<Vec<_>>()
-            {
-                if let Some(patch) = rule(model, model.node(id))? {
-                    patch.apply(model)?;
-                }
-            }
-            model.declutter()?;
-        }
-        Ok(())
+        apply(model, anchor::take_over)?;
+        model.declutter()
     }
+}
+
+fn apply(model: &mut TypedModel, rule: fn(&TypedModel, &TypedNode) -> Patch) -> TractResult<()> {
+    for id in 0..model.nodes.len() {
+        if let Some(patch) = rule(model, model.node(id))? {
+            patch.apply(model)?;
+        }
+    }
+    Ok(())
 }

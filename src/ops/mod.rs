@@ -71,4 +71,5 @@ macro_rules! set_symbols_in_dims {
         }
     };
 }
+pub(crate) use pattern::Patch;
 use set_symbols_in_dims;
