@@ -101,11 +101,7 @@ impl<'a, R: Storable> Evaluator<'a, R> {
         for axis in 0..axes {
             self.evaluate(axis, points.clone(), &mut rows[axis..]);
         }
-        match axes {
-            2 => dispatch!(self.level, _ => interleave::<R>(&rows[..2], len, woven)),
-            3 => dispatch!(self.level, _ => interleave::<R>(&rows[..3], len, woven)),
-            _ => interleave::<R>(&rows[..axes], len, woven),
-        }
+        interleave(self.level, &rows[..axes], len, woven);
     }
 
     pub fn weaving_rows(&self) -> usize {
@@ -136,8 +132,17 @@ impl<'a, R: Storable> Evaluator<'a, R> {
     }
 }
 
+/// Writes the first `len` values of `rows` side by side.
+pub fn interleave<R: Real>(level: Level, rows: &[Row<R>], len: usize, woven: &mut [R]) {
+    match rows.len() {
+        2 => dispatch!(level, _ => side_by_side::<R>(&rows[..2], len, woven)),
+        3 => dispatch!(level, _ => side_by_side::<R>(&rows[..3], len, woven)),
+        _ => side_by_side::<R>(rows, len, woven),
+    }
+}
+
 #[inline(always)]
-fn interleave<R: Real>(rows: &[Row<R>], len: usize, woven: &mut [R]) {
+fn side_by_side<R: Real>(rows: &[Row<R>], len: usize, woven: &mut [R]) {
     for (point, values) in woven.chunks_exact_mut(rows.len()).take(len.min(TILE)).enumerate() {
         for (value, row) in values.iter_mut().zip(rows) {
             *value = row[point];

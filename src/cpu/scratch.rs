@@ -7,7 +7,7 @@ use bytemuck::Pod;
 const CACHE_LINE: usize = 64;
 
 /// Points that go through each stage together. A tile's rows stay in the L1 cache.
-pub const TILE: usize = 256;
+pub const TILE: usize = 512;
 
 /// One value per point of a tile, and a spare vector so that no stage needs a scalar tail.
 pub type Row<T> = [T; TILE + MAX_LANES];

@@ -1,12 +1,15 @@
 //! Shares out the gradients of GridSample: the image's by planes, and the grid's by points.
 
+use super::cost::Cost;
+use super::pack::{group_size, pack, teams};
 use crate::cpu::sample::gradient::Gradient;
-use crate::cpu::sample::{Part, Sampler};
+use crate::cpu::sample::{Part, Pixels, Sampler};
 use crate::cpu::scratch::{Scratch, TILE};
 use crate::host::buffers::Buffers;
 use crate::host::threads::Team;
+use crate::simd::quad::QUAD;
 use crate::simd::{SimdLevel, Storable};
-use crate::spec::element::{Element, Elements, typed};
+use crate::spec::element::{Element, Elements, typed, typed_mut};
 use crate::spec::sampling::{Delivery, Interpolation, Layout, Lookup};
 use tract_core::internal::*;
 use tract_ndarray::ArrayViewMut3;
@@ -55,35 +58,90 @@ fn fill<R: Storable>(
         sampler: Sampler::<R>::new(SimdLevel::current()?.level, lookup, delivery)?,
         upstream: typed(upstream.bytes),
     };
-    let (team, scratch_size) = (Team::for_work(lookup.work()), gradient.sampler.scratch_size());
-    if let Some(image) = image {
-        let (items, channels) = (lookup.batch(), lookup.image.channels);
+    let cost = Cost::of(lookup, false, R::ELEMENT == Element::F32);
+    let run =
+        Run { buffers, lookup, gradient, team: Team::for_work(2 * cost.cycles), room: cost.quads };
+    image.map_or(Ok(()), |image| run.of_image(image))?;
+    grid.map_or(Ok(()), |grid| run.of_grid(typed_mut(grid)))
+}
+
+struct Run<'a, 'b, R: Storable> {
+    buffers: &'a Buffers,
+    lookup: &'a Lookup<'b>,
+    gradient: Gradient<'a, R>,
+    team: Team,
+    /// For packed quads. With none, planes are read and written in place.
+    room: usize,
+}
+
+impl<R: Storable> Run<'_, '_, R> {
+    fn of_image(&self, output: &mut [u8]) -> TractResult<()> {
+        let (image, items, packs) = (&self.lookup.image, self.lookup.batch(), self.room > 0);
+        let team =
+            if packs { Team { threads: self.team.threads.min(self.room) } } else { self.team };
         let output = ArrayViewMut3::from_shape(
-            (items, channels, lookup.image.pixels() * size_of::<R>()),
-            image,
+            (items, image.channels, image.pixels() * size_of::<R>()),
+            output,
         )?;
         // Each task computes all the taps of its items, so channels are only split for want of items.
-        let channels_each = channels.div_ceil(team.threads.div_ceil(items));
+        let quads = if packs { group_size(self.lookup, team, self.room) } else { 0 };
+        let channels_each = if packs {
+            quads * QUAD
+        } else {
+            image.channels.div_ceil(team.threads.div_ceil(items))
+        };
         let parts = Part { origin: [0; 3], output }
             .cut(0, (items / team.tasks()).max(1), 1)
             .flat_map(|part| part.cut(1, channels_each, 1));
         team.run(parts, |parts| {
-            let mut scratch = buffers.scratch(scratch_size)?;
-            parts.for_each(|part| gradient.of_image(part, Scratch(&mut scratch)));
+            let mut scratch = self.buffers.scratch(self.gradient.scratch_size())?;
+            let mut packed =
+                packs.then(|| self.buffers.scratch(quads * image.quad_bytes())).transpose()?;
+            for part in parts {
+                self.gradient.of_image(
+                    part,
+                    packed.as_deref_mut().map(typed_mut),
+                    Scratch(&mut scratch),
+                );
+            }
             Ok(())
-        })?;
+        })
     }
-    let Some(grid) = grid else { return Ok(()) };
-    let points_each =
-        (lookup.batch() * lookup.points).div_ceil(team.tasks()).next_multiple_of(TILE);
-    team.run(
-        grid.chunks_mut(points_each * lookup.image.sizes.len() * size_of::<R>()).enumerate(),
-        |tasks| {
-            let mut scratch = buffers.scratch(scratch_size)?;
-            tasks.for_each(|(task, bytes)| {
-                gradient.of_grid(task * points_each, bytes, Scratch(&mut scratch))
+
+    fn of_grid(&self, output: &mut [R]) -> TractResult<()> {
+        let (image, points) = (&self.lookup.image, self.lookup.points);
+        let quads = image.channels.div_ceil(QUAD);
+        // The upstream gradient is an input too.
+        let room = (self.room + size_of_val(self.gradient.upstream) / image.quad_bytes()) / quads;
+        if self.room == 0 || room == 0 {
+            return self.of_points(self.team, 0, output, Pixels::Image);
+        }
+        let (across, within) = teams(self.team, self.lookup.batch(), room);
+        across.run(output.chunks_mut(points * image.sizes.len()).enumerate(), |items| {
+            let mut packed = self.buffers.scratch(quads * image.quad_bytes())?;
+            for (item, output) in items {
+                pack(within, &self.gradient.sampler, item, 0..image.channels, &mut packed)?;
+                self.of_points(within, item * points, output, Pixels::Packed(&packed))?;
+            }
+            Ok(())
+        })
+    }
+
+    fn of_points(
+        &self,
+        team: Team,
+        first: usize,
+        output: &mut [R],
+        pixels: Pixels,
+    ) -> TractResult<()> {
+        let axes = self.lookup.image.sizes.len();
+        let each = (output.len() / axes).div_ceil(team.tasks()).next_multiple_of(TILE);
+        team.run((first..).step_by(each).zip(output.chunks_mut(each * axes)), |tasks| {
+            let mut scratch = self.buffers.scratch(self.gradient.scratch_size())?;
+            tasks.for_each(|(first, output)| {
+                self.gradient.of_grid(first, output, pixels, Scratch(&mut scratch))
             });
             Ok(())
-        },
-    )
+        })
+    }
 }

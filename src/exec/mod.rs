@@ -1,8 +1,10 @@
 //! Runs kernels on tensors: allocates outputs, picks a kernel and spreads it over threads.
 
 pub mod attention;
+mod cost;
 pub mod gradient;
 pub mod grid;
+mod pack;
 pub mod pool;
 pub mod sample;
 pub mod unpool;

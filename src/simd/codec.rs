@@ -1,7 +1,7 @@
 //! Moves runs of elements between tensors and rows of working precision.
 
 use super::gather::prefetch;
-use super::pixel::{ForPixel, Format, Pixel, Storable, load_every};
+use super::pixel::{ForPixel, Format, Pixel, Storable, load_every, store_some};
 use super::real::{MAX_LANES, Real, lanes};
 use crate::spec::element::{typed, typed_mut};
 use fearless_simd::prelude::*;
@@ -26,8 +26,9 @@ impl Rounding {
     pub const EXACT: Self = Self { tolerance: 0.0, quantization: None };
 
     #[inline(always)]
-    fn apply<R: Real, S: Simd>(self, simd: S, values: R::Vector<S>) -> R::Vector<S> {
-        if self.tolerance == 0.0 && self.quantization.is_none() {
+    fn apply<R: Real, T: Pixel<R>, S: Simd>(self, simd: S, vector: &[R]) -> R::Vector<S> {
+        let values = R::read(simd, vector, 0);
+        if !T::INTEGER || (self.tolerance == 0.0 && self.quantization.is_none()) {
             return values;
         }
         let whole = values.round_ties_even();
@@ -155,14 +156,16 @@ fn encode<R: Real, T: Pixel<R>, S: Simd>(
     pixels: &mut [T],
 ) {
     let lanes = lanes::<R, S>();
-    let (pitch, mut start) = (if pitch == 0 { lanes } else { pitch }, 0);
-    for vector in row.chunks_exact(lanes) {
-        if start >= pixels.len() {
-            break;
+    let vectors = row.chunks_exact(lanes);
+    let mut done = 0;
+    if pitch == 0 {
+        for (vector, pixels) in vectors.clone().zip(pixels.chunks_exact_mut(lanes)) {
+            T::store(simd, rounding.apply::<R, T, S>(simd, vector), pixels);
         }
-        let values = R::read(simd, vector, 0);
-        let values = if T::INTEGER { rounding.apply::<R, S>(simd, values) } else { values };
-        super::pixel::store_some::<R, T, S>(simd, values, &mut pixels[start..]);
-        start += pitch;
+        done = pixels.len() / lanes;
+    }
+    let starts = (done * lanes..pixels.len()).step_by(if pitch == 0 { lanes } else { pitch });
+    for (vector, start) in vectors.skip(done).zip(starts) {
+        store_some::<R, T, S>(simd, rounding.apply::<R, T, S>(simd, vector), &mut pixels[start..]);
     }
 }

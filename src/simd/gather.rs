@@ -61,6 +61,18 @@ impl<'a, R: Real> Offsets<'a, R> {
         }
     }
 
+    /// Panics unless `data` holds `span` elements at the largest offset plus the largest delta.
+    #[inline(always)]
+    pub fn writer<'d, T>(
+        self,
+        data: &'d mut [T],
+        deltas: &'a [usize],
+        span: usize,
+    ) -> RunsMut<'a, 'd, R, T> {
+        Runs::<R, T, 1>::new(data, self, deltas, span);
+        RunsMut { data, offsets: self, deltas, span }
+    }
+
     /// Returns a function from a point to the `span` elements at `stride` times its offset.
     ///
     /// Panics unless `data` holds those for the largest offset.
@@ -80,6 +92,60 @@ impl<'a, R: Real> Offsets<'a, R> {
             // SAFETY: both constructors keep every offset at or below `max`, for which the
             // assertion above has checked this range.
             unsafe { data.get_unchecked(start..start + span) }
+        }
+    }
+}
+
+/// Runs of `span` elements, each at an offset plus one of every `STEP` deltas.
+#[derive(Clone, Copy)]
+pub struct Runs<'a, R: Real, T, const STEP: usize> {
+    data: &'a [T],
+    offsets: Offsets<'a, R>,
+    deltas: &'a [[usize; STEP]],
+    span: usize,
+}
+
+impl<'a, R: Real, T, const STEP: usize> Runs<'a, R, T, STEP> {
+    /// Panics unless `data` holds the furthest run.
+    #[inline(always)]
+    pub fn new(data: &'a [T], offsets: Offsets<'a, R>, deltas: &'a [usize], span: usize) -> Self {
+        let deltas = deltas.as_chunks::<STEP>().0;
+        let furthest = deltas.iter().fold(0, |furthest, delta| delta[0].max(furthest));
+        assert!(offsets.max.saturating_add(furthest).saturating_add(span) <= data.len());
+        Self { data, offsets, deltas, span }
+    }
+
+    /// Keeps `len` of the offsets.
+    #[inline(always)]
+    pub fn slice(self, start: usize, len: usize) -> Self {
+        Self { offsets: self.offsets.slice(start, len), ..self }
+    }
+
+    #[inline(always)]
+    pub fn get(self, point: usize, delta: usize) -> &'a [T] {
+        let start = self.deltas[delta][0] + self.offsets.get(point);
+        // SAFETY: `new` has checked the largest offset with the largest delta.
+        unsafe { self.data.get_unchecked(start..start + self.span) }
+    }
+}
+
+/// As [`Runs`], to be changed.
+pub struct RunsMut<'a, 'd, R: Real, T> {
+    data: &'d mut [T],
+    offsets: Offsets<'a, R>,
+    deltas: &'a [usize],
+    span: usize,
+}
+
+impl<R: Real, T> RunsMut<'_, '_, R, T> {
+    /// Calls `change` with the number of each delta, and the run of `point` there.
+    #[inline(always)]
+    pub fn update(&mut self, point: usize, mut change: impl FnMut(usize, &mut [T])) {
+        let offset = self.offsets.get(point);
+        for (index, delta) in self.deltas.iter().enumerate() {
+            let start = delta + offset;
+            // SAFETY: `writer` has checked the largest offset with the largest delta.
+            change(index, unsafe { self.data.get_unchecked_mut(start..start + self.span) });
         }
     }
 }

@@ -46,6 +46,11 @@ impl<'a, T: Pod> Lines<'a, T> {
         Self { start: data.as_mut_ptr(), pitch, count, len, rows: PhantomData }
     }
 
+    #[inline(always)]
+    pub fn reborrow(&mut self) -> Lines<'_, T> {
+        Lines { rows: PhantomData, ..*self }
+    }
+
     /// Some elements of some rows.
     #[inline(always)]
     pub fn part(&mut self, rows: Range<usize>, elements: Range<usize>) -> Lines<'_, T> {

@@ -3,23 +3,25 @@
 //! Everything that touches a vector is `#[inline(always)]`: only then is it compiled with the
 //! instructions of the `dispatch!` that calls it.
 
+pub mod clamp;
 mod codec;
 mod gather;
 mod half_float;
 mod level;
 mod lines;
 mod pixel;
+pub mod quad;
 mod real;
 mod transpose;
 #[cfg(target_arch = "x86_64")]
 pub mod window;
 
 pub use codec::{Codec, Rounding};
-pub use gather::{Offsets, prefetch};
+pub use gather::{Offsets, Runs, prefetch};
 pub use level::{SimdLevel, narrowed};
 pub use lines::Lines;
-pub use pixel::{ForPixel, Format, Pixel, Raw, Storable, load_every, store_some};
-pub use real::{MAX_LANES, Mask, Real, Vector, lane_count, lanes, vector_starts};
+pub use pixel::{ForPixel, Format, Pixel, Raw, Storable, load_every, load_halves};
+pub use real::{MAX_LANES, Mask, Real, Vector, lane_count, lanes, unrolled, vector_starts};
 pub use transpose::transpose;
 
 /// What a kernel imports.

@@ -3,8 +3,9 @@
 use super::half_float;
 use super::real::{MAX_LANES, Real, lanes};
 use crate::spec::element::Element;
-use bytemuck::{Pod, Zeroable, cast_slice, pod_read_unaligned};
+use bytemuck::{Pod, Zeroable, must_cast_slice, must_cast_slice_mut, pod_read_unaligned};
 use fearless_simd::prelude::*;
+use fearless_simd::{u8x16, u8x32, u64x2};
 use half::{bf16, f16};
 
 /// An element type that kernels of precision `R` can read and write.
@@ -12,6 +13,8 @@ pub trait Pixel<R: Real>: Pod {
     /// Lanes carry the bits of a pixel, not its value, and no arithmetic may touch them.
     const VERBATIM: bool = false;
     const INTEGER: bool = false;
+    /// Models use it enough to be worth the size of specialized loops.
+    const COMMON: bool = false;
 
     /// One pixel per lane.
     fn gather<S: Simd>(simd: S, pixel: impl Fn(usize) -> Self) -> R::Vector<S>;
@@ -60,6 +63,34 @@ pub fn store_some<R: Real, T: Pixel<R>, S: Simd>(simd: S, values: R::Vector<S>, 
     }
 }
 
+/// As `from_slice`, which can leave a test for null at every address.
+#[inline(always)]
+fn load_bytes<S: Simd, V: SimdBase<S, Element = u8>>(simd: S, bytes: &[u8]) -> V {
+    let mut vector = V::splat(simd, 0);
+    vector.as_mut_slice().copy_from_slice(bytes);
+    vector
+}
+
+/// A vector of 16 lanes, from two runs of 8 pixels. Narrow ones are joined before they are widened.
+#[inline(always)]
+pub fn load_halves<R: Real, T: Pixel<R>, S: Simd>(simd: S, low: &[T], high: &[T]) -> R::Vector<S> {
+    let mut joined = [T::zeroed(); MAX_LANES];
+    let (low, high, bytes) =
+        (must_cast_slice(low), must_cast_slice(high), must_cast_slice_mut(&mut joined));
+    match size_of::<T>() {
+        1 => u64x2::load_array(simd, [pod_read_unaligned(low), pod_read_unaligned(high)])
+            .to_bytes()
+            .store_slice(bytes),
+        2 => load_bytes::<S, u8x16<S>>(simd, low)
+            .combine(load_bytes::<S, u8x16<S>>(simd, high))
+            .store_slice(bytes),
+        _ => load_bytes::<S, u8x32<S>>(simd, low)
+            .combine(load_bytes::<S, u8x32<S>>(simd, high))
+            .store_slice(bytes),
+    }
+    T::load(simd, &joined)
+}
+
 /// Every `STEP`th pixel of the first `STEP` vectors, from pixel `phase`, which is a constant.
 #[inline(always)]
 pub fn load_every<R: Real, T: Pixel<R>, S: Simd, const STEP: usize>(
@@ -77,15 +108,26 @@ pub fn load_every<R: Real, T: Pixel<R>, S: Simd, const STEP: usize>(
     match STEP {
         1 => a,
         2 => unzip::<R, S>(a, b, phase),
-        3 => R::Vector::<S>::from_fn(
-            simd,
-            #[inline(always)]
-            |lane| vectors[(3 * lane + phase) / lanes][(3 * lane + phase) % lanes],
-        ),
+        3 => every_third::<R, S>(simd, [a, b, c], phase),
         _ => {
             unzip::<R, S>(unzip::<R, S>(a, b, phase % 2), unzip::<R, S>(c, d, phase % 2), phase / 2)
         }
     }
+}
+
+/// Lanes are no multiple of 3, so each lane is wanted from one vector: blend, then permute.
+#[inline(always)]
+fn every_third<R: Real, S: Simd>(
+    simd: S,
+    [a, b, c]: [R::Vector<S>; 3],
+    phase: usize,
+) -> R::Vector<S> {
+    let (lanes, size) = (lanes::<R, S>(), size_of::<R>());
+    let phases = R::Indices::<S>::from_fn(simd, |lane| R::index((lane % 3) as i64));
+    let phase_in = |vector: usize| R::index(((phase + 2 * vector * lanes) % 3) as i64);
+    let blended = phases.simd_eq(phase_in(0)).select(a, phases.simd_eq(phase_in(1)).select(b, c));
+    let source = |byte: usize| (3 * (byte / size) + phase) % lanes * size + byte % size;
+    blended.swizzle_dyn(S::u8s::from_fn(simd, |byte| source(byte) as u8))
 }
 
 #[inline(always)]
@@ -116,6 +158,7 @@ trait Narrow: Pod {
 impl<T: Narrow> Pixel<f32> for T {
     const VERBATIM: bool = T::VERBATIM;
     const INTEGER: bool = T::INTEGER;
+    const COMMON: bool = !T::VERBATIM && (size_of::<T>() == 1 || !T::INTEGER);
 
     #[inline(always)]
     fn gather<S: Simd>(simd: S, pixel: impl Fn(usize) -> Self) -> S::f32s {
@@ -137,12 +180,12 @@ impl<T: Narrow> Pixel<f32> for T {
                 let low = S::f64s::from_fn(
                     simd,
                     #[inline(always)]
-                    |lane| pod_read_unaligned(cast_slice(pair(lane))),
+                    |lane| pod_read_unaligned(must_cast_slice(pair(lane))),
                 );
                 let high = S::f64s::from_fn(
                     simd,
                     #[inline(always)]
-                    |lane| pod_read_unaligned(cast_slice(pair(half + lane))),
+                    |lane| pod_read_unaligned(must_cast_slice(pair(half + lane))),
                 );
                 let (first, second) =
                     low.bitcast::<S::f32s>().deinterleave(high.bitcast::<S::f32s>());
@@ -152,7 +195,7 @@ impl<T: Narrow> Pixel<f32> for T {
                 let both = S::u32s::from_fn(
                     simd,
                     #[inline(always)]
-                    |lane| pod_read_unaligned(cast_slice(pair(lane))),
+                    |lane| pod_read_unaligned(must_cast_slice(pair(lane))),
                 );
                 (both, both >> 16)
             }
@@ -160,7 +203,7 @@ impl<T: Narrow> Pixel<f32> for T {
                 let both = S::u32s::from_fn(
                     simd,
                     #[inline(always)]
-                    |lane| pod_read_unaligned::<u16>(cast_slice(pair(lane))).into(),
+                    |lane| pod_read_unaligned::<u16>(must_cast_slice(pair(lane))).into(),
                 );
                 (both, both >> 8)
             }
@@ -172,7 +215,10 @@ impl<T: Narrow> Pixel<f32> for T {
     fn load<S: Simd>(simd: S, pixels: &[Self]) -> S::f32s {
         let pixels = &pixels[..S::f32s::LEN];
         match size_of::<T>() {
-            4 => T::from_words(simd, S::u32s::from_slice(simd, cast_slice(pixels))),
+            4 => T::from_words(
+                simd,
+                load_bytes::<S, S::u8s>(simd, must_cast_slice(pixels)).bitcast(),
+            ),
             _ => Self::gather(
                 simd,
                 #[inline(always)]
@@ -190,7 +236,7 @@ impl<T: Narrow> Pixel<f32> for T {
             2 => halves.to_bytes(),
             _ => halves.narrow(halves),
         };
-        let bytes: &mut [u8] = bytemuck::cast_slice_mut(pixels);
+        let bytes: &mut [u8] = must_cast_slice_mut(pixels);
         bytes.copy_from_slice(&packed.as_slice()[..bytes.len()]);
     }
 }

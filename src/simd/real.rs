@@ -114,6 +114,19 @@ pub fn vector_starts(len: usize, lanes: usize) -> impl Iterator<Item = usize> {
     (0..len.div_ceil(lanes)).map(move |vector| (vector * lanes).min(last))
 }
 
+/// Calls `step` with each of `0..N`, as constants. The compiler would keep a loop around a large body.
+#[inline(always)]
+pub fn unrolled<const N: usize>(mut step: impl FnMut(usize)) {
+    const { assert!(1 <= N && N <= 3) };
+    step(0);
+    if N > 1 {
+        step(1);
+    }
+    if N > 2 {
+        step(2);
+    }
+}
+
 pub fn lane_count<R: Real>(level: fearless_simd::Level) -> usize {
     #[inline(always)]
     fn of<R: Real, S: Simd>(_: S) -> usize {

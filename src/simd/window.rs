@@ -1,10 +1,10 @@
 //! A window of 8 by 8 pixels in AVX-512 registers, where one permute does the work of a gather.
 
-use super::pixel::Pixel;
+use super::pixel::{Pixel, load_halves};
 use super::real::MAX_LANES;
 use fearless_simd::prelude::*;
 use fearless_simd::x86::Avx512;
-use fearless_simd::{f32x8, f32x16, kernel, mask32x16, u16x32, u32x16, u64x2};
+use fearless_simd::{f32x16, kernel, mask32x16, u16x32, u32x16};
 use std::arch::x86_64::*;
 
 pub const SIDE: usize = 8;
@@ -65,28 +65,6 @@ kernel!(
     }
 );
 
-/// Two rows of a window in one vector.
-#[inline(always)]
-pub fn load_rows<T: Pixel<f32>>(simd: Avx512, upper: &[T], lower: &[T]) -> Floats {
-    if size_of::<T>() == 4 {
-        let [upper, lower] = [bytemuck::cast_slice(upper), bytemuck::cast_slice(lower)];
-        return f32x8::from_slice(simd, upper).combine(f32x8::from_slice(simd, lower));
-    }
-    // Narrow rows are joined before they are widened.
-    let mut joined = [T::zeroed(); MAX_LANES];
-    let (upper, lower): (&[u8], &[u8]) = (bytemuck::cast_slice(upper), bytemuck::cast_slice(lower));
-    let bytes: &mut [u8] = bytemuck::cast_slice_mut(&mut joined);
-    if size_of::<T>() == 2 {
-        fearless_simd::u8x16::from_slice(simd, upper)
-            .combine(fearless_simd::u8x16::from_slice(simd, lower))
-            .store_slice(bytes);
-    } else {
-        let words = [bytemuck::pod_read_unaligned(upper), bytemuck::pod_read_unaligned(lower)];
-        u64x2::load_array(simd, words).to_bytes().store_slice(bytes);
-    }
-    T::load(simd, &joined)
-}
-
 /// The smaller of each half of the lanes, in every lane.
 #[inline(always)]
 pub fn least_halves(words: Words) -> Words {
@@ -142,12 +120,12 @@ impl Window {
     pub fn load<T: Pixel<f32>>(simd: Avx512, rows: Strided<T, SIDE>) -> Self {
         Self {
             even: [
-                load_rows(simd, rows.row(0), rows.row(2)),
-                load_rows(simd, rows.row(4), rows.row(6)),
+                load_halves::<f32, T, _>(simd, rows.row(0), rows.row(2)),
+                load_halves::<f32, T, _>(simd, rows.row(4), rows.row(6)),
             ],
             odd: [
-                load_rows(simd, rows.row(1), rows.row(3)),
-                load_rows(simd, rows.row(5), rows.row(7)),
+                load_halves::<f32, T, _>(simd, rows.row(1), rows.row(3)),
+                load_halves::<f32, T, _>(simd, rows.row(5), rows.row(7)),
             ],
         }
     }

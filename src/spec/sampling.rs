@@ -210,6 +210,11 @@ impl<'a> Image<'a> {
         self.sizes.iter().product()
     }
 
+    /// The size of four channels packed as f32: whole cache lines, with at least one spare pixel.
+    pub fn quad_bytes(&self) -> usize {
+        (self.pixels() + 1).next_multiple_of(4).saturating_mul(size_of::<[f32; 4]>())
+    }
+
     /// The element at which a channel of a batch item starts.
     pub fn start(&self, item: usize, channel: usize) -> usize {
         self.items.at(item) + channel * if self.layout == Layout::Planar { self.stride } else { 1 }

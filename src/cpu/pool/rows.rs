@@ -2,7 +2,8 @@
 
 use super::best::{Best, Maxima, nowhere};
 use crate::simd::prelude::*;
-use crate::simd::{Offsets, load_every, prefetch};
+use crate::simd::quad::{self, QUAD};
+use crate::simd::{Offsets, Runs, load_every, prefetch};
 use crate::spec::pooling::Axis;
 use bytemuck::{Pod, Zeroable};
 use std::ops::Range;
@@ -225,6 +226,31 @@ impl<R: Real + Pixel<R>> Rows<'_, R> {
             };
             let (mut best, mut left) =
                 (Best::<R, S, INDICES>::at(simd, position), axis.most_taps());
+            while INDICES && size_of::<R>() == 4 && axis.dilation == 1 && left > QUAD {
+                let offsets = Offsets::<R>::clamped(
+                    simd,
+                    row_starts + position,
+                    self.data.len() - 2 * QUAD,
+                    &mut buffer,
+                );
+                let runs = Runs::new(self.data, offsets, &[0], 2 * QUAD);
+                let mut taps = [best; 2 * QUAD];
+                for (tap, &value) in
+                    taps.iter_mut().zip(quad::gather_runs(simd, runs).as_flattened())
+                {
+                    *tap = Best {
+                        value: position
+                            .simd_lt(ends)
+                            .select(value, R::splat(simd, f64::NEG_INFINITY)),
+                        position,
+                    };
+                    position += index(1);
+                }
+                // As a tree, the comparisons do not all wait for one another.
+                let [a, b, c, d, e, f, g, h] = taps;
+                best = best.or(a.or(b).or(c.or(d)).or(e.or(f).or(g.or(h))));
+                left = left.saturating_sub(2 * QUAD);
+            }
             while left > 0 {
                 let offsets = Offsets::<R>::clamped(
                     simd,

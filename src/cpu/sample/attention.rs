@@ -2,10 +2,9 @@
 
 use super::Sampler;
 use super::blend::Patch;
-use super::taps::Weighting;
+use super::taps::{Reader, Weighting};
 use crate::cpu::scratch::Scratch;
 use crate::simd::Storable;
-use crate::spec::sampling::Layout;
 use std::ops::Range;
 
 /// Queries whose sums stay in the L1 cache while all their samples are added.
@@ -77,11 +76,11 @@ impl<R: Storable> Attention<'_, R> {
         mut scratch: Scratch,
     ) {
         let (image, len, mut tile) =
-            (level.image, queries.len(), level.taps.tile(Layout::ChannelLast, &mut scratch));
+            (level.image, queries.len(), level.taps.tile(Reader::ChannelLast, &mut scratch));
         for start in
             (item * level.points + queries.start..(item + 1) * level.points).step_by(self.queries)
         {
-            let taps = level.taps.make(
+            let taps = &level.taps.make(
                 start..start + len,
                 Weighting::Formula(image.sizes.len()),
                 &mut tile,

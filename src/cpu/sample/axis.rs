@@ -3,8 +3,9 @@
 //! The first pixel is clamped so that all taps can be read. A tap that the sample does not
 //! include gets a NaN weight, which survives products and tells the kernels to mask it.
 
+use crate::simd::clamp;
 use crate::simd::prelude::*;
-use crate::spec::sampling::{Padding, Sampling};
+use crate::spec::sampling::{Interpolation, Padding, Sampling};
 
 const CUBIC_A: f64 = -0.75;
 
@@ -23,48 +24,78 @@ pub struct Axis {
     pub single_precision: bool,
 }
 
+impl Axis {
+    /// The number of pixels that its taps cover.
+    pub fn slots(&self) -> usize {
+        self.size.min(self.sampling.mode.taps())
+    }
+
+    pub fn marks<R: Real>(&self) -> Marks<R> {
+        let Sampling { mode, padding, align_corners } = self.sampling;
+        let (span, last) =
+            ((self.size - usize::from(align_corners)) as f64, self.size as f64 - 1.0);
+        let (low, high) = match (mode, padding) {
+            // Further out than this, every tap has the same fate.
+            (Interpolation::Cubic, _) => (-4.0, last + 4.0),
+            (_, Padding::Zeros) => (f64::NEG_INFINITY, f64::INFINITY),
+            _ => (0.0, last),
+        };
+        Marks {
+            scale: R::of(span / 2.0),
+            margin: R::of(if align_corners { 0.0 } else { 0.5 }),
+            last: R::of(last),
+            last_first: R::of(self.size.saturating_sub(mode.taps()) as f64),
+            bounds: [R::of(low), R::of(high)],
+            period: R::of(2.0 * span),
+            frequency: R::of(0.5 / span.max(0.5)),
+            padding,
+            is_point: span == 0.0,
+            nan_is_first: self.nan_is_first,
+            single_precision: self.single_precision,
+        }
+    }
+}
+
+/// An axis's constants, in working precision.
+#[derive(Clone, Copy)]
+pub struct Marks<R> {
+    scale: R,
+    /// From the centre of pixel 0 to where -1 points.
+    margin: R,
+    last: R,
+    /// The last pixel from which all taps can be read.
+    last_first: R,
+    /// Positions are clamped to these.
+    bounds: [R; 2],
+    period: R,
+    frequency: R,
+    padding: Padding,
+    /// The scale is 0, which would make a NaN of an infinity.
+    is_point: bool,
+    nan_is_first: bool,
+    single_precision: bool,
+}
+
+#[derive(Clone, Copy)]
 pub struct Taps<R: Real, S: Simd, const K: usize> {
     pub first: R::Vector<S>,
     pub weights: [R::Vector<S>; K],
-    /// Whether any lane has a masked tap.
-    pub masked: bool,
+    /// Lanes with no masked tap.
+    pub whole: Mask<R, S>,
     /// Lanes whose coordinate is no number.
     pub undefined: Mask<R, S>,
 }
 
-/// An axis's constants, in vectors.
+#[derive(Clone, Copy)]
 pub struct Ruler<R: Real, S: Simd> {
-    simd: S,
-    axis: Axis,
-    scale: R::Vector<S>,
-    /// From the centre of pixel 0 to where -1 points.
-    margin: R::Vector<S>,
-    last: R::Vector<S>,
-    period: R::Vector<S>,
-    frequency: R::Vector<S>,
+    pub simd: S,
+    pub marks: Marks<R>,
 }
 
 impl<R: Real, S: Simd> Ruler<R, S> {
     #[inline(always)]
-    pub fn new(simd: S, axis: Axis) -> Self {
-        let aligned = axis.sampling.align_corners;
-        let span = (axis.size - usize::from(aligned)) as f64;
-        Self {
-            simd,
-            axis,
-            scale: R::splat(simd, span / 2.0),
-            margin: R::splat(simd, if aligned { 0.0 } else { 0.5 }),
-            last: R::splat(simd, axis.size as f64 - 1.0),
-            period: R::splat(simd, 2.0 * span),
-            frequency: R::splat(
-                simd,
-                if axis.sampling.padding == Padding::Reflection {
-                    0.5 / span.max(0.5)
-                } else {
-                    0.0
-                },
-            ),
-        }
+    fn splat(&self, value: R) -> R::Vector<S> {
+        R::Vector::<S>::splat(self.simd, value)
     }
 
     #[inline(always)]
@@ -72,94 +103,82 @@ impl<R: Real, S: Simd> Ruler<R, S> {
         R::splat(self.simd, value)
     }
 
-    /// The taps of `K`-tap interpolation. With `SLOPE`, weights are derivatives by the coordinate.
+    /// The taps of `K`-tap interpolation with no padding, which are right in the lanes that are
+    /// `whole`. The axis has room for all taps.
     #[inline(always)]
-    pub fn taps<const K: usize, const SLOPE: bool>(
-        &self,
-        normalized: R::Vector<S>,
-    ) -> Taps<R, S, K> {
-        // Away from the edges, padding has no say.
+    pub fn interior_taps<const K: usize>(&self, normalized: R::Vector<S>) -> Taps<R, S, K> {
         let position = self.unnormalize(normalized);
         let floor = if K == 1 { position.round_ties_even() } else { position.floor() };
         let first = if K == 4 { floor - R::of(1.0) } else { floor };
-        let interior =
-            first.simd_ge(self.constant(0.0)) & first.simd_le(self.last - R::of(K as f64 - 1.0));
-        if SLOPE || interior.any_false() {
-            return self.padded_taps::<K, SLOPE>(normalized);
-        }
+        let whole = first.simd_ge(self.constant(0.0)) & first.simd_le(self.marks.last_first);
         let (one, fraction) = (self.constant(1.0), position - floor);
         let weights = match K {
             1 => [one; 4],
             2 => [one - fraction, fraction, one, one],
-            _ => self.cubic_weights::<false>(fraction),
+            _ => self.cubic_weights(fraction, false),
         };
         let mut kept = [one; K];
         kept.copy_from_slice(&weights[..K]);
-        Taps {
-            first,
-            weights: kept,
-            masked: false,
-            undefined: Mask::<R, S>::splat(self.simd, false),
-        }
+        Taps { first, weights: kept, whole, undefined: Mask::<R, S>::splat(self.simd, false) }
     }
 
+    /// The taps of `K`-tap interpolation. With `slope`, weights are derivatives by the coordinate.
     #[inline(always)]
-    fn padded_taps<const K: usize, const SLOPE: bool>(
+    pub fn padded_taps<const K: usize>(
         &self,
         normalized: R::Vector<S>,
+        slope: bool,
     ) -> Taps<R, S, K> {
-        let (mut position, mut gain) = (self.position(normalized), self.scale);
-        let mut undefined = position.is_nan();
-        if self.axis.nan_is_first {
-            position = undefined.select(self.constant(0.0), position);
-            undefined = Mask::<R, S>::splat(self.simd, false);
-        }
-        if self.axis.sampling.padding == Padding::Reflection {
+        let Marks { bounds: [low, high], padding, .. } = self.marks;
+        let (mut position, mut gain) = (self.unnormalize(normalized), self.splat(self.marks.scale));
+        if padding == Padding::Reflection {
             let mirrored;
-            (position, mirrored) = self.reflect(position);
+            (position, mirrored) = self.reflect(self.unnormalize(self.bounded(normalized)));
             gain = mirrored.select(-gain, gain);
         }
-        if self.axis.sampling.padding != Padding::Zeros && K < 4 {
-            let moves = position.simd_gt(self.constant(0.0)) & position.simd_lt(self.last);
-            gain = moves.select(gain, self.constant(0.0));
-            position = undefined.select(position, self.inside(position));
+        if K == 1 {
+            return self.nearest(position);
         }
-        let (first, weights, masked) = match K {
-            1 => self.nearest(position),
-            2 => self.linear::<SLOPE>(position),
-            _ => self.cubic::<SLOPE>(position),
-        };
+        if self.marks.is_point && padding != Padding::Reflection {
+            position = normalized.is_finite().select(position, normalized);
+        }
+        if self.marks.nan_is_first {
+            position = position.is_nan().select(self.constant(0.0), position);
+        }
+        if slope {
+            gain =
+                (position.simd_gt(low) & position.simd_lt(high)).select(gain, self.constant(0.0));
+        }
+        let undefined = position.is_nan();
+        position = clamp::keeping_nan::<R, S>(position, [low, high]);
+        let (first, weights, whole) =
+            if K == 2 { self.linear(position, slope) } else { self.cubic(position, slope) };
         let mut kept = [gain; K];
         for tap in 0..K {
-            kept[tap] = if SLOPE { weights[tap] * gain } else { weights[tap] };
+            kept[tap] = if slope { weights[tap] * gain } else { weights[tap] };
         }
-        Taps { first, weights: kept, masked, undefined }
+        Taps { first, weights: kept, whole, undefined }
     }
 
-    /// As `unnormalize`, with the right result for coordinates that are huge or infinite.
+    /// Limits huge coordinates, and makes a NaN of an infinity, which reflects to nowhere.
     #[inline(always)]
-    fn position(&self, mut normalized: R::Vector<S>) -> R::Vector<S> {
-        let reflects = self.axis.sampling.padding == Padding::Reflection;
-        if reflects {
-            // Adds NaN to an infinity, which reflects to nowhere.
-            #[expect(clippy::eq_op)]
-            let poison = normalized - normalized;
-            normalized = normalized.max(self.constant(-FAR)).min(self.constant(FAR)) + poison;
-        } else if self.axis.size == 1 && self.axis.sampling.align_corners {
-            return normalized.is_finite().select(self.constant(0.0), normalized);
-        }
-        self.unnormalize(normalized)
+    fn bounded(&self, normalized: R::Vector<S>) -> R::Vector<S> {
+        #[expect(clippy::eq_op)]
+        let poison = normalized - normalized;
+        normalized.max(self.constant(-FAR)).min(self.constant(FAR)) + poison
     }
 
     /// In pixels. Adding 1 first, with no fused multiply-add, rounds as other runtimes do.
     #[inline(always)]
     fn unnormalize(&self, normalized: R::Vector<S>) -> R::Vector<S> {
-        self.round(self.round(self.round(normalized + R::of(1.0)) * self.scale) - self.margin)
+        self.round(
+            self.round(self.round(normalized + R::of(1.0)) * self.marks.scale) - self.marks.margin,
+        )
     }
 
     #[inline(always)]
     fn round(&self, values: R::Vector<S>) -> R::Vector<S> {
-        match size_of::<R>() == 8 && self.axis.single_precision {
+        match size_of::<R>() == 8 && self.marks.single_precision {
             true => R::Vector::<S>::from_fn(self.simd, |lane| {
                 R::of(f64::from(values[lane].into() as f32))
             }),
@@ -170,30 +189,25 @@ impl<R: Real, S: Simd> Ruler<R, S> {
     /// Folds a position into the image, and says where that reverses its direction.
     #[inline(always)]
     fn reflect(&self, position: R::Vector<S>) -> (R::Vector<S>, Mask<R, S>) {
-        let from_edge = position + self.margin;
+        let from_edge = position + self.marks.margin;
         let distance = from_edge.abs();
-        let forward = distance - (distance * self.frequency).trunc() * self.period;
-        let backward = self.period - forward;
+        let forward =
+            distance - (distance * self.marks.frequency).trunc() * self.splat(self.marks.period);
+        let backward = self.splat(self.marks.period) - forward;
         let returning = backward.simd_lt(forward);
-        let folded = returning.select(backward, forward).abs() - self.margin;
+        let folded = returning.select(backward, forward).abs() - self.marks.margin;
         (folded, returning ^ from_edge.simd_lt(self.constant(0.0)))
-    }
-
-    /// Clamps to `0..=high`. NaN becomes 0 on every instruction set.
-    #[inline(always)]
-    fn clamp(&self, values: R::Vector<S>, high: R::Vector<S>) -> R::Vector<S> {
-        values.simd_gt(self.constant(0.0)).select(values, self.constant(0.0)).min(high)
     }
 
     #[inline(always)]
     fn inside(&self, values: R::Vector<S>) -> R::Vector<S> {
-        self.clamp(values, self.last)
+        clamp::from_zero::<R, S>(values, self.marks.last)
     }
 
-    /// The closest first pixel from which `taps` pixels can be read.
+    /// The closest first pixel from which all taps can be read.
     #[inline(always)]
-    fn first(&self, wanted: R::Vector<S>, taps: usize) -> R::Vector<S> {
-        self.clamp(wanted, self.constant(self.axis.size.saturating_sub(taps) as f64))
+    fn first(&self, wanted: R::Vector<S>) -> R::Vector<S> {
+        clamp::from_zero::<R, S>(wanted, self.marks.last_first)
     }
 
     #[inline(always)]
@@ -201,50 +215,54 @@ impl<R: Real, S: Simd> Ruler<R, S> {
         present.select(weight, self.constant(f64::NAN))
     }
 
+    /// A NaN reads index 0, or nothing where padding is zeros.
     #[inline(always)]
-    fn nearest(&self, position: R::Vector<S>) -> (R::Vector<S>, [R::Vector<S>; 4], bool) {
+    fn nearest<const K: usize>(&self, position: R::Vector<S>) -> Taps<R, S, K> {
         let pixel = position.round_ties_even();
         let first = self.inside(pixel);
-        let present = first.simd_eq(pixel);
-        (first, [self.unless(present, self.constant(1.0)); 4], present.any_false())
+        let whole = first.simd_eq(pixel)
+            | Mask::<R, S>::splat(self.simd, self.marks.padding != Padding::Zeros);
+        Taps {
+            first,
+            weights: [self.unless(whole, self.constant(1.0)); K],
+            whole,
+            undefined: Mask::<R, S>::splat(self.simd, false),
+        }
     }
 
     #[inline(always)]
-    fn linear<const SLOPE: bool>(
+    fn linear(
         &self,
         position: R::Vector<S>,
-    ) -> (R::Vector<S>, [R::Vector<S>; 4], bool) {
+        slope: bool,
+    ) -> (R::Vector<S>, [R::Vector<S>; 4], Mask<R, S>) {
         let (one, floor) = (self.constant(1.0), position.floor());
-        let first = self.first(floor, 2);
+        let first = self.first(floor);
         let fraction = position - floor;
-        let [lower, upper] = if SLOPE { [-one, one] } else { [one - fraction, fraction] };
+        let [lower, upper] = if slope { [-one, one] } else { [one - fraction, fraction] };
         let unmoved = first.simd_eq(floor);
-        let shift = floor - first;
         let weights = [
-            unmoved.select(lower, self.unless(shift.simd_eq(-one), upper)),
-            unmoved.select(upper, self.unless(shift.simd_eq(one), lower)),
+            unmoved.select(lower, self.unless(first.simd_eq(floor + one), upper)),
+            unmoved.select(upper, self.unless(first.simd_eq(floor - one), lower)),
         ];
-        (first, [weights[0], weights[1], one, one], unmoved.any_false() || self.axis.size < 2)
+        (first, [weights[0], weights[1], one, one], unmoved)
     }
 
     #[inline(always)]
-    fn cubic<const SLOPE: bool>(
+    fn cubic(
         &self,
         position: R::Vector<S>,
-    ) -> (R::Vector<S>, [R::Vector<S>; 4], bool) {
-        // Further out than this, every tap has the same fate.
-        let (low, high) = (self.constant(-4.0), self.last + R::of(4.0));
-        let position =
-            position.simd_lt(low).select(low, position.simd_gt(high).select(high, position));
+        slope: bool,
+    ) -> (R::Vector<S>, [R::Vector<S>; 4], Mask<R, S>) {
         let floor = position.floor();
-        let weights = self.cubic_weights::<SLOPE>(position - floor);
+        let weights = self.cubic_weights(position - floor, slope);
         let wanted = floor - R::of(1.0);
-        let first = self.first(wanted, 4);
+        let first = self.first(wanted);
         // Padding is per tap, and never leaves the four pixels that are read.
         let mut folded = [self.constant(f64::NAN); 4];
         for (tap, weight) in weights.into_iter().enumerate() {
             let pixel = wanted + R::of(tap as f64);
-            let slot = match self.axis.sampling.padding {
+            let slot = match self.marks.padding {
                 Padding::Zeros => pixel,
                 Padding::Border => self.inside(pixel),
                 Padding::Reflection => self.inside(self.reflect(pixel).0),
@@ -254,14 +272,14 @@ impl<R: Real, S: Simd> Ruler<R, S> {
                 *sum = slot.simd_eq(self.constant(index as f64)).select(added, *sum);
             }
         }
-        (first, folded, true)
+        (first, folded, Mask::<R, S>::splat(self.simd, false))
     }
 
     #[inline(always)]
-    fn cubic_weights<const SLOPE: bool>(&self, t: R::Vector<S>) -> [R::Vector<S>; 4] {
+    fn cubic_weights(&self, t: R::Vector<S>, slope: bool) -> [R::Vector<S>; 4] {
         let (a, one) = (R::of(CUBIC_A), self.constant(1.0));
         let u = one - t;
-        if SLOPE {
+        if slope {
             let (three, inner) = (R::of(3.0), R::of(3.0 * (CUBIC_A + 2.0)));
             let bend = R::of(2.0 * (CUBIC_A + 3.0));
             [

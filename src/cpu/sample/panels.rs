@@ -1,10 +1,10 @@
 //! Walks a 2-D grid in bands of four rows for the window kernel, and hands what that cannot take
 //! to the tiles.
 
-use super::axis::Axis;
+use super::axis::{Axis, Marks};
 use super::{Bench, Part, Pixels, Sampler};
 use crate::cpu::scratch::{Row, Scratch, TILE};
-use crate::simd::{Format, Lines, Storable};
+use crate::simd::{Lines, Storable};
 use crate::spec::element::Element;
 use crate::spec::sampling::{Layout, Lookup};
 use bytemuck::{cast_slice, cast_slice_mut};
@@ -27,6 +27,7 @@ const PATIENCE: usize = 16;
 #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
 pub struct Panel<'a> {
     pub axes: &'a [Axis],
+    pub marks: [Marks<f32>; 2],
     pub columns: usize,
     /// Coordinates side by side.
     pub grid: &'a [f32],
@@ -39,7 +40,8 @@ pub struct Panel<'a> {
     pub undefined: f32,
 }
 
-type Sample = fn(Level, &Panel, usize, Lines<f32>, &mut Plans) -> usize;
+/// Fills one output per channel from a column on. Returns the column at which it had to stop.
+pub type Kernel = fn(Level, &Panel, usize, Lines<f32>, &mut Plans) -> usize;
 
 /// Blocks that are planned together and then blended together. In one loop, each block would
 /// wait for its own long chain from coordinates to addresses.
@@ -48,12 +50,9 @@ pub const BATCH: usize = 16;
 /// For each block of a batch: two vectors of positions, one of seeds, and the weights.
 pub type Plans = [[[f32; 16]; 3 + 16]; BATCH];
 
-/// Fills one output per channel from a column on. Returns the column at which it had to stop.
-#[derive(Clone, Copy)]
-pub struct Kernel(pub Sample);
-
 pub struct Panels {
     kernel: Kernel,
+    marks: [Marks<f32>; 2],
     width: usize,
 }
 
@@ -66,7 +65,7 @@ struct Buffers<'a, R> {
 }
 
 impl Panels {
-    pub fn new<R: Storable>(level: Level, lookup: &Lookup, format: Format) -> Option<Self> {
+    pub fn new<R: Storable>(level: Level, lookup: &Lookup, axes: &[Axis]) -> Option<Self> {
         let (image, width) = (&lookup.image, lookup.width);
         let suits = R::ELEMENT == Element::F32
             && image.layout == Layout::Planar
@@ -76,10 +75,14 @@ impl Panels {
             && width >= 4 * BLOCK
             && lookup.points >= BLOCK * width;
         #[cfg(target_arch = "x86_64")]
-        let kernel = super::window::kernel(level, format);
+        let kernel = super::window::kernel(level, lookup.sampling.mode, image.data.element);
         #[cfg(not(target_arch = "x86_64"))]
-        let kernel = ((level, format), None).1;
-        kernel.filter(|_| suits).map(|kernel| Self { kernel, width })
+        let kernel = (level, None).1;
+        kernel.filter(|_| suits).map(|kernel| Self {
+            kernel,
+            marks: [axes[0].marks(), axes[1].marks()],
+            width,
+        })
     }
 
     /// Points in a band.
@@ -171,6 +174,7 @@ impl Panels {
         let direct = sampler.delivery.element == Element::F32;
         let panel = Panel {
             axes: &sampler.taps.axes,
+            marks: self.marks,
             columns,
             grid: cast_slice(grid),
             grid_pitch,
@@ -193,7 +197,7 @@ impl Panels {
             } else {
                 Lines::within(staged, image.channels, pitch, pitch)
             };
-            let reached = (self.kernel.0)(sampler.level, &panel, column, outputs, buffers.plans);
+            let reached = (self.kernel)(sampler.level, &panel, column, outputs, buffers.plans);
             for (channel, staged) in buffers.outputs.iter().enumerate().filter(|_| !direct) {
                 for (line, staged) in planes.line(channel).chunks_mut(self.width * size).zip(staged)
                 {

@@ -4,43 +4,47 @@
 //! of the loads that gathering does. Taps and their order are the other kernels', so the result is
 //! too.
 
-use super::axis::Ruler;
+use super::axis::{Ruler, Taps};
 use super::blend::add_tap;
 use super::panels::{BATCH, BLOCK, Kernel, Panel, Plans};
 use crate::simd::prelude::*;
 use crate::simd::window::{
-    Cursor, Floats, SIDE, Strided, Window, Words, blocks_to_rows, least_halves, load_rows,
+    Cursor, Floats, SIDE, Strided, Window, Words, blocks_to_rows, least_halves,
 };
-use crate::simd::{ForPixel, Format, Lines, Storable, prefetch};
-use crate::spec::element::typed;
+use crate::simd::{Lines, load_halves, prefetch};
+use crate::spec::element::{Element, typed};
 use crate::spec::sampling::Interpolation;
 use fearless_simd::x86::Avx512;
+use half::f16;
 
-pub fn kernel(level: Level, format: Format) -> Option<Kernel> {
-    level.as_avx512().and(f32::select(format))
+/// Nearest sampling has none: one load a point is already less than a window takes.
+pub fn kernel(level: Level, mode: Interpolation, element: Element) -> Option<Kernel> {
+    use Interpolation::{Cubic, Linear};
+    level.as_avx512()?;
+    Some(match (mode, element) {
+        (Linear, Element::F32) => dispatch::<f32, 2>,
+        (Linear, Element::F16) => dispatch::<f16, 2>,
+        (Linear, Element::U8) => dispatch::<u8, 2>,
+        (Linear, Element::I8) => dispatch::<i8, 2>,
+        (Cubic, Element::F32) => dispatch::<f32, 4>,
+        (Cubic, Element::F16) => dispatch::<f16, 4>,
+        (Cubic, Element::U8) => dispatch::<u8, 4>,
+        _ => return None,
+    })
 }
 
-impl ForPixel<f32> for Kernel {
-    fn for_pixel<T: Pixel<f32>>() -> Self {
-        Self(|level, panel, first, outputs, plans| {
-            let Some(simd) = level.as_avx512() else { return first };
-            match panel.axes[0].sampling.mode {
-                Interpolation::Nearest if T::VERBATIM || size_of::<T>() == 1 => simd.vectorize(
-                    #[inline(always)]
-                    || sample::<T, 1>(simd, panel, first, outputs, plans),
-                ),
-                Interpolation::Linear if !T::VERBATIM => simd.vectorize(
-                    #[inline(always)]
-                    || sample::<T, 2>(simd, panel, first, outputs, plans),
-                ),
-                Interpolation::Cubic if !T::VERBATIM => simd.vectorize(
-                    #[inline(always)]
-                    || sample::<T, 4>(simd, panel, first, outputs, plans),
-                ),
-                _ => first,
-            }
-        })
-    }
+fn dispatch<T: Pixel<f32>, const K: usize>(
+    level: Level,
+    panel: &Panel,
+    first: usize,
+    outputs: Lines<f32>,
+    plans: &mut Plans,
+) -> usize {
+    let Some(simd) = level.as_avx512() else { return first };
+    simd.vectorize(
+        #[inline(always)]
+        || sample::<T, K>(simd, panel, first, outputs, plans),
+    )
 }
 
 #[inline(always)]
@@ -52,8 +56,7 @@ fn sample<T: Pixel<f32>, const K: usize>(
     plans: &mut Plans,
 ) -> usize {
     let (panel, image) = (*panel, typed::<T>(panel.image));
-    let rulers =
-        [Ruler::<f32, _>::new(simd, panel.axes[0]), Ruler::<f32, _>::new(simd, panel.axes[1])];
+    let rulers = [Ruler { simd, marks: panel.marks[0] }, Ruler { simd, marks: panel.marks[1] }];
     let (width, mut origins) = (panel.axes[0].size, [0; BATCH]);
     while next < panel.columns {
         // The last batch reaches back, to end on a whole vector of columns.
@@ -75,12 +78,10 @@ fn sample<T: Pixel<f32>, const K: usize>(
             let ahead = (BLOCK + 2 * (block % 2)) * panel.grid_pitch;
             prefetch(&rows[0][block], ahead);
             prefetch(&rows[1][block], ahead);
-            let (x, y) = load_rows(simd, &rows[0][block], &rows[1][block]).deinterleave(load_rows(
-                simd,
-                &rows[2][block],
-                &rows[3][block],
-            ));
-            let (x, y) = (rulers[0].taps::<K, false>(x), rulers[1].taps::<K, false>(y));
+            let (x, y) = load_halves::<f32, f32, _>(simd, &rows[0][block], &rows[1][block])
+                .deinterleave(load_halves::<f32, f32, _>(simd, &rows[2][block], &rows[3][block]));
+            let (x, y) =
+                (taps::<K>(&rulers[0], x, &mut masked), taps::<K>(&rulers[1], y, &mut masked));
 
             let pixels: Words =
                 f32::to_indices::<Avx512>(y.first) << 16 | f32::to_indices::<Avx512>(x.first);
@@ -96,7 +97,6 @@ fn sample<T: Pixel<f32>, const K: usize>(
             for tap in 0..K * K {
                 plan[3 + tap] = *(x.weights[tap % K] * y.weights[tap / K]);
             }
-            masked |= x.masked | y.masked;
         }
         for channel in 0..outputs.count() {
             let (plane, output) =
@@ -110,6 +110,22 @@ fn sample<T: Pixel<f32>, const K: usize>(
         next = first + columns;
     }
     next
+}
+
+/// Blocks are mostly away from the edges, so the branch is predicted.
+#[inline(always)]
+fn taps<const K: usize>(
+    ruler: &Ruler<f32, Avx512>,
+    normalized: Floats,
+    masked: &mut bool,
+) -> Taps<f32, Avx512, K> {
+    let taps = ruler.interior_taps(normalized);
+    if taps.whole.all_true() {
+        return taps;
+    }
+    let taps = ruler.padded_taps(normalized, false);
+    *masked |= taps.whole.any_false();
+    taps
 }
 
 #[inline(always)]

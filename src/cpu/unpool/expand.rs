@@ -13,6 +13,9 @@ use std::ops::Range;
 const LOOKAHEAD: usize = 256;
 
 /// Returns false, with `output` unfinished, as soon as a value is elsewhere.
+///
+/// A row that is shorter than a vector spills into those after it, which are written later. Then
+/// another plane must follow `planes`, in `output` too.
 #[inline(always)]
 pub fn expand<T: Pixel<f32>, S: Simd>(
     simd: S,
@@ -23,7 +26,6 @@ pub fn expand<T: Pixel<f32>, S: Simd>(
 ) -> bool {
     let [_, height, width] = doubling.output;
     match doubling.axes {
-        _ if doubling.input[2] < lanes::<f32, S>() => false,
         1 => expand_into::<T, S, 1>(simd, unpooler, doubling, planes, output, [0]),
         2 => expand_into::<T, S, 2>(simd, unpooler, doubling, planes, output, [0, width]),
         _ => expand_into::<T, S, 4>(
@@ -50,21 +52,24 @@ fn expand_into<T: Pixel<f32>, S: Simd, const ROWS: usize>(
     let (unpooling, lanes) = (unpooler.unpooling, lanes::<f32, S>());
     let ([depth, height, width], [_, output_height, output_width]) =
         (doubling.input, doubling.output);
-    let mut values = typed::<T>(unpooler.values.bytes)[planes.start * unpooling.input_plane..]
-        .chunks_exact(width);
-    let mut indices = unpooler.indices[planes.start * unpooling.input_plane..].chunks_exact(width);
+    let (values, mut first) =
+        (typed::<T>(unpooler.values.bytes), planes.start * unpooling.input_plane);
     let (lane_numbers, zero) = (
         f32::lane_numbers(simd),
         S::u32s::splat(simd, unpooling.background.into()).bitcast::<S::f32s>(),
     );
-    for (plane, output) in planes.zip(output.chunks_exact_mut(unpooling.output_plane)) {
-        if output.len() > 2 * ROWS * unpooling.input_plane {
-            unpooler.clear(output);
+    for (plane, start) in planes.zip((0..).step_by(unpooling.output_plane)) {
+        let output = &mut output[start..];
+        if unpooling.output_plane > 2 * ROWS * unpooling.input_plane {
+            unpooler.clear(&mut output[..unpooling.output_plane]);
         }
         let first_index = (plane * unpooling.output_plane) as i64 - unpooling.base(plane);
         let mut placed = S::mask32s::splat(simd, true);
         for z in 0..depth {
-            for (y, (values, indices)) in (0..height).zip(values.by_ref().zip(indices.by_ref())) {
+            for y in 0..height {
+                let row = first..first + width.max(lanes);
+                let (values, indices) = (&values[row.clone()], &unpooler.indices[row]);
+                first += width;
                 let start = 2 * (z * output_height + y) * output_width;
                 let (output, base) =
                     (&mut output[start..], S::i64s::splat(simd, first_index + start as i64));
@@ -109,7 +114,7 @@ fn expand_into<T: Pixel<f32>, S: Simd, const ROWS: usize>(
                 }
             }
         }
-        if placed.any_false() {
+        if (placed | lane_numbers.simd_ge(width.min(lanes) as u32)).any_false() {
             return false;
         }
     }

@@ -3,9 +3,10 @@
 mod expand;
 
 use crate::simd::prelude::*;
+use crate::simd::quad::QUAD;
 use crate::simd::{Raw, narrowed};
 use crate::spec::element::{Elements, typed, typed_mut};
-use crate::spec::unpooling::Unpooling;
+use crate::spec::unpooling::{Doubling, Unpooling};
 use bytemuck::Pod;
 use expand::expand;
 use std::ops::Range;
@@ -26,15 +27,27 @@ impl Unpooler<'_> {
     ///
     /// Returns false, with `output` unfinished, if a valid index points outside it.
     pub fn run(&self, planes: Range<usize>, output: &mut [u8]) -> TractResult<bool> {
-        let (size, all) = (self.values.element.size(), planes.clone());
+        let size = self.values.element.size();
         let expanded = self.unpooling.doubling.is_some_and(|doubling| {
-            let level = narrowed(self.level, doubling.input[2]);
-            match size {
-                1 => dispatch!(level, simd => expand::<Raw<u8>, _>(simd, self, doubling, all, typed_mut(output))),
-                2 => dispatch!(level, simd => expand::<Raw<u16>, _>(simd, self, doubling, all, typed_mut(output))),
-                4 => dispatch!(level, simd => expand::<Raw<u32>, _>(simd, self, doubling, all, typed_mut(output))),
-                _ => false,
+            if planes.is_empty() || doubling.input[2] < QUAD {
+                return false;
             }
+            // One vector that is mostly filled beats two narrow ones. Its spill needs rows that
+            // are written in order, and room, which the last plane lacks.
+            let (width, last) = (doubling.input[2], planes.end - 1);
+            let lanes = if doubling.axes <= 2 && doubling.input[1] > 1 {
+                width.next_power_of_two()
+            } else {
+                width
+            };
+            let rest = (last - planes.start) * self.unpooling.output_plane * size;
+            self.expand(narrowed(self.level, lanes), doubling, planes.start..last, output)
+                && self.expand(
+                    narrowed(self.level, width),
+                    doubling,
+                    last..planes.end,
+                    &mut output[rest..],
+                )
         });
         match size {
             _ if expanded => Ok(true),
@@ -42,6 +55,27 @@ impl Unpooler<'_> {
             2 => self.scatter::<u16>(planes, typed_mut(output)),
             4 => self.scatter::<u32>(planes, typed_mut(output)),
             _ => self.scatter::<u64>(planes, typed_mut(output)),
+        }
+    }
+
+    fn expand(
+        &self,
+        level: Level,
+        doubling: Doubling,
+        planes: Range<usize>,
+        output: &mut [u8],
+    ) -> bool {
+        match self.values.element.size() {
+            1 => {
+                dispatch!(level, simd => expand::<Raw<u8>, _>(simd, self, doubling, planes, typed_mut(output)))
+            }
+            2 => {
+                dispatch!(level, simd => expand::<Raw<u16>, _>(simd, self, doubling, planes, typed_mut(output)))
+            }
+            4 => {
+                dispatch!(level, simd => expand::<Raw<u32>, _>(simd, self, doubling, planes, typed_mut(output)))
+            }
+            _ => false,
         }
     }
 

@@ -1,0 +1,71 @@
+//! Sums taps that are gathered from planes, with a point in each lane.
+
+use super::blend::{Patch, add_tap};
+use crate::cpu::scratch::TILE;
+use crate::simd::prelude::*;
+use crate::simd::{Lines, Runs, prefetch, vector_starts};
+use crate::spec::element::typed;
+
+/// Elements from the one in use to the one that is prefetched.
+const LOOKAHEAD: usize = TILE;
+
+/// Fills one line per plane. Lines hold at least a vector.
+pub fn blend<R: Real, T: Pixel<R>>(level: Level, patch: &Patch<R>, lines: Lines<R>) {
+    match patch.taps.deltas.len() {
+        4 if const { T::COMMON } && patch.taps.paired => {
+            dispatch!(level, simd => fill::<R, T, _, 2>(simd, patch, lines, 4))
+        }
+        taps if const { T::COMMON } && patch.taps.paired => {
+            dispatch!(level, simd => fill::<R, T, _, 2>(simd, patch, lines, taps))
+        }
+        taps => {
+            dispatch!(level, simd => fill::<R, T, _, 1>(simd, patch, lines, if T::VERBATIM { 1 } else { taps }))
+        }
+    }
+}
+
+/// Takes `STEP` of the `count` taps from each load.
+#[inline(always)]
+fn fill<R: Real, T: Pixel<R>, S: Simd, const STEP: usize>(
+    simd: S,
+    patch: &Patch<R>,
+    mut lines: Lines<R>,
+    count: usize,
+) {
+    let Patch { taps, ref points, stride, zero_point, .. } = *patch;
+    let (image, lanes) = (typed::<T>(patch.image), lanes::<R, S>());
+    let (deltas, weights) = (&taps.deltas[..count], &taps.weights[..count]);
+    let ahead = taps.furthest() + LOOKAHEAD;
+    assert!(lines.len() >= lanes && lines.len() <= TILE && points.start <= TILE);
+    for channel in 0..lines.count() {
+        let (plane, line) = (&image[channel * stride..], lines.line(channel));
+        let runs = Runs::<R, T, STEP>::new(plane, taps.offsets, deltas, STEP);
+        for at in vector_starts(line.len(), lanes) {
+            let start = (points.start + at).min(TILE);
+            let (runs, mut sum) = (runs.slice(start, lanes), R::read(simd, taps.seeds, start));
+            // Most grids advance through the image as they do through the output.
+            prefetch(runs.get(0, 0), ahead);
+            for (load, weights) in weights.as_chunks::<STEP>().0.iter().enumerate() {
+                let pixels = match STEP {
+                    1 => {
+                        [T::gather(
+                            simd,
+                            #[inline(always)]
+                            |lane| runs.get(lane, load)[0],
+                        ); 2]
+                    }
+                    _ => T::gather_pairs(
+                        simd,
+                        #[inline(always)]
+                        |lane| runs.get(lane, load),
+                    ),
+                };
+                for tap in 0..STEP {
+                    let weight = R::read(simd, &weights[tap], start);
+                    sum = add_tap::<R, T, S, true>(sum, weight, pixels[tap], zero_point);
+                }
+            }
+            R::write::<S>(sum, line, at);
+        }
+    }
+}

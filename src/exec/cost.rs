@@ -1,0 +1,68 @@
+//! Decides whether an image is gathered from its planes or packed first.
+//!
+//! Gathering pays for every tap of every channel. Packing pays for every pixel, and then a tap costs
+//! as much for a quad of channels. Costs are in tenths of a cycle.
+
+use crate::simd::MAX_LANES;
+use crate::simd::quad::QUAD;
+use crate::spec::sampling::{Layout, Lookup};
+
+/// What the L2 cache holds beside the streams that pass through it.
+pub const CACHED_BYTES: usize = 512 << 10;
+
+/// A larger quad would be packed into main memory, and read back from there.
+const MAX_QUAD_BYTES: usize = 32 << 20;
+
+/// A block of sparser points does not fit a window.
+const MAX_PIXELS_PER_POINT_IN_WINDOW: u64 = 3;
+
+pub struct Cost {
+    /// The most quads to have packed at a time, or 0 to gather.
+    pub quads: usize,
+    /// Of the whole batch.
+    pub cycles: u64,
+}
+
+impl Cost {
+    /// `has_window` is whether smooth grids need no gathering, and `can_pack` whether a kernel for
+    /// quads exists.
+    pub fn of(lookup: &Lookup, has_window: bool, can_pack: bool) -> Self {
+        let image = &lookup.image;
+        let [points, pixels, channels, taps] =
+            [lookup.points, image.pixels(), image.channels, lookup.taps()]
+                .map(|count| count as u64);
+        let (quads, per_read) = (channels.div_ceil(QUAD as u64), 5 * (taps + 1));
+        let gathered = points
+            * match image.layout {
+                Layout::ChannelLast => quads * per_read,
+                Layout::Planar
+                    if has_window && pixels <= MAX_PIXELS_PER_POINT_IN_WINDOW * points =>
+                {
+                    5 + channels * (10 + taps / 2)
+                }
+                Layout::Planar => channels * per_read,
+            };
+        let per_pixel = match image.quad_bytes() {
+            ..=CACHED_BYTES => 5,
+            bytes if bytes <= 4 * CACHED_BYTES => 8,
+            _ => 20,
+        };
+        let packed = quads * (points * per_read + pixels * per_pixel);
+        let packs = can_pack
+            && image.layout == Layout::Planar
+            && image.quad_bytes() <= MAX_QUAD_BYTES
+            && image.pixels() >= MAX_LANES
+            && packed < gathered;
+
+        // Scratch memory stays below the size of the inputs.
+        let grid_bytes =
+            lookup.batch().saturating_mul(lookup.points * image.sizes.len() * size_of::<f32>());
+        let room = image.data.bytes.len().saturating_add(grid_bytes) / image.quad_bytes();
+        let per_item =
+            5 * points * image.sizes.len() as u64 + if packs { packed } else { gathered };
+        Self {
+            quads: if packs { room } else { 0 },
+            cycles: per_item.saturating_mul(lookup.batch() as u64) / 10,
+        }
+    }
+}
