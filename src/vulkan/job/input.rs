@@ -1,0 +1,105 @@
+//! Brings tensors to the device.
+
+use super::{Binding, CHUNK_BYTES, Job, MAX_ELEMENTS, copy};
+use crate::vulkan::memory::Place;
+use crate::vulkan::supported;
+use crate::vulkan::tensor::{Resident, Stored};
+use std::ops::Range;
+use tract_core::internal::*;
+
+/// A tensor that a kernel reads.
+#[derive(Clone)]
+pub enum Input<'a> {
+    Host { bytes: &'a [u8], element_size: usize },
+    Device(Stored),
+}
+
+impl Input<'_> {
+    pub fn packed(&self) -> Option<&Stored> {
+        if let Self::Device(stored @ Stored { packed: Some(_), .. }) = self {
+            Some(stored)
+        } else {
+            None
+        }
+    }
+}
+
+impl Job<'_> {
+    pub fn input<'a>(&self, tensor: &'a Tensor) -> TractResult<Input<'a>> {
+        supported!(
+            (1..MAX_ELEMENTS).contains(&tensor.len()),
+            "a tensor has {} elements",
+            tensor.len()
+        );
+        Ok(match Resident::on(self.gpu, tensor) {
+            Some(resident) => Input::Device(resident.stored.clone()),
+            None => {
+                supported!(tensor.is_plain_ram(), "a tensor is on another device");
+                Input::Host {
+                    bytes: tensor.as_bytes(),
+                    element_size: tensor.datum_type().size_of(),
+                }
+            }
+        })
+    }
+
+    /// An input in row-major order.
+    pub fn planar<'a>(&mut self, tensor: &'a Tensor) -> TractResult<Input<'a>> {
+        let input = self.input(tensor)?;
+        input
+            .packed()
+            .map(|packed| self.relayout(packed, None))
+            .transpose()
+            .map(|unpacked| unpacked.map_or(input.clone(), Input::Device))
+    }
+
+    /// A whole input on the device.
+    pub fn store(&mut self, input: &Input) -> TractResult<Stored> {
+        match *input {
+            Input::Device(ref stored) => Ok(stored.clone()),
+            Input::Host { bytes, element_size } => Ok(Stored {
+                block: self.read(input, 0..bytes.len() / element_size)?.block,
+                len: bytes.len() / element_size,
+                element_size,
+                packed: None,
+            }),
+        }
+    }
+
+    /// Binds some elements of a row-major input. A slab that was uploaded before is used again.
+    pub fn read(&mut self, input: &Input, elements: Range<usize>) -> TractResult<Binding> {
+        let bytes = match *input {
+            Input::Device(ref stored) => return Ok(stored.slab(elements)),
+            Input::Host { bytes, element_size } => {
+                &bytes[elements.start * element_size..elements.end * element_size]
+            }
+        };
+        let key = bytes.as_ptr().addr()..bytes.as_ptr().addr() + bytes.len();
+        if let Some((_, binding)) = self.uploaded.iter().find(|(known, _)| *known == key) {
+            return Ok(binding.clone());
+        }
+        let is_direct = self.limits().maps_device_memory;
+        let block =
+            self.slab_block(if is_direct { Place::Shared } else { Place::Device }, bytes.len())?;
+        if is_direct {
+            self.commands.submit()?;
+            copy(bytes, &mut block.buffer.write()?)?;
+        } else {
+            for (start, chunk) in (0..).step_by(CHUNK_BYTES).zip(bytes.chunks(CHUNK_BYTES)) {
+                self.commands.submit()?;
+                let staging = self.gpu.memory.block(Place::Upload, chunk.len())?;
+                copy(chunk, &mut staging.buffer.write()?)?;
+                let len = chunk.len() as u64;
+                self.commands.copy(
+                    staging.buffer.clone().slice(..len),
+                    block.buffer.clone().slice(start..start + len),
+                    false,
+                )?;
+                self.commands.hold(staging);
+            }
+        }
+        self.commands.state.statistics.uploads += 1;
+        self.uploaded.push((key, Binding::whole(block.clone(), bytes.len())));
+        Ok(Binding::whole(block, bytes.len()))
+    }
+}

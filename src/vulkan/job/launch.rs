@@ -1,0 +1,91 @@
+//! Launches shaders.
+
+use super::{Binding, Job};
+use crate::vulkan::commands::Launch;
+use crate::vulkan::shader::{Access, GROUP_THREADS, Shader};
+use crate::vulkan::supported;
+use crate::vulkan::tensor::{Packed, Stored};
+use tract_core::internal::*;
+
+impl Job<'_> {
+    /// Runs `threads` threads of a shader, in as many launches as the limit on groups asks.
+    pub fn run(
+        &mut self,
+        shader: &Shader,
+        bindings: &[&Binding],
+        parameters: &[usize],
+        threads: usize,
+    ) -> TractResult<()> {
+        let limits = self.limits();
+        supported!(
+            bindings.len() <= limits.bindings,
+            "a shader needs {} buffers, and the device has {}",
+            bindings.len(),
+            limits.bindings
+        );
+        supported!(
+            bindings.iter().all(|binding| binding.bytes.len() <= limits.binding_bytes),
+            "a tensor cannot be split to fit {} bytes",
+            limits.binding_bytes
+        );
+        let pipeline = self.commands.state.pipelines.pipeline(shader)?;
+        let set = self
+            .commands
+            .state
+            .pipelines
+            .set(bindings.iter().map(|binding| binding.buffer()).collect())?;
+        bindings.iter().for_each(|binding| self.commands.hold(binding.block.clone()));
+        for first in (0..threads).step_by(limits.groups * GROUP_THREADS) {
+            let mut words = [0; 32];
+            words
+                .iter_mut()
+                .zip([first, threads, 0].iter().chain(parameters))
+                .for_each(|(word, &value)| *word = value as u32);
+            let groups = (threads - first).div_ceil(GROUP_THREADS).min(limits.groups) as u32;
+            self.commands.launch(Launch {
+                pipeline: pipeline.clone(),
+                set: set.clone(),
+                parameters: words,
+                groups,
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Sets the first `len` elements of a binding to `bits`.
+    pub fn fill(
+        &mut self,
+        binding: &Binding,
+        element_size: usize,
+        len: usize,
+        bits: usize,
+    ) -> TractResult<()> {
+        self.run(
+            &Shader::new("fill", 1).buffer("output", Access::Write(element_size)),
+            &[binding],
+            &[binding.base, bits],
+            len,
+        )
+    }
+
+    /// The same elements in another layout.
+    pub fn relayout(&mut self, from: &Stored, to: Option<Packed>) -> TractResult<Stored> {
+        let (size, result) = (from.element_size, self.allocate(from.len, from.element_size, to)?);
+        let shader = Shader::new("relayout", 1)
+            .constant("FROM_PACKED", from.packed.is_some())
+            .constant("TO_PACKED", to.is_some());
+        let shader =
+            shader.buffer("input", Access::Read(size)).buffer("output", Access::WriteTexels(size));
+        let [input, output] = [from.packed, to]
+            .map(|packed| packed.map_or([1, 1], |packed| [packed.channels, packed.pixels]));
+        let threads = to.map_or(from.len.div_ceil(4), Packed::texels);
+        self.run(
+            &shader,
+            &[&from.whole(), &result.whole()],
+            &[&[from.len], &input[..], &output].concat(),
+            threads,
+        )?;
+        self.commands.state.statistics.relayouts += 1;
+        Ok(result)
+    }
+}

@@ -1,0 +1,188 @@
+//! One node's use of the device: slabs of its inputs go up, shaders run, and slabs come back.
+//!
+//! Each slab is submitted as soon as it is copied, so the device transfers and computes while the
+//! host copies the next.
+
+mod input;
+mod launch;
+mod output;
+
+pub use input::Input;
+pub use output::Output;
+
+use super::Limits;
+use super::commands::Commands;
+use super::gpu::Gpu;
+use super::memory::{Block, Place};
+use super::tensor::{Packed, Stored};
+use crate::host::threads::Team;
+use std::ops::Range;
+use tract_core::internal::*;
+use vulkano::buffer::Subbuffer;
+
+/// Large enough to hide the cost of a submission, and small enough that the last one is quick.
+const CHUNK_BYTES: usize = 2 << 20;
+
+/// A texel, and the coarsest alignment that a device may ask of a binding.
+const TEXEL_BYTES: usize = 16;
+const MAX_ALIGNMENT: usize = 256;
+
+/// Shaders count elements in 32 bits, with room to spare.
+const MAX_ELEMENTS: usize = 1 << 30;
+
+/// What a shader sees of a tensor.
+#[derive(Clone)]
+pub struct Binding {
+    block: Arc<Block>,
+    bytes: Range<usize>,
+    /// Elements before the first one that was asked for.
+    pub base: usize,
+}
+
+struct HostTensor {
+    /// Dropped before the memory that it maps.
+    imported: Option<Subbuffer<[u8]>>,
+    tensor: Tensor,
+}
+
+pub struct Job<'g> {
+    /// First, so that the device is done before anything else is dropped.
+    commands: Commands<'g>,
+    gpu: &'g Arc<Gpu>,
+    /// By the address and the length of their bytes on the host.
+    uploaded: Vec<(Range<usize>, Binding)>,
+    arriving: Vec<Arrival>,
+    hosts: Vec<HostTensor>,
+    /// Of slabs, since the device was last idle.
+    held_bytes: usize,
+}
+
+/// Bytes in a mapped block that belong at `start` of a host tensor.
+struct Arrival {
+    mapped: Subbuffer<[u8]>,
+    /// Keeps the block out of the pool until it is read.
+    _block: Arc<Block>,
+    host: usize,
+    start: usize,
+}
+
+impl Binding {
+    fn buffer(&self) -> Subbuffer<[u8]> {
+        self.block.buffer.clone().slice(self.bytes.start as u64..self.bytes.end as u64)
+    }
+
+    fn whole(block: Arc<Block>, size: usize) -> Self {
+        Self { block, bytes: 0..size.next_multiple_of(TEXEL_BYTES), base: 0 }
+    }
+}
+
+impl Stored {
+    fn size(&self) -> usize {
+        self.packed.map_or(self.len, |packed| 4 * packed.texels()) * self.element_size
+    }
+
+    pub fn whole(&self) -> Binding {
+        Binding::whole(self.block.clone(), self.size())
+    }
+
+    fn slab(&self, elements: Range<usize>) -> Binding {
+        let start = elements.start * self.element_size / MAX_ALIGNMENT * MAX_ALIGNMENT;
+        let end = (elements.end * self.element_size).next_multiple_of(TEXEL_BYTES);
+        Binding {
+            block: self.block.clone(),
+            bytes: start..end,
+            base: elements.start - start / self.element_size,
+        }
+    }
+}
+
+fn copy(from: &[u8], to: &mut [u8]) -> TractResult<()> {
+    let team = Team::for_work(from.len() as u64 / 2);
+    let each = from.len().div_ceil(team.threads).max(1);
+    team.run(from.chunks(each).zip(to.chunks_mut(each)), |pieces| {
+        pieces.for_each(|(from, to)| to[..from.len()].copy_from_slice(from));
+        Ok(())
+    })
+}
+
+impl<'g> Job<'g> {
+    pub fn new(gpu: &'g Arc<Gpu>) -> Self {
+        Self {
+            commands: Commands::new(gpu),
+            gpu,
+            uploaded: vec![],
+            arriving: vec![],
+            hosts: vec![],
+            held_bytes: 0,
+        }
+    }
+
+    pub fn limits(&self) -> Limits {
+        self.gpu.options.limits
+    }
+
+    pub fn packing(&self) -> super::Packing {
+        self.gpu.options.packing
+    }
+
+    /// How many of `count` units go in a slab, if a unit has `bytes` in each of its bindings.
+    /// With `overlaps`, slabs are also small enough to overlap their transfers.
+    pub fn units_per_slab(&self, count: usize, bytes: &[usize], overlaps: bool) -> usize {
+        let room = self.limits().binding_bytes.saturating_sub(MAX_ALIGNMENT + TEXEL_BYTES);
+        let most = (room / bytes.iter().copied().fold(1, usize::max)).min(count);
+        let overlaps = overlaps && !self.gpu.options.timing;
+        if overlaps {
+            most.min((2 * CHUNK_BYTES).div_ceil(bytes.iter().sum::<usize>().max(1)))
+        } else {
+            most
+        }
+    }
+
+    pub fn fits(&self, bytes: usize) -> bool {
+        self.units_per_slab(1, &[bytes], false) == 1
+    }
+
+    pub fn allocate(
+        &self,
+        len: usize,
+        element_size: usize,
+        packed: Option<Packed>,
+    ) -> TractResult<Stored> {
+        let size = packed.map_or(len, |packed| 4 * packed.texels()) * element_size;
+        Ok(Stored { block: self.gpu.memory.block(Place::Device, size)?, len, element_size, packed })
+    }
+
+    /// Memory for a slab. Once slabs exceed the limit, the device finishes with the earlier ones.
+    fn slab_block(&mut self, place: Place, size: usize) -> TractResult<Arc<Block>> {
+        if self.held_bytes + size > self.limits().memory_bytes / 2 {
+            self.settle()?;
+            self.uploaded.clear();
+        }
+        self.held_bytes += size;
+        let block = self.gpu.memory.block(place, size)?;
+        self.commands.hold(block.clone());
+        Ok(block)
+    }
+
+    /// Zeroed words that the host can read once the job has settled.
+    pub fn flag(&mut self) -> TractResult<Binding> {
+        let block = self.slab_block(Place::Download, TEXEL_BYTES)?;
+        block.buffer.write()?.fill(0);
+        Ok(Binding::whole(block, TEXEL_BYTES))
+    }
+
+    pub fn is_raised(&mut self, flag: &Binding) -> TractResult<bool> {
+        self.settle()?;
+        Ok(flag.block.buffer.read()?[0] != 0)
+    }
+
+    /// Waits for the device, and copies out what has arrived.
+    fn settle(&mut self) -> TractResult<()> {
+        self.commands.wait()?;
+        for Arrival { mapped, _block, host, start } in self.arriving.drain(..) {
+            copy(&mapped.read()?, &mut self.hosts[host].tensor.as_bytes_mut()[start..])?;
+        }
+        self.held_bytes = 0;
+        Ok(())
+    }
+}

@@ -1,0 +1,175 @@
+//! Brings results back from the device, or leaves them there.
+
+use super::{Arrival, Binding, HostTensor, Job, MAX_ALIGNMENT, MAX_ELEMENTS};
+use crate::host::buffers::Buffers;
+use crate::vulkan::import::import;
+use crate::vulkan::memory::{Block, Place};
+use crate::vulkan::supported;
+use crate::vulkan::tensor::{Packed, Resident, Stored};
+use std::ops::Range;
+use tract_core::internal::*;
+
+/// A shader writes less than this straight into host memory, which saves a transfer.
+const DIRECT_BYTES: usize = 64 << 10;
+
+/// A tensor that a kernel writes.
+pub struct Output {
+    datum_type: DatumType,
+    shape: TVec<usize>,
+    /// It is put together on the device. If not, it comes back slab by slab.
+    stored: Option<Stored>,
+    /// Its number among the job's host tensors, unless it stays on the device.
+    host: Option<usize>,
+}
+
+impl Job<'_> {
+    /// With `keep`, the tensor stays on the device if it fits there. A packed one fits a binding.
+    pub fn output(
+        &mut self,
+        buffers: &Buffers,
+        datum_type: DatumType,
+        shape: &[usize],
+        keep: bool,
+        packed: Option<Packed>,
+    ) -> TractResult<Output> {
+        let (size, element_size) =
+            (crate::spec::limits::byte_size(shape, datum_type.size_of())?, datum_type.size_of());
+        let len = size / element_size;
+        supported!((1..MAX_ELEMENTS).contains(&len), "an output has {len} elements");
+        let keep = keep && size <= self.limits().memory_bytes;
+        let stored = (keep || packed.is_some())
+            .then(|| self.allocate(len, element_size, packed))
+            .transpose()?;
+        let host = (!keep)
+            .then(|| buffers.output(datum_type, shape))
+            .transpose()?
+            .map(|tensor| self.host(tensor));
+        Ok(Output { datum_type, shape: shape.into(), stored, host })
+    }
+
+    fn host(&mut self, mut tensor: Tensor) -> usize {
+        let imported = if self.gpu.memory.is_unified {
+            None
+        } else {
+            import(self.gpu.queue.device(), &mut tensor)
+        };
+        self.hosts.push(HostTensor { imported, tensor });
+        self.hosts.len() - 1
+    }
+
+    /// Binds some elements of an output, or all of a packed one.
+    pub fn write(&mut self, output: &Output, elements: Range<usize>) -> TractResult<Binding> {
+        match &output.stored {
+            Some(stored) if stored.packed.is_some() => Ok(stored.whole()),
+            Some(stored) => Ok(stored.slab(elements)),
+            None => {
+                let size = elements.len() * output.datum_type.size_of();
+                let is_direct =
+                    self.gpu.memory.is_unified || (size < DIRECT_BYTES && !self.gpu.options.timing);
+                Ok(Binding::whole(
+                    self.slab_block(if is_direct { Place::Download } else { Place::Device }, size)?,
+                    size,
+                ))
+            }
+        }
+    }
+
+    /// Sends a slab from `write` on its way, once all its shaders are launched.
+    pub fn deliver(
+        &mut self,
+        output: &Output,
+        elements: Range<usize>,
+        slab: &Binding,
+    ) -> TractResult<()> {
+        let (Some(host), None) = (output.host, &output.stored) else { return Ok(()) };
+        let size = output.datum_type.size_of();
+        self.download(&slab.block, host, elements.start * size..elements.end * size)
+    }
+
+    /// Copies the start of `block` to some bytes of a host tensor.
+    fn download(
+        &mut self,
+        block: &Arc<Block>,
+        host: usize,
+        bytes: Range<usize>,
+    ) -> TractResult<()> {
+        self.commands.state.statistics.downloads += 1;
+        self.commands.hold(block.clone());
+        let (source, mut done) = (block.buffer.clone().slice(..bytes.len() as u64), 0);
+        if let Some(imported) = self.hosts[host]
+            .imported
+            .clone()
+            .filter(|imported| imported.size() > bytes.start as u64)
+        {
+            done = bytes.len().min(imported.size() as usize - bytes.start);
+            self.commands.copy(
+                source.clone().slice(..done as u64),
+                imported.slice(bytes.start as u64..(bytes.start + done) as u64),
+                true,
+            )?;
+        }
+        if done < bytes.len() {
+            let (mut mapped, mut block) = (source.slice(done as u64..), block.clone());
+            if mapped.mapped_slice().is_err() {
+                block = self.gpu.memory.block(Place::Download, bytes.len() - done)?;
+                let staging = block.buffer.clone().slice(..mapped.size());
+                self.commands.copy(
+                    std::mem::replace(&mut mapped, staging.clone()),
+                    staging,
+                    true,
+                )?;
+            }
+            self.arriving.push(Arrival { mapped, _block: block, host, start: bytes.start + done });
+        }
+        Ok(())
+    }
+
+    fn bring_back(&mut self, stored: &Stored, host: usize) -> TractResult<()> {
+        let planar =
+            if stored.packed.is_some() { self.relayout(stored, None)? } else { stored.clone() };
+        self.download(&planar.block, host, 0..planar.size())
+    }
+
+    /// The bytes of a tensor on the device.
+    pub(in crate::vulkan) fn fetch(mut self, stored: &Stored) -> TractResult<Tensor> {
+        let host = self
+            .host(Tensor::zero_aligned::<u8>(&[stored.len * stored.element_size], MAX_ALIGNMENT)?);
+        self.bring_back(stored, host)?;
+        self.settle()?;
+        Ok(std::mem::take(&mut self.hosts[host].tensor))
+    }
+
+    /// A tensor that stays on the device.
+    pub fn keep(
+        mut self,
+        stored: Stored,
+        datum_type: DatumType,
+        shape: &[usize],
+    ) -> TractResult<TValue> {
+        self.settle()?;
+        Ok(Resident::tensor(self.gpu, stored, datum_type, shape).into())
+    }
+
+    pub fn finish(
+        mut self,
+        outputs: impl IntoIterator<Item = Output>,
+    ) -> TractResult<TVec<TValue>> {
+        let outputs: TVec<Output> = outputs.into_iter().collect();
+        for (stored, host) in
+            outputs.iter().filter_map(|output| output.stored.as_ref().zip(output.host))
+        {
+            self.bring_back(stored, host)?;
+        }
+        self.settle()?;
+        let tensor = |output: Output| match (output.host, output.stored) {
+            (Some(host), _) => Ok(std::mem::take(&mut self.hosts[host].tensor)),
+            (None, stored) => Ok(Resident::tensor(
+                self.gpu,
+                stored.context("an output is nowhere")?,
+                output.datum_type,
+                &output.shape,
+            )),
+        };
+        outputs.into_iter().map(tensor).map(|tensor| tensor.map(TValue::from)).collect()
+    }
+}
