@@ -1,6 +1,6 @@
 //! Brings the fast operators to a model that is already typed.
 
-use crate::ops::{GridSample, Patch, adopt_indexed_pool, anchor};
+use crate::ops::{GridSample, Patch, adopt_indexed_pool, anchor, replace};
 use crate::spec::sampling::Sampling;
 use tract_core::internal::*;
 use tract_core::ops::nn::grid_sample as stock;
@@ -30,8 +30,7 @@ fn adopt_grid_sample(model: &TypedModel, node: &TypedNode) -> Patch {
         padding: op.padding_mode.as_str().parse()?,
         align_corners: op.align_corners,
     };
-    TypedModelPatch::replace_single_op(model, node, &node.inputs, GridSample::new(sampling))
-        .map(Some)
+    replace(model, node, GridSample::new(sampling), &node.inputs, &[node.id.into()])
 }
 
 impl ModelTransform for SpatialTransform {

@@ -4,6 +4,7 @@ use super::attributes;
 use super::inference::{Inferred, Wire};
 use super::mend::wrapper::anchored;
 use super::stock::{Built, foreign, stock};
+use crate::ops::wiring::Wiring;
 use crate::ops::{
     AffineGrid, Gradients, GridSample, GridSampleGrad, MaxPoolWithIndices, MaxUnpool,
 };
@@ -41,7 +42,7 @@ fn with_plain_integers(
     if let Some(input) = inputs.get_mut(index)
         && model.outlet_fact(*input)?.datum_type == DatumType::TDim
     {
-        *input = model.wire_node(
+        *input = model.add_op(
             format!("{name}.i64-{index}"),
             tract_core::ops::cast::cast(DatumType::I64),
             &[*input],
@@ -57,7 +58,7 @@ pub fn grid_sample(_: &ParsingContext, node: &NodeProto) -> Built {
     let op = GridSample::new(attributes::sampling(node)?);
     wired("GridSample", 1, None, move |model: &mut TypedModel, name: &str, inputs: &[OutletId]| {
         let inputs = with_plain_integers(model, name, inputs, 0)?;
-        model.wire_node(name, op.clone(), &inputs)
+        model.add_op(name, op.clone(), &inputs)
     })
 }
 
@@ -80,7 +81,7 @@ pub fn grid_sample_grad(context: &ParsingContext, node: &NodeProto) -> Built {
         outputs,
         None,
         move |model: &mut TypedModel, name: &str, inputs: &[OutletId]| {
-            model.wire_node(name, op.clone(), inputs)
+            model.add_op(name, op.clone(), inputs)
         },
     )
 }
@@ -108,7 +109,7 @@ pub fn max_pool(context: &ParsingContext, node: &NodeProto) -> Built {
         2,
         None,
         move |model: &mut TypedModel, name: &str, inputs: &[OutletId]| {
-            model.wire_node(name, op.clone(), inputs)
+            model.add_op(name, op.clone(), inputs)
         },
     )
 }
@@ -129,7 +130,7 @@ pub fn max_unpool(_: &ParsingContext, node: &NodeProto) -> Built {
                 op.clone()
             };
             let inputs = with_plain_integers(model, name, inputs, 1)?;
-            model.wire_node(name, op, &inputs)
+            model.add_op(name, op, &inputs)
         },
     )
 }
@@ -152,7 +153,7 @@ pub fn affine_grid(_: &ParsingContext, node: &NodeProto) -> Built {
                 };
                 op = op.with_dynamic_shape(&model.symbols, len - 2);
             }
-            model.wire_node(name, op, inputs)
+            model.add_op(name, op, inputs)
         },
     )
 }

@@ -13,6 +13,7 @@ mod pattern;
 mod quantization;
 pub mod relabel;
 pub mod shape_input;
+pub mod wiring;
 
 pub use affine_grid::AffineGrid;
 pub use gradient::{Gradients, GridSampleGrad};
@@ -23,6 +24,7 @@ pub use max_pool::stock::adopt_indexed as adopt_indexed_pool;
 pub use max_unpool::MaxUnpool;
 pub(crate) use max_unpool::Target;
 pub use pattern::disable_rewrites;
+pub(crate) use pattern::{Patch, replace};
 
 use tract_core::internal::*;
 
@@ -67,9 +69,8 @@ macro_rules! set_symbols_in_dims {
                 *dim = dim.substitute_all(values)?;
             }
             let inputs: TVec<_> = node.inputs.iter().map(|input| mapping[input]).collect();
-            target.wire_node(&node.name, op, &inputs)
+            $crate::ops::wiring::Wiring::add_op(target, &node.name, op, &inputs)
         }
     };
 }
-pub(crate) use pattern::Patch;
 use set_symbols_in_dims;

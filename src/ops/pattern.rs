@@ -1,5 +1,6 @@
 //! What every rewrite needs: the switch, and ways to look at a node's neighbours.
 
+use crate::ops::wiring::Wiring;
 use tract_core::internal::*;
 use tract_core::ops::binary::{BinMiniOp, TypedBinOp};
 use tract_core::ops::identity::Identity;
@@ -83,7 +84,7 @@ pub fn replace(
 ) -> Patch {
     let mut patch = TypedModelPatch::default();
     let inputs = patch.taps(model, inputs)?;
-    let wires = patch.wire_node(&node.name, op, &inputs)?;
+    let wires = patch.add_op(&node.name, op, &inputs)?;
     for (output, wire) in outputs.iter().zip(wires) {
         patch.shunt_outside(model, *output, wire)?;
     }

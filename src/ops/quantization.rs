@@ -1,6 +1,7 @@
 //! The two ends of a per-tensor quantized operator.
 
 use super::pattern::sole_consumer;
+use crate::ops::wiring::Wiring;
 use tract_core::internal::*;
 use tract_core::ops::element_wise::ElementWiseOp;
 use tract_core::ops::quant::{self, DequantizeLinearF32, QuantizeLinearI8, QuantizeLinearU8};
@@ -56,7 +57,7 @@ impl Dequantized {
         };
         let table: Vec<u8> = (0..=u8::MAX).map(entry).collect();
         if !table.iter().copied().eq(0..=u8::MAX) {
-            bytes = patch.wire_node(
+            bytes = patch.add_op(
                 format!("{name}.table"),
                 quant::lookup_table(tract_linalg::routines::lut_u8(&table)?),
                 &[bytes],
@@ -68,7 +69,7 @@ impl Dequantized {
             } else {
                 quant::offset_i8_as_u8()
             };
-            bytes = patch.wire_node(format!("{name}.offset"), offset, &[bytes])?[0];
+            bytes = patch.add_op(format!("{name}.offset"), offset, &[bytes])?[0];
         }
         Ok(bytes)
     }

@@ -47,6 +47,8 @@ type Encode<R> = fn(Level, Rounding, &[R], usize, &mut [u8]);
 /// The conversions of one pixel type.
 #[derive(Clone, Copy)]
 pub struct Codec<R> {
+    /// As [`Pixel::level`].
+    pub level: fn(Level) -> Level,
     decode: Decode<R>,
     encode: Encode<R>,
 }
@@ -54,11 +56,12 @@ pub struct Codec<R> {
 impl<R: Real> ForPixel<R> for Codec<R> {
     fn for_pixel<T: Pixel<R>>() -> Self {
         Self {
+            level: T::level,
             decode: |level, bytes, stride, len, row| {
-                dispatch!(level, simd => decode::<R, T, _>(simd, typed(bytes), stride, len, row));
+                dispatch!(T::level(level), simd => decode::<R, T, _>(simd, typed(bytes), stride, len, row));
             },
             encode: |level, rounding, row, pitch, bytes| {
-                dispatch!(level, simd => encode::<R, T, _>(simd, rounding, row, pitch, typed_mut(bytes)));
+                dispatch!(T::level(level), simd => encode::<R, T, _>(simd, rounding, row, pitch, typed_mut(bytes)));
             },
         }
     }

@@ -76,6 +76,17 @@ pub fn narrowed(level: Level, lanes: usize) -> Level {
     level
 }
 
+/// Whether a level is worth the size of specialized loops. CPUs with no more than SSE2 are rare.
+#[inline(always)]
+pub fn specializes(level: Level) -> bool {
+    #[cfg(target_arch = "x86_64")]
+    if let Level::Sse2(_) = level {
+        return false;
+    }
+    let _ = level;
+    true
+}
+
 impl SimdLevel {
     /// The levels that this CPU has, best first.
     pub fn available() -> Vec<Self> {

@@ -18,7 +18,7 @@ pub mod window;
 
 pub use codec::{Codec, Rounding};
 pub use gather::{Offsets, Runs, prefetch};
-pub use level::{SimdLevel, narrowed};
+pub use level::{SimdLevel, narrowed, specializes};
 pub use lines::Lines;
 pub use pixel::{ForPixel, Format, Pixel, Raw, Storable, load_every, load_halves};
 pub use real::{MAX_LANES, Mask, Real, Vector, lane_count, lanes, unrolled, vector_starts};
@@ -26,7 +26,7 @@ pub use transpose::transpose;
 
 /// What a kernel imports.
 pub mod prelude {
-    pub use super::{MAX_LANES, Mask, Pixel, Real, Vector, lanes};
+    pub use super::{MAX_LANES, Mask, Pixel, Real, Vector, lanes, specializes};
     pub use fearless_simd::prelude::*;
     pub use fearless_simd::{Level, dispatch};
 }

@@ -5,7 +5,7 @@ use super::real::{MAX_LANES, Real, lanes};
 use crate::spec::element::Element;
 use bytemuck::{Pod, Zeroable, must_cast_slice, must_cast_slice_mut, pod_read_unaligned};
 use fearless_simd::prelude::*;
-use fearless_simd::{u8x16, u8x32, u64x2};
+use fearless_simd::{Level, u8x16, u8x32, u64x2};
 use half::{bf16, f16};
 
 /// An element type that kernels of precision `R` can read and write.
@@ -15,6 +15,15 @@ pub trait Pixel<R: Real>: Pod {
     const INTEGER: bool = false;
     /// Models use it enough to be worth the size of specialized loops.
     const COMMON: bool = false;
+
+    /// Few models use it, so its kernels exist for the target's baseline alone.
+    const RARE: bool = false;
+
+    /// The level at which its kernels run. As a constant, it leaves the others out of a program.
+    #[inline(always)]
+    fn level(best: Level) -> Level {
+        if Self::RARE { Level::baseline() } else { best }
+    }
 
     /// One pixel per lane.
     fn gather<S: Simd>(simd: S, pixel: impl Fn(usize) -> Self) -> R::Vector<S>;
@@ -147,6 +156,7 @@ struct Flag(u8);
 /// A type of at most 32 bits, which reaches an f32 lane through the low bits of a word.
 trait Narrow: Pod {
     type Bits: Pod + Into<u32>;
+    const COMMON: bool = false;
     const VERBATIM: bool = false;
     const INTEGER: bool = false;
 
@@ -158,7 +168,7 @@ trait Narrow: Pod {
 impl<T: Narrow> Pixel<f32> for T {
     const VERBATIM: bool = T::VERBATIM;
     const INTEGER: bool = T::INTEGER;
-    const COMMON: bool = !T::VERBATIM && (size_of::<T>() == 1 || !T::INTEGER);
+    const COMMON: bool = T::COMMON || (T::INTEGER && size_of::<T>() == 1);
 
     #[inline(always)]
     fn gather<S: Simd>(simd: S, pixel: impl Fn(usize) -> Self) -> S::f32s {
@@ -272,8 +282,8 @@ macro_rules! narrow_integer {
     )*};
 }
 
-narrow!(f32: u32; |_, words| words.bitcast(), |values| values.bitcast());
-narrow!(f16: u16; |simd, words| half_float::from_f16(simd, words), |values| half_float::to_f16(simd, values));
+narrow!(f32: u32, COMMON; |_, words| words.bitcast(), |values| values.bitcast());
+narrow!(f16: u16, COMMON; |simd, words| half_float::from_f16(simd, words), |values| half_float::to_f16(simd, values));
 narrow!(bf16: u16; |_, words| (words << 16).bitcast(), |values| half_float::to_bf16::<S>(values));
 narrow!(Raw<u8>: u8, VERBATIM; |_, words| words.bitcast(), |values| values.bitcast());
 narrow!(Raw<u16>: u16, VERBATIM; |_, words| words.bitcast(), |values| values.bitcast());
@@ -284,6 +294,7 @@ narrow_integer!(u8: u8, i8: u8, u16: u16, i16: u16);
 macro_rules! wide {
     ($($type:ty $(, $flag:ident)?: |$pixel:ident| $from:expr, |$value:ident| $to:expr;)*) => {$(
         impl Pixel<f64> for $type {
+            const RARE: bool = size_of::<$type>() < 8 || <Self as Pixel<f64>>::INTEGER;
             $(const $flag: bool = true;)?
 
             #[inline(always)]

@@ -101,7 +101,8 @@ impl<R: Real + Pixel<R>> Rows<'_, R> {
         // The usual windows are unrolled. They read every tap, so the padding must fit the margin.
         let near = axis.before < axis.kernel as i64
             && axis.coordinate(axis.output - 1, 0) < axis.input as i64;
-        let (single, unrolls) = (size_of::<R>() == 4, near && axis.dilation == 1);
+        let (single, unrolls) =
+            (size_of::<R>() == 4, specializes(level) && near && axis.dilation == 1);
         match (axis.stride, axis.kernel) {
             (1, 3) if single && unrolls => shuffle!(1, 3),
             (2, 2) if single && unrolls && INDICES => shuffle!(2, 2),

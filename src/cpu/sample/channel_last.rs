@@ -12,11 +12,14 @@ const GROUP: usize = 8;
 pub fn blend<R: Real, T: Pixel<R>>(level: Level, patch: &Patch<R>, sums: &mut [R], add: bool) {
     let reach = (patch.taps.offsets.max() + patch.taps.furthest()) * patch.stride + MAX_LANES;
     let mut done = 0;
-    if const { size_of::<R>() == 4 } && reach * size_of::<T>() <= patch.image.len() {
+    if const { T::COMMON || (T::VERBATIM && size_of::<R>() == 4) }
+        && specializes(level)
+        && reach * size_of::<T>() <= patch.image.len()
+    {
         done = dispatch!(level, simd => in_groups::<R, T, _>(simd, patch, sums, add));
     }
     if done < patch.points.len() {
-        dispatch!(level, simd => one_by_one::<R, T, _>(simd, patch, done, sums, add));
+        dispatch!(T::level(level), simd => one_by_one::<R, T, _>(simd, patch, done, sums, add));
     }
 }
 

@@ -41,6 +41,7 @@ pub enum Pixels<'a> {
 /// The kernels of one pixel type.
 #[derive(Clone, Copy)]
 struct Blender<R: Real> {
+    level: fn(Level) -> Level,
     planar: fn(Level, &Patch<R>, Lines<R>),
     pack: fn(Level, [&[u8]; QUAD], R, &mut [[R; QUAD]]),
     quads: fn(Level, &Patch<R>, Lines<R>),
@@ -51,6 +52,7 @@ struct Blender<R: Real> {
 impl<R: Real + Pixel<R>> ForPixel<R> for Blender<R> {
     fn for_pixel<T: Pixel<R>>() -> Self {
         Self {
+            level: T::level,
             planar: planar::blend::<R, T>,
             pack: pack::pack::<R, T>,
             quads: if T::VERBATIM { quads::blend::<R, true> } else { quads::blend::<R, false> },
@@ -97,6 +99,11 @@ impl<'a, R: Storable> Sampler<'a, R> {
             if verbatim { Format::Raw(element.size()) } else { Format::Number(element) }
         };
         let input = format(lookup.image.data.element);
+        let blender: Blender<R> = R::select(input)
+            .with_context(|| format!("no {:?} kernel takes {input:?}", R::ELEMENT))?;
+        let codec = Codec::new(format(delivery.element))?;
+        // Channel-last sums are laid out by the lanes of a vector, so all stages share a level.
+        let level = (codec.level)((blender.level)(level));
         let mut taps = TapMaker::new(level, lookup, delivery.propagates_nan(lookup))?;
         taps.batch = Batch::new(lookup).filter(|_| !delivery.weighted);
         Ok(Self {
@@ -106,9 +113,8 @@ impl<'a, R: Storable> Sampler<'a, R> {
             panels: Panels::new::<R>(level, lookup, &taps.axes).filter(|_| taps.batch.is_none()),
             delivery,
             taps,
-            blender: R::select(input)
-                .with_context(|| format!("no {:?} kernel takes {input:?}", R::ELEMENT))?,
-            codec: Codec::new(format(delivery.element))?,
+            blender,
+            codec,
             rounding: Rounding {
                 tolerance: R::EPSILON * (4 + lookup.taps()) as f64,
                 quantization: delivery.requantization.map(|q| (q.scale, q.output_zero)),

@@ -11,15 +11,16 @@ const LOOKAHEAD: usize = TILE;
 
 /// Fills one line per plane. Lines hold at least a vector.
 pub fn blend<R: Real, T: Pixel<R>>(level: Level, patch: &Patch<R>, lines: Lines<R>) {
+    let pairs = specializes(level) && patch.taps.paired;
     match patch.taps.deltas.len() {
-        4 if const { T::COMMON } && patch.taps.paired => {
-            dispatch!(level, simd => fill::<R, T, _, 2>(simd, patch, lines, 4))
+        4 if const { T::COMMON } && pairs => {
+            dispatch!(T::level(level), simd => fill::<R, T, _, 2>(simd, patch, lines, 4))
         }
-        taps if const { T::COMMON } && patch.taps.paired => {
-            dispatch!(level, simd => fill::<R, T, _, 2>(simd, patch, lines, taps))
+        taps if const { T::COMMON } && pairs => {
+            dispatch!(T::level(level), simd => fill::<R, T, _, 2>(simd, patch, lines, taps))
         }
         taps => {
-            dispatch!(level, simd => fill::<R, T, _, 1>(simd, patch, lines, if T::VERBATIM { 1 } else { taps }))
+            dispatch!(T::level(level), simd => fill::<R, T, _, 1>(simd, patch, lines, if T::VERBATIM { 1 } else { taps }))
         }
     }
 }

@@ -18,6 +18,7 @@ pub fn blend<R: Real + Pixel<R>, const VERBATIM: bool>(
     }
     let (count, lines) = (patch.taps.deltas.len(), &mut lines);
     let done = const { !VERBATIM }
+        && specializes(level)
         && patch.taps.paired
         && match count {
             4 => dispatch!(level, simd => fill::<R, _, 2, false>(simd, patch, lines, 4)),

@@ -154,6 +154,7 @@ impl<'a, R: Storable> TapMaker<'a, R> {
         weighting: Weighting,
         tile: &'t mut Tile<R>,
     ) -> Taps<'t, R> {
+        let level = self.level;
         let (start, len, count) = (points.start, points.len(), self.axes.len());
         let slope = if let Weighting::Slope(axis) = weighting { Some(axis) } else { None };
         let pass = Pass {
@@ -167,7 +168,7 @@ impl<'a, R: Storable> TapMaker<'a, R> {
             propagates_nan: self.propagates_nan,
         };
         let mut masked = false;
-        if const { size_of::<R>() == 4 } && self.is_usual {
+        if const { size_of::<R>() == 4 } && specializes(level) && self.is_usual {
             let whole_vectors =
                 points.start * count..(points.start + len.next_multiple_of(MAX_LANES)) * count;
             let pass =
@@ -175,16 +176,13 @@ impl<'a, R: Storable> TapMaker<'a, R> {
             for axis in (0..count).filter(|_| pass.woven.is_none()) {
                 self.grid.evaluate(axis, points.clone(), &mut tile.coordinates[axis..]);
             }
-            masked = if count == 2 {
-                pass.run::<2>(self.level, tile)
-            } else {
-                pass.run::<3>(self.level, tile)
-            };
+            masked =
+                if count == 2 { pass.run::<2>(level, tile) } else { pass.run::<3>(level, tile) };
         } else {
             for first in 0..count {
                 self.grid.evaluate(first, points.clone(), tile.coordinates);
                 let slope = slope.filter(|&axis| axis == first).map(|_| 0);
-                masked |= Pass { first, slope, ..pass }.run::<1>(self.level, tile);
+                masked |= Pass { first, slope, ..pass }.run::<1>(level, tile);
             }
         }
         if let Weighting::Formula(formula) = weighting {
@@ -231,6 +229,7 @@ struct Pass<'a, R> {
 
 impl<R: Storable> Pass<'_, R> {
     /// Takes one axis, or all of a usual lookup. Returns whether any tap is masked.
+    #[inline(always)]
     fn run<const AXES: usize>(self, level: Level, tile: &mut Tile<R>) -> bool {
         match self.axes[0].sampling.mode {
             Interpolation::Nearest => {

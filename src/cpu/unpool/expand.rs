@@ -25,29 +25,25 @@ pub fn expand<T: Pixel<f32>, S: Simd>(
     output: &mut [T],
 ) -> bool {
     let [_, height, width] = doubling.output;
+    let rows = [0, width, height * width, (height + 1) * width];
+    // Spelling out the usual count unrolls the loop over rows.
     match doubling.axes {
-        1 => expand_into::<T, S, 1>(simd, unpooler, doubling, planes, output, [0]),
-        2 => expand_into::<T, S, 2>(simd, unpooler, doubling, planes, output, [0, width]),
-        _ => expand_into::<T, S, 4>(
-            simd,
-            unpooler,
-            doubling,
-            planes,
-            output,
-            [0, width, height * width, (height + 1) * width],
-        ),
+        2 => expand_into::<T, S>(simd, unpooler, doubling, planes, output, &rows[..2]),
+        axes => {
+            expand_into::<T, S>(simd, unpooler, doubling, planes, output, &rows[..1 << (axes - 1)])
+        }
     }
 }
 
 /// `rows` are the offsets of a window's rows.
 #[inline(always)]
-fn expand_into<T: Pixel<f32>, S: Simd, const ROWS: usize>(
+fn expand_into<T: Pixel<f32>, S: Simd>(
     simd: S,
     unpooler: &Unpooler,
     doubling: Doubling,
     planes: Range<usize>,
     output: &mut [T],
-    rows: [usize; ROWS],
+    rows: &[usize],
 ) -> bool {
     let (unpooling, lanes) = (unpooler.unpooling, lanes::<f32, S>());
     let ([depth, height, width], [_, output_height, output_width]) =
@@ -60,7 +56,7 @@ fn expand_into<T: Pixel<f32>, S: Simd, const ROWS: usize>(
     );
     for (plane, start) in planes.zip((0..).step_by(unpooling.output_plane)) {
         let output = &mut output[start..];
-        if unpooling.output_plane > 2 * ROWS * unpooling.input_plane {
+        if unpooling.output_plane > 2 * rows.len() * unpooling.input_plane {
             unpooler.clear(&mut output[..unpooling.output_plane]);
         }
         let first_index = (plane * unpooling.output_plane) as i64 - unpooling.base(plane);
@@ -91,10 +87,10 @@ fn expand_into<T: Pixel<f32>, S: Simd, const ROWS: usize>(
                     let (values, withins) =
                         (value.interleave(value), within.interleave(within - 1));
                     let (window, mut found) = (
-                        &mut output[2 * at..][..rows[ROWS - 1] + 2 * lanes],
+                        &mut output[2 * at..][..rows[rows.len() - 1] + 2 * lanes],
                         S::mask32s::splat(simd, false),
                     );
-                    for row in rows {
+                    for &row in rows {
                         found |= (within - row as u32).simd_lt(2);
                         prefetch(window, row + 4 * LOOKAHEAD);
                         prefetch(window, row + 4 * LOOKAHEAD + lanes);

@@ -66,6 +66,7 @@ impl Unpooler<'_> {
         output: &mut [u8],
     ) -> bool {
         match self.values.element.size() {
+            _ if !specializes(level) => false,
             1 => {
                 dispatch!(level, simd => expand::<Raw<u8>, _>(simd, self, doubling, planes, typed_mut(output)))
             }

@@ -7,6 +7,7 @@ pub mod wrapper;
 
 use super::stock::{Built, stock};
 use crate::ops::relabel::Relabel;
+use crate::ops::wiring::Wiring;
 use crate::spec::view::quotient;
 use tract_core::ops::binary::TypedBinOp;
 use tract_core::ops::cast::{cast, wire_cast};
@@ -84,7 +85,7 @@ fn wire_binary(
 ) -> TractResult<TVec<OutletId>> {
     let inputs = wire_rank_broadcast(name, model, inputs)?;
     let inputs = wire_cast(name, model, &inputs, as_type)?;
-    model.wire_node(name, op, &inputs)
+    model.add_op(name, op, &inputs)
 }
 
 /// tract only compares numbers.
@@ -102,7 +103,7 @@ fn product_with_symbol(model: &mut TypedModel, name: &str, inputs: &[OutletId]) 
             && matches!(fact.datum_type, DatumType::I64 | DatumType::TDim))
     );
     let product = wire_binary(model, &format!("{name}.i64"), math::mul(), inputs, DatumType::I64)?;
-    model.wire_node(name, cast(DatumType::TDim), &product).map(Some)
+    model.add_op(name, cast(DatumType::TDim), &product).map(Some)
 }
 
 /// tract takes a symbolic size that scales a tensor for a mask, and combines such masks into
@@ -115,10 +116,8 @@ fn size_as_float(
 ) -> Remedied {
     rule_if_let!([size] = &facts(model, inputs)?[..]);
     rule_if!(is_symbolic_size(size));
-    let float = model.wire_node(format!("{name}.cast"), cast(to), inputs)?;
-    model
-        .wire_node(name, Relabel { shape: size.shape.to_tvec(), reshapes: false }, &float)
-        .map(Some)
+    let float = model.add_op(format!("{name}.cast"), cast(to), inputs)?;
+    model.add_op(name, Relabel { shape: size.shape.to_tvec(), reshapes: false }, &float).map(Some)
 }
 
 /// tract's Resize cannot run with symbolic `sizes`. Whole multiples of the input become `scales`.

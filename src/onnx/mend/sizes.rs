@@ -6,6 +6,7 @@
 use super::facts;
 use super::wrapper::Remedied;
 use crate::ops::relabel::Relabel;
+use crate::ops::wiring::Wiring;
 use tract_core::ops::array::TypedConcat;
 use tract_core::ops::binary::TypedBinOp;
 use tract_onnx::tract_hir::internal::*;
@@ -39,7 +40,7 @@ fn agreeing(model: &mut TypedModel, name: &str, inputs: &[OutletId]) -> Remedied
             *dim = first.clone();
         }
         if *shape != *fact.shape {
-            wires[index] = model.wire_node(
+            wires[index] = model.add_op(
                 format!("{name}.input-{index}"),
                 Relabel { shape, reshapes: false },
                 &[inputs[index]],
@@ -76,7 +77,7 @@ pub fn concat(model: &mut TypedModel, name: &str, inputs: &[OutletId], axis: i64
             .all(|fact| fact.rank() == facts[0].rank() && fact.datum_type == facts[0].datum_type)
     );
     rule_if_some!(inputs = agreeing(model, name, inputs)?);
-    model.wire_node(name, TypedConcat { axis: axis.rem_euclid(rank) as usize }, &inputs).map(Some)
+    model.add_op(name, TypedConcat { axis: axis.rem_euclid(rank) as usize }, &inputs).map(Some)
 }
 
 pub fn reshape(
@@ -100,5 +101,5 @@ pub fn reshape(
         _ => Some(dim.clone()),
     };
     rule_if_some!(shape = request.iter().enumerate().map(dim).collect());
-    model.wire_node(name, Relabel { shape, reshapes: true }, &inputs[..1]).map(Some)
+    model.add_op(name, Relabel { shape, reshapes: true }, &inputs[..1]).map(Some)
 }

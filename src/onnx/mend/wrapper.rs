@@ -3,6 +3,7 @@
 use crate::onnx::inference::{Inferred, owned};
 use crate::onnx::stock::{Built, stock};
 use crate::ops::anchor::Anchor;
+use crate::ops::wiring::Wiring;
 use tract_onnx::model::ParsingContext;
 use tract_onnx::pb::NodeProto;
 use tract_onnx::tract_hir::infer::{InferenceNode, InferenceOp};
@@ -130,7 +131,7 @@ impl InferenceOp for Wrapper {
     ) -> TractResult<TVec<OutletId>> {
         let Some(remedy) = &self.remedy else {
             let outputs = self.stock.to_typed(source, node, target, mapping)?;
-            return target.wire_node(format!("{}.anchor", node.name), Anchor, &outputs);
+            return target.add_op(format!("{}.anchor", node.name), Anchor, &outputs);
         };
         let inputs: TVec<_> = node.inputs.iter().map(|input| mapping[input]).collect();
         remedy(target, &node.name, &inputs)?

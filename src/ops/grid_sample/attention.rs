@@ -7,6 +7,7 @@ use super::trace::{Rounding, Tracer, preceded, rearrangement};
 use super::{Fusion, GridSample};
 use crate::ops::attention::DeformableAttention;
 use crate::ops::pattern::{Patch, is_binary, sole_consumer};
+use crate::ops::wiring::Wiring;
 use crate::spec::attention::Level;
 use crate::spec::recipe::Route;
 use crate::spec::sampling::Interpolation;
@@ -64,7 +65,7 @@ pub fn fuse(_: &GridSample, model: &TypedModel, node: &TypedNode) -> Patch {
     let mut inputs = tracer.wire_inputs(&mut patch, &node.name)?;
     for input in transposed {
         inputs.push(
-            patch.wire_node(
+            patch.add_op(
                 format!("{}.channel-last-{}", node.name, inputs.len()),
                 AxisOp::Move(1, 3),
                 &[inputs[input]],
@@ -81,19 +82,19 @@ pub fn fuse(_: &GridSample, model: &TypedModel, node: &TypedNode) -> Patch {
     let (heads, last) = heads_side_by_side(model, sum, &shape).unwrap_or((TDim::Val(1), sum));
     let [items, channels, queries] = shape;
     rule_if_some!(batch = quotient(&items, &heads));
-    let mut wire = patch.wire_node(
+    let mut wire = patch.add_op(
         &node.name,
         DeformableAttention::new([batch, queries, heads, channels], levels)?,
         &inputs,
     )?;
     if last.id == sum.id {
-        wire = patch.wire_node(format!("{}.planar", node.name), AxisOp::Move(1, 3), &wire)?;
+        wire = patch.add_op(format!("{}.planar", node.name), AxisOp::Move(1, 3), &wire)?;
     }
     let from = patch.outlet_fact(wire[0])?.shape.to_tvec();
     for (index, op) in
         to_axis_ops_with_tf_rules(&from, &last.outputs[0].fact.shape)?.into_iter().enumerate()
     {
-        wire = patch.wire_node(format!("{}.reshape-{index}", node.name), op, &wire)?;
+        wire = patch.add_op(format!("{}.reshape-{index}", node.name), op, &wire)?;
     }
     patch.shunt_outside(model, last.id.into(), wire[0])?;
     Ok(Some(patch))

@@ -4,6 +4,7 @@ use super::trace::{Rounding, Tracer};
 use super::{Fusion, GridSample};
 use crate::ops::AffineGrid;
 use crate::ops::pattern::{Patch, keeps_order, private_producer, replace};
+use crate::ops::wiring::Wiring;
 use crate::spec::affine;
 use crate::spec::recipe::Recipe;
 use crate::spec::sampling::Interpolation;
@@ -51,7 +52,7 @@ pub fn fuse_arithmetic(op: &GridSample, model: &TypedModel, node: &TypedNode) ->
     let fused = op.with(Fusion { grid: Some(tracer.recipe(shape, formulas)), ..op.fusion.clone() });
     let mut patch = TypedModelPatch::default();
     let inputs = tracer.wire_inputs(&mut patch, &node.name)?;
-    let output = patch.wire_node(&node.name, fused, &inputs)?[0];
+    let output = patch.add_op(&node.name, fused, &inputs)?[0];
     patch.shunt_outside(model, node.id.into(), output)?;
     Ok(Some(patch))
 }

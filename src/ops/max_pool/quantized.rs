@@ -3,6 +3,7 @@
 use super::MaxPoolWithIndices;
 use crate::ops::pattern::Patch;
 use crate::ops::quantization::{Dequantized, Quantized};
+use crate::ops::wiring::Wiring;
 use tract_core::internal::*;
 
 pub fn fuse(op: &MaxPoolWithIndices, model: &TypedModel, node: &TypedNode) -> Patch {
@@ -14,7 +15,7 @@ pub fn fuse(op: &MaxPoolWithIndices, model: &TypedModel, node: &TypedNode) -> Pa
     rule_if_some!(output = Quantized::after(model, node.id.into()));
     let mut patch = TypedModelPatch::default();
     let bytes = patch.tap_model(model, input.bytes)?;
-    let pooled = patch.wire_node(&node.name, op.clone(), &[bytes])?;
+    let pooled = patch.add_op(&node.name, op.clone(), &[bytes])?;
     let values = input.requantize(&output, &mut patch, &node.name, pooled[0])?;
     patch.shunt_outside(model, output.bytes, values)?;
     patch.shunt_outside(model, OutletId::new(node.id, 1), pooled[1])?;

@@ -3,6 +3,7 @@
 use super::MaxUnpool;
 use crate::ops::pattern::Patch;
 use crate::ops::quantization::{Dequantized, Quantized};
+use crate::ops::wiring::Wiring;
 use tract_core::internal::*;
 
 pub fn fuse(op: &MaxUnpool, model: &TypedModel, node: &TypedNode) -> Patch {
@@ -11,7 +12,7 @@ pub fn fuse(op: &MaxUnpool, model: &TypedModel, node: &TypedNode) -> Patch {
     let mut patch = TypedModelPatch::default();
     let mut inputs = patch.taps(model, [&input.bytes].into_iter().chain(&node.inputs[1..]))?;
     inputs[0] = input.requantize(&output, &mut patch, &node.name, inputs[0])?;
-    let unpooled = patch.wire_node(
+    let unpooled = patch.add_op(
         &node.name,
         MaxUnpool { background: output.quantize(0.0), ..op.clone() },
         &inputs,

@@ -5,6 +5,7 @@ use crate::ops::anchor::Anchor;
 use crate::ops::pattern::{
     Patch, constant_integers, is_binary, keeps_order, private_producer, sole_consumer, upstream,
 };
+use crate::ops::wiring::Wiring;
 use crate::spec::element::Element;
 use crate::spec::limits::differ;
 use crate::spec::unpooling::Addressing;
@@ -50,9 +51,8 @@ pub fn fuse(_: &(), model: &TypedModel, node: &TypedNode) -> Patch {
 
     let mut patch = TypedModelPatch::default();
     let mut inputs = patch.taps(model, &[values, indices])?;
-    inputs[1] =
-        patch.wire_node(format!("{}.i64", node.name), cast(DatumType::I64), &inputs[1..])?[0];
-    let unpooled = patch.wire_node(
+    inputs[1] = patch.add_op(format!("{}.i64", node.name), cast(DatumType::I64), &inputs[1..])?[0];
+    let unpooled = patch.add_op(
         &node.name,
         MaxUnpool::into(Target::Scatter { addressing, planes, shape }),
         &inputs,
