@@ -80,8 +80,8 @@ fn the_grids_gradient_matches_finite_differences() {
 
 #[test]
 fn threads_do_not_change_a_bit() {
-    for_seeds(6, |rng| {
-        let (batch, channels) = pick(rng, &[(1, 1), (1, 5), (40, 2)]);
+    for_seeds(8, |rng| {
+        let (batch, channels) = pick(rng, &[(1, 1), (1, 5), (40, 2), (2, 35)]);
         let shapes = [
             [batch, channels, 300 / batch, 301],
             [batch, channels, 20, 30],

@@ -1,8 +1,9 @@
 //! Runs the kernels with every allocation against a page that faults.
 
 use crate::pooling::{any_geometry, window};
-use crate::sampling::{any_grid, any_shapes};
+use crate::sampling::{any_grid, any_shapes, smooth_inputs};
 use crate::support::*;
+use crate::unpooling::any_unpooling;
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -118,6 +119,23 @@ fn sampling_stays_inside_its_tensors() {
         );
         let inputs = [any_values(rng, datum_type, &image), any_grid(rng, DatumType::F32, &grid)];
         run_guarded(single(GridSample::new(sampling), &inputs)?, &inputs)
+    });
+}
+
+#[test]
+fn smooth_sampling_stays_inside_its_tensors() {
+    for_seeds(60, |rng| {
+        let inputs = smooth_inputs(rng);
+        run_guarded(single(GridSample::new(any_sampling(rng)), &inputs)?, &inputs)
+    });
+}
+
+#[test]
+fn unpooling_stays_inside_its_tensors() {
+    for_seeds(60, |rng| {
+        let shape = [1, rng.usize(1..4), rng.usize(1..5), rng.usize(1..40)];
+        let (model, inputs, _) = any_unpooling(rng, shape)?;
+        run_guarded(model, &inputs)
     });
 }
 

@@ -21,8 +21,11 @@ pub fn any_geometry(rng: &mut Rng, longest: &[usize]) -> (Vec<PoolAxis>, Vec<usi
     let padded = rng.bool();
     let mut shape = vec![rng.usize(1..=2), pick(rng, &[1, 2, 3, 9])];
     let axes = longest.iter().map(|&longest| {
-        let kernel =
-            if longest > 20 { pick(rng, &[1, 2, 2, 3, 3, 4, 5, 9]) } else { rng.usize(1..=3) };
+        let kernel = if longest > 20 {
+            pick(rng, &[1, 2, 2, 3, 3, 4, 5, 8, 9, 19])
+        } else {
+            rng.usize(1..=3)
+        };
         let pads = [(); 2].map(|_| if padded { rng.usize(..=kernel + 1) } else { 0 });
         let axis = PoolAxis {
             kernel,

@@ -7,10 +7,13 @@ use DatumType::*;
 /// Reaches gathering and packing, with whole and partial vectors, blocks and tiles.
 pub fn any_shapes(rng: &mut Rng) -> (Vec<usize>, Vec<usize>) {
     let axes = pick(rng, &[1, 2, 2, 2, 2, 3, 3, 4]);
-    let mut image = vec![pick(rng, &[1, 1, 2, 5]), pick(rng, &[1, 2, 3, 4, 7, 8, 16, 17, 35])];
+    let mut image = match rng.u8(..10) {
+        0 => vec![23, 1],
+        _ => vec![pick(rng, &[1, 1, 2, 5]), pick(rng, &[1, 2, 3, 4, 7, 8, 16, 17, 35])],
+    };
     image.extend((0..axes).map(|_| rng.usize(1..=[60, 20, 7, 4][axes - 1])));
     let mut grid = vec![image[0]];
-    grid.extend((0..axes).map(|_| rng.usize(1..=[400, 22, 7, 3][axes - 1])));
+    grid.extend((0..axes).map(|_| rng.usize(1..=[700, 28, 9, 3][axes - 1])));
     grid.push(axes);
     (image, grid)
 }
@@ -21,16 +24,25 @@ pub fn any_grid(rng: &mut Rng, datum_type: DatumType, shape: &[usize]) -> Tensor
     tensor(datum_type, shape, || (reach * (2.0 * rng.f64() - 1.0) * steps).round() / steps)
 }
 
-/// Drifts slowly, so that neighbouring points read neighbouring pixels.
-fn smooth_grid(rng: &mut Rng, shape: &[usize]) -> Tensor {
-    let (axes, mut at) = (shape[shape.len() - 1], 0);
-    let speeds: Vec<f64> = (0..axes)
-        .map(|axis| rng.f64() * if axis == 0 { 0.06 } else { pick(rng, &[0.001, 0.01, 0.05]) })
-        .collect();
-    tensor(F32, shape, || {
-        at += 1;
-        ((at - 1) / axes) as f64 * speeds[(at - 1) % axes] % 2.2 - 1.1
-    })
+/// A zoom and a turn, so that neighbouring points read neighbouring pixels.
+pub fn smooth_inputs(rng: &mut Rng) -> [Tensor; 2] {
+    let (rows, columns) = (rng.usize(2..14), pick(rng, &[16, 37, 70, 131, 600]) + rng.usize(..4));
+    let image = [
+        rng.usize(1..=2),
+        pick(rng, &[1, 1, 2, 3, 5]),
+        rows + rng.usize(..5),
+        columns - rng.usize(..5),
+    ];
+    let (zoom, turn) =
+        (pick(rng, &[0.4, 0.9, 1.0, 1.2]), pick(rng, &[0.0, 0.1, 0.5, 3.0]) * rng.f64());
+    let mut positions = (0..).flat_map(|point| {
+        let [x, y] = [(point % columns, columns), (point / columns % rows, rows)]
+            .map(|(at, len)| (2 * at + 1) as f64 / len as f64 - 1.0);
+        [zoom * x + turn * y * rows as f64 / columns as f64, zoom * y - turn * x]
+    });
+    let grid = tensor(F32, &[image[0], rows, columns, 2], || positions.next().unwrap());
+    let datum_type = pick(rng, &[F32, F32, F16, U8, I8]);
+    [any_values(rng, datum_type, &image), grid]
 }
 
 fn check(sampling: Sampling, image: Tensor, grid: Tensor) -> TractResult<()> {
@@ -91,16 +103,8 @@ fn every_pair_of_types_matches_the_oracle() {
 #[test]
 fn smooth_grids_match_the_oracle() {
     for_seeds(200, |rng| {
-        let axes = rng.usize(2..=3);
-        let image = [
-            vec![rng.usize(1..=2), rng.usize(1..=4)],
-            vec![rng.usize(2..12); axes - 1],
-            vec![rng.usize(20..70)],
-        ]
-        .concat();
-        let grid = [vec![image[0]], vec![2; axes - 1], vec![rng.usize(16..200), axes]].concat();
-        let datum_type = pick(rng, &[F32, F32, F16, U8, I8]);
-        check(any_sampling(rng), any_values(rng, datum_type, &image), smooth_grid(rng, &grid))
+        let [image, grid] = smooth_inputs(rng);
+        check(any_sampling(rng), image, grid)
     });
 }
 
@@ -171,14 +175,15 @@ fn any_bits_in_the_grid_read_inside_the_image() {
 
 #[test]
 fn threads_do_not_change_a_bit() {
-    let shapes: [([usize; 4], [usize; 2]); 5] = [
+    let shapes: [([usize; 4], [usize; 2]); 6] = [
         ([1, 3, 40, 50], [211, 203]),
         ([1, 19, 33, 31], [150, 151]),
         ([2, 80, 20, 21], [40, 77]),
         ([700, 2, 9, 9], [9, 11]),
         ([3, 1, 30, 30], [190, 190]),
+        ([900, 1, 9, 9], [9, 11]),
     ];
-    for_seeds(10, |rng| {
+    for_seeds(14, |rng| {
         let ((image, points), sampling) = (pick(rng, &shapes), any_sampling(rng));
         let inputs =
             [noise(rng, &image, 1.0), noise(rng, &[image[0], points[0], points[1], 2], 1.1)];

@@ -3,25 +3,36 @@
 use crate::oracle;
 use crate::support::*;
 
-/// Indices stay in their window, in their plane, or go anywhere and repeat.
-fn check(rng: &mut Rng, shape: [usize; 4]) -> TractResult<()> {
+/// A model, its inputs and the length of its output, whose sizes may be odd. Indices stay in their
+/// window, in their plane, or go anywhere and repeat.
+pub fn any_unpooling(
+    rng: &mut Rng,
+    shape: [usize; 4],
+) -> TractResult<(TypedModel, [Tensor; 3], usize)> {
     let datum_type = pick(rng, &[floats(), vec![DatumType::F32, DatumType::U8]].concat());
-    let ([_, _, height, width], len) = (shape, 4 * shape.iter().product::<usize>());
-    let (plane, freedom, mut at) = (4 * height * width, rng.u8(..3), 0);
+    let [batch, channels, height, width] = shape;
+    let output = [batch, channels, 2 * height + rng.usize(..2), 2 * width + rng.usize(..2)];
+    let (plane, len) = (output[2] * output[3], output.iter().product());
+    let (freedom, mut positions) = (pick(rng, &[0, 0, 1, 2]), 0..);
     let indices = tensor(DatumType::I64, &shape, || {
-        at += 1;
+        let at = positions.next().unwrap();
+        let (start, row, column) = (at / width / height * plane, at / width % height, at % width);
         (match freedom {
-            0 => {
-                (2 * ((at - 1) / width) + rng.usize(..2)) * 2 * width
-                    + 2 * ((at - 1) % width)
-                    + rng.usize(..2)
-            }
-            1 => (at - 1) * 4 / plane * plane + rng.usize(..plane),
+            0 => start + (2 * row + rng.usize(..2)) * output[3] + 2 * column + rng.usize(..2),
+            1 => start + rng.usize(..plane),
             _ => rng.usize(..len),
         }) as f64
     });
-    let inputs = [any_values(rng, datum_type, &shape), indices];
-    let model = single(MaxUnpool::new(Window::new(&[2, 2])?.with_strides(&[2, 2])?), &inputs)?;
+    let inputs =
+        [any_values(rng, datum_type, &shape), indices, tensor1(&output.map(|len| len as i64))];
+    let op = MaxUnpool::new(Window::new(&[2, 2])?.with_strides(&[2, 2])?);
+    let symbols = SymbolScope::default();
+    let model = single(op.with_dynamic_shape(&symbols), &inputs)?;
+    Ok((TypedModel { symbols, ..model }, inputs, len))
+}
+
+fn check(rng: &mut Rng, shape: [usize; 4]) -> TractResult<()> {
+    let (model, inputs, len) = any_unpooling(rng, shape)?;
     let expected = oracle::max_unpool(&inputs[0], &inputs[1], len);
     same_on_any_threads(&model, &inputs)?;
     on_every_backend(&model, &inputs, |outputs| identical(&outputs[0], &expected))

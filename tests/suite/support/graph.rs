@@ -1,5 +1,7 @@
 //! Builds small ONNX graphs.
 
+use std::sync::LazyLock;
+use tract_onnx::Onnx;
 use tract_onnx::pb::attribute_proto::AttributeType;
 use tract_onnx::pb::tensor_proto::DataType;
 use tract_onnx::pb::*;
@@ -117,6 +119,7 @@ impl Net {
     }
 
     pub fn load(&self) -> TractResult<TypedModel> {
-        onnx().with_spatial().model_for_proto_model(&self.proto())?.into_typed()
+        static LOADER: LazyLock<Onnx> = LazyLock::new(|| onnx().with_spatial());
+        LOADER.model_for_proto_model(&self.proto())?.into_typed()
     }
 }
