@@ -7,8 +7,8 @@ use tract_core::internal::*;
 use tract_core::ops::cnn::{MaxPool, PaddingSpec};
 use tract_core::ops::nn::DataFormat;
 
-/// Below this many taps, tract's kernel is as fast and can follow a channel-last layout.
-const MIN_PEAK_TAPS: usize = 9;
+/// On windows with no side this long, tract's kernel is faster.
+const MIN_PEAK_SIDE: usize = 3;
 
 fn window(op: &MaxPool) -> Option<Window> {
     let spec = &op.pool_spec;
@@ -60,7 +60,7 @@ pub fn fuse_peaks(_: &(), model: &TypedModel, node: &TypedNode) -> Patch {
         node.outputs[0].fact.datum_type == DatumType::F32
             && spec.strides().iter().all(|&stride| stride == 1)
     );
-    rule_if!(crate::spec::limits::work(spec.kernel_shape.iter().copied()) >= MIN_PEAK_TAPS as u64);
+    rule_if!(spec.kernel_shape.iter().any(|&side| side >= MIN_PEAK_SIDE));
     substitute(op, model, node, None)
 }
 
