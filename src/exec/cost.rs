@@ -19,6 +19,8 @@ const MAX_PIXELS_PER_POINT_IN_WINDOW: u64 = 3;
 pub struct Cost {
     /// The most quads to have packed at a time, or 0 to gather.
     pub quads: usize,
+    /// Whether packing still pays if threads read what others have packed.
+    pub pays_shared: bool,
     /// Of the whole batch.
     pub cycles: u64,
 }
@@ -48,6 +50,8 @@ impl Cost {
             _ => 20,
         };
         let packed = quads * (points * per_read + pixels * per_pixel);
+        // Between the caches of two cores. Larger quads go through the shared cache anyway.
+        let moving = if image.quad_bytes() <= 4 * CACHED_BYTES { 100 } else { 0 };
         let packs = can_pack
             && image.layout == Layout::Planar
             && image.quad_bytes() <= MAX_QUAD_BYTES
@@ -62,6 +66,7 @@ impl Cost {
             5 * points * image.sizes.len() as u64 + if packs { packed } else { gathered };
         Self {
             quads: if packs { room } else { 0 },
+            pays_shared: packed + quads * pixels * moving < gathered,
             cycles: per_item.saturating_mul(lookup.batch() as u64) / 10,
         }
     }

@@ -1,7 +1,7 @@
 //! Shares out the gradients of GridSample: the image's by planes, and the grid's by points.
 
 use super::cost::Cost;
-use super::pack::{group_size, pack, teams};
+use super::pack::{copies, group_size, pack};
 use crate::cpu::sample::gradient::Gradient;
 use crate::cpu::sample::{Part, Pixels, Sampler};
 use crate::cpu::scratch::{Scratch, TILE};
@@ -59,8 +59,7 @@ fn fill<R: Storable>(
         upstream: typed(upstream.bytes),
     };
     let cost = Cost::of(lookup, false, R::ELEMENT == Element::F32);
-    let run =
-        Run { buffers, lookup, gradient, team: Team::for_work(2 * cost.cycles), room: cost.quads };
+    let run = Run { buffers, lookup, gradient, team: Team::for_work(2 * cost.cycles), cost };
     image.map_or(Ok(()), |image| run.of_image(image))?;
     grid.map_or(Ok(()), |grid| run.of_grid(typed_mut(grid)))
 }
@@ -70,21 +69,23 @@ struct Run<'a, 'b, R: Storable> {
     lookup: &'a Lookup<'b>,
     gradient: Gradient<'a, R>,
     team: Team,
-    /// For packed quads. With none, planes are read and written in place.
-    room: usize,
+    cost: Cost,
 }
 
 impl<R: Storable> Run<'_, '_, R> {
     fn of_image(&self, output: &mut [u8]) -> TractResult<()> {
-        let (image, items, packs) = (&self.lookup.image, self.lookup.batch(), self.room > 0);
-        let team =
-            if packs { Team { threads: self.team.threads.min(self.room) } } else { self.team };
+        let (image, items, packs) = (&self.lookup.image, self.lookup.batch(), self.cost.quads > 0);
+        let team = if packs {
+            Team { threads: self.team.threads.min(self.cost.quads) }
+        } else {
+            self.team
+        };
         let output = ArrayViewMut3::from_shape(
             (items, image.channels, image.pixels() * size_of::<R>()),
             output,
         )?;
         // Each task computes all the taps of its items, so channels are only split for want of items.
-        let quads = if packs { group_size(self.lookup, team, self.room) } else { 0 };
+        let quads = if packs { group_size(self.lookup, team, self.cost.quads, false) } else { 0 };
         let channels_each = if packs {
             quads * QUAD
         } else {
@@ -112,11 +113,14 @@ impl<R: Storable> Run<'_, '_, R> {
         let (image, points) = (&self.lookup.image, self.lookup.points);
         let quads = image.channels.div_ceil(QUAD);
         // The upstream gradient is an input too.
-        let room = (self.room + size_of_val(self.gradient.upstream) / image.quad_bytes()) / quads;
-        if self.room == 0 || room == 0 {
+        let room =
+            (self.cost.quads + size_of_val(self.gradient.upstream) / image.quad_bytes()) / quads;
+        let separate = copies(self.team, self.lookup.batch(), room) == Some(1);
+        if self.cost.quads == 0 || room == 0 || !(separate || self.cost.pays_shared) {
             return self.of_points(self.team, 0, output, Pixels::Image);
         }
-        let (across, within) = teams(self.team, self.lookup.batch(), room);
+        let (across, within) =
+            if separate { (self.team, Team::SOLO) } else { (Team::SOLO, self.team) };
         across.run(output.chunks_mut(points * image.sizes.len()).enumerate(), |items| {
             let mut packed = self.buffers.scratch(quads * image.quad_bytes())?;
             for (item, output) in items {

@@ -13,20 +13,25 @@ use tract_core::internal::*;
 /// cache for this many.
 const MIN_GROUP: usize = 4;
 
+const MAX_COPIES: usize = 4;
+
 /// The quads that a thread packs together, where there is `room` for so many in all.
-pub fn group_size(lookup: &Lookup, team: Team, room: usize) -> usize {
+pub fn group_size(lookup: &Lookup, team: Team, room: usize, splits_points: bool) -> usize {
     let quads = lookup.image.channels.div_ceil(QUAD);
+    // Splitting channels repeats the taps, and splitting points repeats the packing.
+    let shared = if splits_points { usize::MAX } else { lookup.batch() * quads };
     let wanted = (CACHED_BYTES / lookup.image.quad_bytes()).max(MIN_GROUP);
-    let most = wanted.min(room.min(lookup.batch() * quads) / team.threads).max(1);
+    let most = wanted.min(room.min(shared) / team.threads).max(1);
     quads.div_ceil(quads.div_ceil(most))
 }
 
-/// Threads take `count` packed pieces of their own when that keeps them all busy, and else share
-/// each one. Returns the teams across pieces and within one.
-pub fn teams(team: Team, count: usize, room: usize) -> (Team, Team) {
-    let separate =
-        room >= team.threads && (count >= 4 * team.threads || count.is_multiple_of(team.threads));
-    if separate { (team, Team::SOLO) } else { (Team::SOLO, team) }
+/// To keep `team` busy with `count` things to pack, each is packed this many times, by threads that
+/// then take a share of its points. `None` if that takes too long or more than `room` of them.
+pub fn copies(team: Team, count: usize, room: usize) -> Option<usize> {
+    let is_even = |copies: &usize| {
+        count * copies >= 4 * team.threads || (count * copies).is_multiple_of(team.threads)
+    };
+    (1..=MAX_COPIES).find(is_even).filter(|_| room >= team.threads)
 }
 
 /// Packs `channels` of an item into the start of `packed`.

@@ -1,21 +1,43 @@
 //! Chooses how to sample, and cuts the output into parts.
 
 use super::cost::Cost;
-use super::pack::{group_size, pack, teams};
-use crate::cpu::sample::{Part, Pixels, Sampler};
-use crate::cpu::scratch::Scratch;
+use super::pack::{copies, group_size, pack};
+use crate::cpu::sample::{Part, Pixels, Sampler, Table};
+use crate::cpu::scratch::{Scratch, TILE};
 use crate::host::buffers::Buffers;
 use crate::host::threads::Team;
 use crate::simd::quad::QUAD;
 use crate::simd::{SimdLevel, Storable};
 use crate::spec::element::Element;
 use crate::spec::sampling::{Delivery, Layout, Lookup};
+use std::sync::OnceLock;
 use tract_core::internal::*;
 use tract_ndarray::ArrayViewMut3;
+
+/// Where the first run leaves the taps of a constant grid.
+#[derive(Debug, Default)]
+pub struct Memo(OnceLock<Option<Table>>);
+
+/// A memo changes no result.
+impl PartialEq for Memo {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Eq for Memo {}
+
+/// A copy of an op may be given another grid.
+impl Clone for Memo {
+    fn clone(&self) -> Self {
+        Self::default()
+    }
+}
 
 /// Fills `output`, whose shape and type the caller has matched to `lookup` and `delivery`.
 pub fn sample(
     buffers: &Buffers,
+    memo: Option<&Memo>,
     lookup: &Lookup,
     delivery: Delivery,
     output: &mut Tensor,
@@ -29,9 +51,11 @@ pub fn sample(
         false => element.fits_f32() && element != Element::Bool,
     };
     if narrow && lookup.addressable_in_32_bits() {
-        Run { buffers, lookup, sampler: Sampler::<f32>::new(level, lookup, delivery)? }.fill(output)
+        Run { buffers, lookup, sampler: Sampler::<f32>::new(level, lookup, delivery)? }
+            .fill(memo, output)
     } else {
-        Run { buffers, lookup, sampler: Sampler::<f64>::new(level, lookup, delivery)? }.fill(output)
+        Run { buffers, lookup, sampler: Sampler::<f64>::new(level, lookup, delivery)? }
+            .fill(memo, output)
     }
 }
 
@@ -41,8 +65,8 @@ struct Run<'a, 'b, R: Storable> {
     sampler: Sampler<'a, R>,
 }
 
-impl<R: Storable> Run<'_, '_, R> {
-    fn fill(&self, output: &mut Tensor) -> TractResult<()> {
+impl<'a, R: Storable> Run<'a, '_, R> {
+    fn fill(mut self, memo: Option<&'a Memo>, output: &mut Tensor) -> TractResult<()> {
         let (sampler, lookup) = (&self.sampler, self.lookup);
         let rows =
             if sampler.delivery.layout == Layout::Planar { lookup.image.channels } else { 1 };
@@ -53,18 +77,38 @@ impl<R: Storable> Run<'_, '_, R> {
         };
         let cost = Cost::of(lookup, sampler.has_window(), R::ELEMENT == Element::F32);
         let team = Team::for_work(cost.cycles);
-        match cost.quads {
-            0 => self.sample(team, whole, Pixels::Image),
-            room => self.pack_and_sample(team, whole, room),
+        let group = group_size(lookup, team, cost.quads, lookup.points > 2 * lookup.image.pixels());
+        let copies =
+            copies(team, lookup.batch() * lookup.image.channels.div_ceil(group * QUAD), cost.quads);
+        let packs = copies.is_some() || (cost.quads > 0 && cost.pays_shared);
+        if let Some(memo) = memo {
+            self.recall(memo, if packs { Pixels::Packed(&[]) } else { Pixels::Image })?;
         }
+        match copies {
+            Some(copies) => self.pack_and_sample([team, Team::SOLO], whole, group, copies),
+            None if packs => self.pack_and_sample([Team::SOLO, team], whole, group, 1),
+            None => self.sample(team, whole, Pixels::Image),
+        }
+    }
+
+    fn recall(&mut self, Memo(memo): &'a Memo, pixels: Pixels) -> TractResult<()> {
+        if memo.get().is_none() {
+            let mut scratch = self.buffers.scratch(self.sampler.scratch_size())?;
+            let table = self.sampler.tabulate(pixels, Scratch(&mut scratch))?;
+            memo.get_or_init(|| table);
+        }
+        self.sampler.table =
+            memo.get().and_then(Option::as_ref).filter(|table| table.serves(&self.sampler, pixels));
+        Ok(())
     }
 
     /// Shares out whole items if there are enough of them, and else their points.
     fn sample(&self, team: Team, whole: Part, pixels: Pixels) -> TractResult<()> {
         let (items, points) = (whole.output.dim().0, self.lookup.points);
         let point_size = self.sampler.point_size();
-        let points_each =
-            points.div_ceil(team.tasks().div_ceil(items)).next_multiple_of(self.sampler.granule());
+        let points_each = points
+            .div_ceil(team.tasks().div_ceil(items))
+            .next_multiple_of(self.sampler.granule(pixels));
         let tasks = whole
             .cut(0, (items / team.tasks()).max(1), 1)
             .flat_map(|part| part.cut(2, points_each, point_size));
@@ -75,11 +119,20 @@ impl<R: Storable> Run<'_, '_, R> {
         })
     }
 
-    fn pack_and_sample(&self, team: Team, whole: Part, room: usize) -> TractResult<()> {
-        let (image, group) = (&self.lookup.image, group_size(self.lookup, team, room));
-        let groups = whole.cut(0, 1, 1).flat_map(|item| item.cut(1, group * QUAD, 1));
-        let count = self.lookup.batch() * image.channels.div_ceil(group * QUAD);
-        let (across, within) = teams(team, count, room);
+    /// One of the teams works across groups of `group` quads, and the other within each.
+    fn pack_and_sample(
+        &self,
+        [across, within]: [Team; 2],
+        whole: Part,
+        group: usize,
+        copies: usize,
+    ) -> TractResult<()> {
+        let (image, point_size) = (&self.lookup.image, self.sampler.point_size());
+        let points_each = self.lookup.points.div_ceil(copies).next_multiple_of(TILE);
+        let groups = whole
+            .cut(0, 1, 1)
+            .flat_map(|item| item.cut(1, group * QUAD, 1))
+            .flat_map(|group| group.cut(2, points_each, point_size));
         across.run(groups, |groups| {
             let mut packed = self.buffers.scratch(group * image.quad_bytes())?;
             let mut scratch = self.buffers.scratch(self.sampler.scratch_size())?;

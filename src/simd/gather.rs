@@ -45,6 +45,10 @@ impl<'a, R: Real> Offsets<'a, R> {
         self.values[point].into() as usize
     }
 
+    pub fn values(self) -> &'a [R::Index] {
+        self.values
+    }
+
     pub fn max(self) -> usize {
         self.max
     }

@@ -273,6 +273,36 @@ fn channel_last_images_need_no_transpose() {
 }
 
 #[test]
+fn a_constant_grid_keeps_its_taps_and_every_bit() {
+    for_seeds(30, |rng| {
+        let (batch, channels, side) =
+            (rng.usize(1..=2), pick(rng, &[1, 3, 9, 20]), pick(rng, &[23, 40, 150]));
+        let mut model = TypedModel::default();
+        let shape = [batch.to_dim(), channels.to_dim(), 20.to_dim(), model.sym("width").into()];
+        let datum_type = pick(rng, &[F32, F32, U8, DatumType::F64]);
+        let inputs = [
+            model.add_source("image", datum_type.fact(shape))?,
+            model.add_const("grid", noise(rng, &[batch, side, side, 2], 1.1))?,
+        ];
+        let outputs = model.wire_node("node", GridSample::new(any_sampling(rng)), &inputs)?;
+        model.select_output_outlets(&outputs)?;
+        let optimized = model.clone().into_optimized()?;
+        let notes = optimized.node(optimized.outputs[0].node).op.info()?.concat();
+        ensure!(notes.contains("a constant grid"), notes);
+
+        // The second run reads the table, and the third has an image that it does not fit.
+        let plan = optimized.clone().into_runnable()?;
+        for width in [30, 30, 41] {
+            let image = [any_values(rng, datum_type, &[batch, channels, 20, width])];
+            let expected = run(model.clone(), &image)?;
+            ensure!(*plan.run(tvec![image[0].clone().into()])?[0] == expected[0], "at {width}");
+            ensure!(same_on_any_threads(&optimized, &image)? == expected);
+        }
+        Ok(())
+    });
+}
+
+#[test]
 fn peaks_are_those_of_tracts_own_pool() {
     for_seeds(40, |rng| {
         let (kernel, shape) =

@@ -2,7 +2,8 @@
 
 use super::Sampler;
 use super::blend::Patch;
-use super::taps::{Reader, Weighting};
+use super::maker::Weighting;
+use super::taps::Reader;
 use crate::cpu::scratch::Scratch;
 use crate::simd::Storable;
 use std::ops::Range;

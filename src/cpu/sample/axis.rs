@@ -149,9 +149,8 @@ impl<R: Real, S: Simd> Ruler<R, S> {
             gain =
                 (position.simd_gt(low) & position.simd_lt(high)).select(gain, self.constant(0.0));
         }
-        let undefined = position.is_nan();
         position = clamp::keeping_nan::<R, S>(position, [low, high]);
-        let (first, weights, whole) =
+        let Taps { first, weights, whole, undefined } =
             if K == 2 { self.linear(position, slope) } else { self.cubic(position, slope) };
         let mut kept = [gain; K];
         for tap in 0..K {
@@ -231,11 +230,7 @@ impl<R: Real, S: Simd> Ruler<R, S> {
     }
 
     #[inline(always)]
-    fn linear(
-        &self,
-        position: R::Vector<S>,
-        slope: bool,
-    ) -> (R::Vector<S>, [R::Vector<S>; 4], Mask<R, S>) {
+    fn linear(&self, position: R::Vector<S>, slope: bool) -> Taps<R, S, 4> {
         let (one, floor) = (self.constant(1.0), position.floor());
         let first = self.first(floor);
         let fraction = position - floor;
@@ -245,15 +240,16 @@ impl<R: Real, S: Simd> Ruler<R, S> {
             unmoved.select(lower, self.unless(first.simd_eq(floor + one), upper)),
             unmoved.select(upper, self.unless(first.simd_eq(floor - one), lower)),
         ];
-        (first, [weights[0], weights[1], one, one], unmoved)
+        Taps {
+            first,
+            weights: [weights[0], weights[1], one, one],
+            whole: unmoved,
+            undefined: position.is_nan(),
+        }
     }
 
     #[inline(always)]
-    fn cubic(
-        &self,
-        position: R::Vector<S>,
-        slope: bool,
-    ) -> (R::Vector<S>, [R::Vector<S>; 4], Mask<R, S>) {
+    fn cubic(&self, position: R::Vector<S>, slope: bool) -> Taps<R, S, 4> {
         let floor = position.floor();
         let weights = self.cubic_weights(position - floor, slope);
         let wanted = floor - R::of(1.0);
@@ -272,7 +268,12 @@ impl<R: Real, S: Simd> Ruler<R, S> {
                 *sum = slot.simd_eq(self.constant(index as f64)).select(added, *sum);
             }
         }
-        (first, folded, Mask::<R, S>::splat(self.simd, false))
+        Taps {
+            first,
+            weights: folded,
+            whole: Mask::<R, S>::splat(self.simd, false),
+            undefined: position.is_nan(),
+        }
     }
 
     #[inline(always)]

@@ -1,7 +1,7 @@
 //! The gradient of the grid. Along one coordinate, it is the upstream gradient times the sample with
 //! differentiated weights, summed over channels.
 
-use super::taps::Weighting;
+use super::maker::Weighting;
 use super::{Pixels, Sampler};
 use crate::cpu::field::interleave;
 use crate::cpu::scratch::{Row, Scratch, TILE};

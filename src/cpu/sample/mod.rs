@@ -5,13 +5,17 @@ mod axis;
 mod batch;
 mod blend;
 mod channel_last;
+mod deliver;
 pub mod gradient;
+mod maker;
 mod pack;
 mod panels;
 mod part;
+mod pass;
 mod planar;
 mod quads;
 mod splat;
+mod table;
 mod taps;
 #[cfg(target_arch = "x86_64")]
 mod window;
@@ -19,15 +23,17 @@ mod window;
 use super::scratch::{Row, Scratch, TILE};
 use crate::simd::prelude::*;
 use crate::simd::quad::QUAD;
-use crate::simd::{Codec, ForPixel, Format, Lines, Rounding, Storable, prefetch};
+use crate::simd::{Codec, Format, Lines, Rounding, Storable, prefetch};
 use crate::spec::element::{Element, typed_mut};
 use crate::spec::sampling::{Delivery, Image, Layout, Lookup};
 use batch::Batch;
-use blend::Patch;
+use deliver::{Blender, Staging};
+use maker::{TapMaker, Weighting};
 use panels::Panels;
 pub use part::Part;
 use std::ops::Range;
-use taps::{Reader, TapMaker, Taps, Tile, Weighting};
+pub use table::Table;
+use taps::{Reader, Taps, Tile};
 use tract_core::internal::*;
 
 /// Where the pixels of a part are read.
@@ -36,29 +42,6 @@ pub enum Pixels<'a> {
     Image,
     /// The part's channels, in quads.
     Packed(&'a [u8]),
-}
-
-/// The kernels of one pixel type.
-#[derive(Clone, Copy)]
-struct Blender<R: Real> {
-    level: fn(Level) -> Level,
-    planar: fn(Level, &Patch<R>, Lines<R>),
-    pack: fn(Level, [&[u8]; QUAD], R, &mut [[R; QUAD]]),
-    quads: fn(Level, &Patch<R>, Lines<R>),
-    /// Writes one vector per point, or adds to it if asked.
-    channel_last: fn(Level, &Patch<R>, &mut [R], bool),
-}
-
-impl<R: Real + Pixel<R>> ForPixel<R> for Blender<R> {
-    fn for_pixel<T: Pixel<R>>() -> Self {
-        Self {
-            level: T::level,
-            planar: planar::blend::<R, T>,
-            pack: pack::pack::<R, T>,
-            quads: if T::VERBATIM { quads::blend::<R, true> } else { quads::blend::<R, false> },
-            channel_last: channel_last::blend::<R, T>,
-        }
-    }
 }
 
 pub struct Sampler<'a, R: Real> {
@@ -70,6 +53,8 @@ pub struct Sampler<'a, R: Real> {
     panels: Option<Panels>,
     pub delivery: Delivery,
     taps: TapMaker<'a, R>,
+    /// Taps that were made before, for the pixels that will be read.
+    pub table: Option<&'a Table>,
     blender: Blender<R>,
     codec: Codec<R>,
     rounding: Rounding,
@@ -82,14 +67,6 @@ pub struct Sampler<'a, R: Real> {
 struct Bench<'a, R: Real> {
     tile: Tile<'a, R>,
     staging: Staging<'a, R>,
-}
-
-/// Sums on their way to the output.
-struct Staging<'a, R> {
-    /// A vector of channels per point.
-    points: &'a mut [R],
-    /// A row of points per channel.
-    rows: &'a mut [Row<R>],
 }
 
 impl<'a, R: Storable> Sampler<'a, R> {
@@ -113,6 +90,7 @@ impl<'a, R: Storable> Sampler<'a, R> {
             panels: Panels::new::<R>(level, lookup, &taps.axes).filter(|_| taps.batch.is_none()),
             delivery,
             taps,
+            table: None,
             blender,
             codec,
             rounding: Rounding {
@@ -144,8 +122,8 @@ impl<'a, R: Storable> Sampler<'a, R> {
     }
 
     /// Parts are cut at multiples of this many points.
-    pub fn granule(&self) -> usize {
-        self.panels.as_ref().map_or(TILE, Panels::band)
+    pub fn granule(&self, pixels: Pixels) -> usize {
+        self.panels.as_ref().filter(|_| matches!(pixels, Pixels::Image)).map_or(TILE, Panels::band)
     }
 
     pub fn scratch_size(&self) -> usize {
@@ -204,11 +182,10 @@ impl<'a, R: Storable> Sampler<'a, R> {
         let (mut item, mut point) = (range.start / points, range.start % points);
         for start in range.clone().step_by(TILE) {
             let len = TILE.min(range.end - start);
-            let taps = &self.taps.make(
-                first + start..first + start + len,
-                Weighting::Plain,
-                &mut bench.tile,
-            );
+            let tile = first + start..first + start + len;
+            let stored = self.table.and_then(|table| table.get(&self.taps, &tile));
+            let taps =
+                &stored.unwrap_or_else(|| self.taps.make(tile, Weighting::Plain, &mut bench.tile));
             let mut done = 0;
             while done < len {
                 let count = (len - done).min(points - point);
@@ -236,94 +213,6 @@ impl<'a, R: Storable> Sampler<'a, R> {
         let (plane, furthest) = (self.image.data.from(self.image.start(item, 0)), taps.furthest());
         for point in points.step_by(4) {
             prefetch(plane, (taps.offsets.get(point) + furthest) * self.image.data.element.size());
-        }
-    }
-
-    /// Writes some points of one item.
-    fn blend(
-        &self,
-        taps: &Taps<R>,
-        points: Range<usize>,
-        pixels: Pixels,
-        [item, first_channel]: [usize; 2],
-        mut output: Lines<u8>,
-        staging: &mut Staging<R>,
-    ) {
-        let (level, len) = (self.level, points.len());
-        if self.delivery.layout == Layout::ChannelLast {
-            let (channels, output) = (self.image.channels, output.line(0));
-            // The last block may be narrow and spill into the next pixel, so it goes first.
-            for channel in (0..channels).step_by(self.lanes).rev() {
-                let patch = self.patch(taps, points.clone(), item, channel);
-                (self.blender.channel_last)(level, &patch, staging.points, false);
-                let (sums, start) =
-                    (&staging.points[..len * self.lanes], channel * self.delivery.element.size());
-                self.codec.encode_apart(level, self.rounding, sums, channels, &mut output[start..]);
-            }
-            return;
-        }
-        let in_place = self.writes_in_place(len) && self.image.layout == Layout::Planar;
-        let step = if in_place { output.count() } else { self.lanes };
-        for channel in (0..output.count()).step_by(step) {
-            let block = output.part(channel..output.count().min(channel + step), 0..output.len());
-            let patch = self.patch(taps, points.clone(), item, first_channel + channel);
-            self.write_rows(block, len, staging.rows, |rows| match self.image.layout {
-                Layout::Planar => self.blend_planes(patch, pixels, channel, rows),
-                Layout::ChannelLast => {
-                    (self.blender.channel_last)(level, &patch, staging.points, false);
-                    channel_last::to_planar(level, staging.points, rows);
-                }
-            });
-        }
-    }
-
-    fn patch<'p>(
-        &'p self,
-        taps: &'p Taps<'p, R>,
-        points: Range<usize>,
-        item: usize,
-        channel: usize,
-    ) -> Patch<'p, R> {
-        let image = self.image.data.from(self.image.start(item, channel));
-        Patch { taps, points, image, stride: self.image.stride, zero_point: self.zero_point }
-    }
-
-    /// Fills a line for each channel of a planar image. `channel` counts from the first packed one.
-    fn blend_planes(&self, patch: Patch<R>, pixels: Pixels, channel: usize, lines: Lines<R>) {
-        let Pixels::Packed(quads) = pixels else {
-            return (self.blender.planar)(self.level, &patch, lines);
-        };
-        let (image, stride) = (
-            &quads[channel / QUAD * self.image.quad_bytes()..],
-            self.image.quad_bytes() / size_of::<R>(),
-        );
-        (self.blender.quads)(self.level, &Patch { image, stride, ..patch }, lines);
-    }
-
-    /// Kernels write whole vectors of the working type.
-    fn writes_in_place(&self, len: usize) -> bool {
-        self.delivery.element == R::ELEMENT && len >= self.lanes
-    }
-
-    /// Lets `fill` write `len` values per channel, and at least a vector.
-    fn write_rows(
-        &self,
-        mut block: Lines<u8>,
-        len: usize,
-        staging: &mut [Row<R>],
-        fill: impl FnOnce(Lines<R>),
-    ) {
-        if self.writes_in_place(len) {
-            return fill(block.cast());
-        }
-        fill(Lines::within(
-            staging.as_flattened_mut(),
-            block.count(),
-            len.max(self.lanes),
-            size_of::<Row<u8>>(),
-        ));
-        for (channel, staged) in staging[..block.count()].iter().enumerate() {
-            self.codec.encode(self.level, self.rounding, staged, block.line(channel));
         }
     }
 }

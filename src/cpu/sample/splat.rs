@@ -1,7 +1,8 @@
 //! The gradient of the image: each point adds its share to each of its taps.
 
 use super::gradient::Gradient;
-use super::taps::{Reader, Taps, Weighting};
+use super::maker::Weighting;
+use super::taps::{Reader, Taps};
 use super::{Part, pack};
 use crate::cpu::scratch::{Row, Scratch, TILE};
 use crate::simd::prelude::*;

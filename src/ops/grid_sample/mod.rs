@@ -3,6 +3,7 @@
 mod attention;
 mod channel_last;
 mod computed_grid;
+mod constant_grid;
 mod eight_bit;
 mod selection;
 mod trace;
@@ -11,6 +12,7 @@ use super::pattern::{Patch, rewrite};
 use super::quantization::is_byte;
 use super::{exactly, output_fact, set_symbols_in_dims};
 use crate::exec;
+use crate::exec::sample::Memo;
 use crate::host::buffers::Buffers;
 use crate::spec::PerAxis;
 use crate::spec::element::{Element, Elements};
@@ -42,6 +44,8 @@ use tract_core::internal::*;
 pub struct GridSample {
     pub(crate) sampling: Sampling,
     pub(crate) fusion: Fusion,
+    /// Set if the grid is a constant.
+    memo: Option<Memo>,
     buffers: Buffers,
 }
 
@@ -60,7 +64,7 @@ pub(crate) struct Fusion {
 impl GridSample {
     /// The op with these attributes.
     pub fn new(sampling: Sampling) -> Self {
-        Self { sampling, fusion: Fusion::default(), buffers: Buffers::default() }
+        Self { sampling, fusion: Fusion::default(), memo: None, buffers: Buffers::default() }
     }
 
     pub(crate) fn with(&self, fusion: Fusion) -> Self {
@@ -146,6 +150,7 @@ impl Op for GridSample {
             (*input_layout == Layout::ChannelLast, "a channel-last input"),
             (*output_layout == Layout::ChannelLast, "a channel-last output"),
             (output_type.is_some() && requantization.is_none(), "a cast from 8 bits"),
+            (self.memo.is_some(), "a constant grid"),
             (requantization.is_some(), "dequantization and quantization"),
         ];
         let fused =
@@ -167,7 +172,13 @@ impl EvalOp for GridSample {
         super::fetch(&inputs)?;
         let call = self.bind(&inputs, context.symbols)?;
         let mut output = self.buffers.output(call.datum_type, &call.shape)?;
-        exec::sample::sample(&self.buffers, &call.lookup, call.delivery, &mut output)?;
+        exec::sample::sample(
+            &self.buffers,
+            self.memo.as_ref(),
+            &call.lookup,
+            call.delivery,
+            &mut output,
+        )?;
         Ok(tvec![output.into()])
     }
 }
@@ -214,6 +225,10 @@ impl TypedOp for GridSample {
                 ("the computation of the grid", computed_grid::fuse_arithmetic),
             ],
         )
+    }
+
+    fn codegen(&self, model: &TypedModel, node: &TypedNode) -> Patch {
+        rewrite(self, model, node, &[("a constant grid", constant_grid::fuse)])
     }
 
     fn cost(&self, inputs: &[&TypedFact]) -> TractResult<TVec<(Cost, TDim)>> {

@@ -1,0 +1,186 @@
+//! Makes the taps of a tile of points, from the grid.
+
+use super::axis::{Axis, Marks};
+use super::batch::Batch;
+use super::pass::Pass;
+use super::taps::{Reader, Taps, Tile};
+use crate::cpu::field::Evaluator;
+use crate::cpu::scratch::{Row, Scratch};
+use crate::simd::prelude::*;
+use crate::simd::quad::QUAD;
+use crate::simd::{Offsets, Storable};
+use crate::spec::PerAxis;
+use crate::spec::sampling::{Interpolation, Lookup, Padding};
+use smallvec::{SmallVec, smallvec};
+use std::ops::Range;
+use tract_core::prelude::TractResult;
+
+/// What multiplies the weights.
+#[derive(Clone, Copy)]
+pub enum Weighting {
+    Plain,
+    /// The value of one more formula of the grid.
+    Formula(usize),
+    /// They are differentiated by this coordinate.
+    Slope(usize),
+}
+
+pub struct TapMaker<'a, R> {
+    level: Level,
+    pub grid: Evaluator<'a, R>,
+    /// In the order of a point's coordinates.
+    pub axes: PerAxis<Axis>,
+    marks: PerAxis<Marks<R>>,
+    deltas: SmallVec<[usize; 16]>,
+    quad_deltas: SmallVec<[usize; 16]>,
+    pub propagates_nan: bool,
+    /// Two or three axes, each with room for all its taps: one pass takes them together.
+    is_usual: bool,
+    /// Rows are long, or padding is dear: it pays to try without.
+    mostly_interior: bool,
+    /// If set, planar offsets count from the item of a tile's first point.
+    pub batch: Option<Batch>,
+}
+
+impl<'a, R: Storable> TapMaker<'a, R> {
+    pub fn new(level: Level, lookup: &'a Lookup, propagates_nan: bool) -> TractResult<Self> {
+        let sampling = lookup.sampling;
+        let nan_is_first = !propagates_nan && sampling.padding != Padding::Zeros;
+        let single_precision = sampling.mode == Interpolation::Nearest
+            && lookup.image.data.element != R::ELEMENT
+            && lookup.addressable_in_32_bits();
+        let (mut axes, mut stride) = (PerAxis::new(), 1);
+        let mut deltas: SmallVec<[usize; 16]> = smallvec![0];
+        for &size in lookup.image.sizes.iter().rev() {
+            axes.push(Axis { size, stride, sampling, nan_is_first, single_precision });
+            let inner = deltas.len();
+            for tap in inner..inner * size.min(sampling.mode.taps()) {
+                deltas.push(deltas[tap - inner] + stride);
+            }
+            stride *= size;
+        }
+        let is_usual = matches!(axes.len(), 2 | 3)
+            && axes.iter().all(|axis| axis.size >= sampling.mode.taps());
+        Ok(Self {
+            level,
+            grid: Evaluator::new(level, &lookup.grid)?,
+            marks: axes.iter().map(Axis::marks).collect(),
+            axes,
+            quad_deltas: deltas.iter().map(|delta| delta.saturating_mul(QUAD)).collect(),
+            deltas,
+            propagates_nan,
+            is_usual,
+            mostly_interior: sampling.padding == Padding::Reflection
+                || (sampling.mode == Interpolation::Linear && lookup.width >= 8 * MAX_LANES),
+            batch: None,
+        })
+    }
+
+    /// Taps per point.
+    pub fn count(&self) -> usize {
+        self.deltas.len()
+    }
+
+    pub fn scratch_size(&self) -> usize {
+        Scratch::size::<Row<R>>(self.grid.weaving_rows() + 2 + 2 * self.deltas.len())
+    }
+
+    pub fn tile<'s>(&self, reader: Reader, scratch: &mut Scratch<'s>) -> Tile<'s, R> {
+        Tile {
+            reader,
+            coordinates: scratch.take(self.grid.weaving_rows()),
+            offsets: &mut scratch.take(1)[0],
+            seeds: &mut scratch.take(1)[0],
+            weights: scratch.take(self.deltas.len()),
+            zeroed: scratch.take(if self.zeroes(reader) { self.deltas.len() } else { 0 }),
+        }
+    }
+
+    /// Whether a kernel takes weights of 0 in place of masked ones.
+    fn zeroes(&self, reader: Reader) -> bool {
+        reader == Reader::ChannelLast || (reader == Reader::Quads && self.is_paired())
+    }
+
+    fn is_paired(&self) -> bool {
+        self.axes[0].slots().is_multiple_of(2)
+    }
+
+    /// `points` counts across batch items, and is at most a tile.
+    pub fn make<'t>(
+        &'t self,
+        points: Range<usize>,
+        weighting: Weighting,
+        tile: &'t mut Tile<R>,
+    ) -> Taps<'t, R> {
+        let level = self.level;
+        let (start, len, count) = (points.start, points.len(), self.axes.len());
+        let slope = if let Weighting::Slope(axis) = weighting { Some(axis) } else { None };
+        let pass = Pass {
+            axes: &self.axes,
+            marks: &self.marks,
+            first: 0,
+            woven: None,
+            len,
+            slope,
+            mostly_interior: self.mostly_interior,
+            propagates_nan: self.propagates_nan,
+        };
+        let mut masked = false;
+        if const { size_of::<R>() == 4 } && specializes(level) && self.is_usual {
+            let whole_vectors =
+                points.start * count..(points.start + len.next_multiple_of(MAX_LANES)) * count;
+            let pass =
+                Pass { woven: self.grid.stored.and_then(|grid| grid.get(whole_vectors)), ..pass };
+            for axis in (0..count).filter(|_| pass.woven.is_none()) {
+                self.grid.evaluate(axis, points.clone(), &mut tile.coordinates[axis..]);
+            }
+            masked =
+                if count == 2 { pass.run::<2>(level, tile) } else { pass.run::<3>(level, tile) };
+        } else {
+            for first in 0..count {
+                self.grid.evaluate(first, points.clone(), tile.coordinates);
+                let slope = slope.filter(|&axis| axis == first).map(|_| 0);
+                masked |= Pass { first, slope, ..pass }.run::<1>(level, tile);
+            }
+        }
+        if let Weighting::Formula(formula) = weighting {
+            self.grid.evaluate(formula, points, tile.coordinates);
+            masked |= dispatch!(self.level, simd => tile.scale(simd, len));
+        }
+        if masked && !tile.zeroed.is_empty() {
+            dispatch!(self.level, simd => tile.zero_masked(simd, len));
+        }
+        if let Some(batch) = self.batch.filter(|_| tile.reader == Reader::Planar) {
+            dispatch!(self.level, simd => batch.offset::<R, _>(simd, start, len, tile.offsets));
+        }
+        let padded = len.next_multiple_of(MAX_LANES);
+        tile.offsets[padded..padded + MAX_LANES].fill(R::index(0));
+        let zeroed = if masked { &*tile.zeroed } else { &*tile.weights };
+        self.taps(
+            tile.reader,
+            &tile.offsets[..padded + MAX_LANES],
+            [tile.weights, zeroed],
+            tile.seeds,
+            masked,
+        )
+    }
+
+    pub fn taps<'t>(
+        &'t self,
+        reader: Reader,
+        offsets: &'t [R::Index],
+        [weights, zeroed]: [&'t [Row<R>]; 2],
+        seeds: &'t Row<R>,
+        masked: bool,
+    ) -> Taps<'t, R> {
+        Taps {
+            offsets: dispatch!(self.level, simd => Offsets::new(simd, offsets)),
+            deltas: if reader == Reader::Quads { &self.quad_deltas } else { &self.deltas },
+            weights,
+            zeroed,
+            seeds,
+            masked,
+            paired: self.is_paired(),
+        }
+    }
+}

@@ -1,0 +1,16 @@
+//! A constant grid, as in undistortion and bird's-eye views, keeps its taps from run to run.
+
+use super::GridSample;
+use crate::exec::sample::Memo;
+use crate::ops::pattern::{Patch, replace};
+use tract_core::internal::*;
+
+pub fn fuse(op: &GridSample, model: &TypedModel, node: &TypedNode) -> Patch {
+    rule_if!(op.memo.is_none());
+    // The grid, or all that it is computed from.
+    let facts = model.node_input_facts(node.id)?;
+    rule_if!(facts[1..].iter().all(|fact| fact.konst.is_some()));
+    rule_if!(node.outputs[0].fact.shape.is_concrete());
+    let fused = GridSample { memo: Some(Memo::default()), ..op.clone() };
+    replace(model, node, fused, &node.inputs, &[node.id.into()])
+}
