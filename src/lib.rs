@@ -2,6 +2,7 @@
 
 mod cpu;
 mod exec;
+mod extension;
 mod host;
 mod nnef;
 #[cfg(feature = "onnx")]
@@ -15,6 +16,7 @@ mod transform;
 #[cfg(feature = "vulkan")]
 mod vulkan;
 
+pub use extension::WithSpatial;
 pub use ops::{
     AffineGrid, Gradients, GridSample, GridSampleGrad, MaxPoolWithIndices, MaxUnpool,
     disable_rewrites,
@@ -29,14 +31,8 @@ pub use {
     vulkan::{DeviceInfo, Limits, Packing, Statistics, VulkanOptions},
 };
 
-/// Adds the spatial operators to one of tract's loaders.
-pub trait WithSpatial: Sized {
-    /// Adds the operators in place.
-    fn enable_spatial(&mut self);
-
-    /// Returns the loader with the operators added.
-    fn with_spatial(mut self) -> Self {
-        self.enable_spatial();
-        self
-    }
-}
+#[cfg(all(doctest, feature = "threads", feature = "vulkan"))]
+#[doc = include_str!("../docs/deploying.md")]
+#[doc = include_str!("../docs/nnef.md")]
+#[doc = include_str!("../docs/vulkan.md")]
+mod manual {}

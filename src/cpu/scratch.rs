@@ -10,7 +10,9 @@ const CACHE_LINE: usize = 64;
 pub const TILE: usize = 512;
 
 /// One value per point of a tile, and a spare vector so that no stage needs a scalar tail.
-pub type Row<T> = [T; TILE + MAX_LANES];
+pub const ROW: usize = TILE + MAX_LANES;
+
+pub type Row<T> = [T; ROW];
 
 /// Holds whatever its last user left.
 pub struct Scratch<'a>(pub &'a mut [u8]);

@@ -59,8 +59,7 @@ impl Cost {
             && packed < gathered;
 
         // Scratch memory stays below the size of the inputs.
-        let grid_bytes =
-            lookup.batch().saturating_mul(lookup.points * image.sizes.len() * size_of::<f32>());
+        let grid_bytes = lookup.grid.largest_tensor_bytes();
         let room = image.data.bytes.len().saturating_add(grid_bytes) / image.quad_bytes();
         let per_item =
             5 * points * image.sizes.len() as u64 + if packs { packed } else { gathered };

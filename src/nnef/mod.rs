@@ -7,7 +7,7 @@ mod recipe;
 mod sampling;
 mod utility;
 
-use crate::WithSpatial;
+use crate::extension::WithSpatial;
 use tract_nnef::internal::*;
 
 /// Also the name under which the registry appears in files. An incompatible change takes a new one.

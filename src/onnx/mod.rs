@@ -6,7 +6,7 @@ mod mend;
 mod nodes;
 mod stock;
 
-use crate::WithSpatial;
+use crate::extension::WithSpatial;
 use tract_onnx::Onnx;
 
 impl WithSpatial for Onnx {

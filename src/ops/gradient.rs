@@ -9,6 +9,12 @@ use crate::spec::sampling::{Lookup, Sampling};
 use tract_core::internal::*;
 
 /// Which gradients a [`GridSampleGrad`] computes.
+///
+/// ```
+/// use tract_spatial::{Gradients, GridSampleGrad, Sampling};
+///
+/// let splat = GridSampleGrad::new(Sampling::default(), Gradients::Image);
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Gradients {
     /// The image's, and then the grid's.

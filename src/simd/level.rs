@@ -24,7 +24,7 @@ thread_local! {
 /// An instruction set that this CPU has.
 ///
 /// Kernels use the best one, unless the environment variable `TRACT_SPATIAL_SIMD` or
-/// [`SimdLevel::scope`] caps it.
+/// [`SimdLevel::scope`] caps it. They never go below the `target-cpu` of the build.
 ///
 /// ```
 /// use tract_spatial::SimdLevel;
@@ -64,6 +64,7 @@ fn ladder() -> Vec<(&'static str, Option<Level>)> {
 }
 
 /// The best level up to `level` with at most `lanes` f32 lanes, or else the narrowest one.
+/// `dispatch!` raises it again to the baseline of the build.
 #[inline]
 pub fn narrowed(level: Level, lanes: usize) -> Level {
     #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]

@@ -7,6 +7,13 @@ use std::ops::Range;
 use tract_core::internal::*;
 
 /// How a pooling window extends past the input.
+///
+/// ```
+/// use tract_spatial::{Pads, Window};
+///
+/// let window = Window::new(&[3, 3])?.with_pads(Pads::SameUpper)?;
+/// # Ok::<(), tract_core::prelude::TractError>(())
+/// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Pads {
     /// No padding, and `ceil_mode` has no effect.

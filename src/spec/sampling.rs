@@ -9,6 +9,13 @@ use std::str::FromStr;
 use tract_core::internal::*;
 
 /// How the pixels around a point become one value.
+///
+/// ```
+/// use tract_spatial::Interpolation;
+///
+/// assert_eq!("bicubic".parse::<Interpolation>()?, Interpolation::Cubic);
+/// # Ok::<(), tract_core::prelude::TractError>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Interpolation {
     /// Two pixels per axis.
@@ -54,6 +61,13 @@ impl FromStr for Interpolation {
 }
 
 /// What lies outside the image.
+///
+/// ```
+/// use tract_spatial::Padding;
+///
+/// assert_eq!("border".parse::<Padding>()?, Padding::Border);
+/// # Ok::<(), tract_core::prelude::TractError>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Padding {
     /// Zero.
@@ -89,6 +103,12 @@ impl FromStr for Padding {
 }
 
 /// The attributes of GridSample. The default is ONNX's.
+///
+/// ```
+/// use tract_spatial::{GridSample, Padding, Sampling};
+///
+/// let op = GridSample::new(Sampling { padding: Padding::Border, ..Sampling::default() });
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Sampling {
     /// How the pixels around a point become one value.

@@ -12,6 +12,12 @@ use vulkano::memory::MemoryType;
 use vulkano::{Version, VulkanLibrary};
 
 /// A device with Vulkan 1.1 and a compute queue.
+///
+/// ```
+/// for device in tract_spatial::Vulkan::devices().unwrap_or_default() {
+///     println!("{}", device.name);
+/// }
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DeviceInfo {
     /// As the driver gives it.
@@ -21,6 +27,13 @@ pub struct DeviceInfo {
 }
 
 /// Bounds on one launch. Work that exceeds them is split.
+///
+/// ```
+/// use tract_spatial::{Limits, VulkanOptions};
+///
+/// let limits = Limits { memory_bytes: 64 << 20, ..Limits::default() };
+/// let options = VulkanOptions { limits, ..VulkanOptions::default() };
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {
     /// Bytes that a shader sees of one buffer.

@@ -11,6 +11,12 @@ use vulkano::device::Queue;
 use vulkano::sync::fence::Fence;
 
 /// When tensors take the channel-packed layout, with four channels to a `vec4`.
+///
+/// ```
+/// use tract_spatial::{Packing, VulkanOptions};
+///
+/// let options = VulkanOptions { packing: Packing::Never, ..VulkanOptions::default() };
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Packing {
     /// Where that is faster.
@@ -23,6 +29,13 @@ pub enum Packing {
 }
 
 /// How to open a device.
+///
+/// ```
+/// use tract_spatial::{Vulkan, VulkanOptions};
+///
+/// let options = VulkanOptions { device: Some("Mali".into()), ..VulkanOptions::default() };
+/// let vulkan = Vulkan::auto(options);
+/// ```
 #[derive(Clone, Debug, Default)]
 pub struct VulkanOptions {
     /// A position in [`Vulkan::devices`](crate::Vulkan::devices), or part of a name. By default
@@ -37,6 +50,12 @@ pub struct VulkanOptions {
 }
 
 /// What a device has done since it was opened.
+///
+/// ```
+/// use tract_spatial::{Vulkan, VulkanOptions};
+///
+/// assert_eq!(Vulkan::auto(VulkanOptions::default()).statistics().launches, 0);
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Statistics {
     /// Evaluations of a node on the device.

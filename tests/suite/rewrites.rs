@@ -303,6 +303,28 @@ fn a_constant_grid_keeps_its_taps_and_every_bit() {
 }
 
 #[test]
+fn a_symbolic_slice_of_a_constant_is_no_constant_grid() -> TractResult<()> {
+    let mut model = TypedModel::default();
+    let start: TDim = model.sym("channels").into();
+    let image =
+        model.add_source("image", f32::fact([1.into(), start.clone(), 8.into(), 8.into()]))?;
+    let other = model.add_source("other", f32::fact([1, 12, 8, 8]))?;
+    let grids = model.add_const("grids", random(&[1, 64, 32, 2]))?;
+    let slice = tract_core::ops::array::Slice::new(1, start.clone(), start + 32);
+    let grid = model.wire_node("grid", slice, &[grids])?[0];
+    let samples = model.wire_node("node", GridSample::new(Sampling::default()), &[other, grid])?;
+    model.select_output_outlets(&[samples[0], image])?;
+
+    let plan = model.clone().into_optimized()?.into_runnable()?;
+    for channels in [12, 16] {
+        let inputs = [random(&[1, channels, 8, 8]), random(&[1, 12, 8, 8])];
+        let outputs = plan.run(inputs.iter().cloned().map(TValue::from).collect())?;
+        ensure!(*outputs[0] == run(model.clone(), &inputs)?[0], "from row {channels}");
+    }
+    Ok(())
+}
+
+#[test]
 fn peaks_are_those_of_tracts_own_pool() {
     for_seeds(40, |rng| {
         let (kernel, shape) =

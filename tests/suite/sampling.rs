@@ -193,6 +193,28 @@ fn threads_do_not_change_a_bit() {
 }
 
 #[test]
+fn a_sum_that_underflows_is_positive_zero_in_every_kernel() {
+    for_seeds(60, |rng| {
+        let (image, grid) = any_shapes(rng);
+        let sampling = Sampling {
+            mode: pick(rng, &[Interpolation::Linear, Interpolation::Cubic]),
+            ..any_sampling(rng)
+        };
+        let inputs =
+            [tensor(F32, &image, || -f64::from(f32::from_bits(1))), noise(rng, &grid, 1.3)];
+        for level in SimdLevel::available() {
+            let samples =
+                values(&level.scope(|| run(single_node(sampling, &inputs)?, &inputs))?[0]);
+            ensure!(
+                !samples.iter().any(|sample| sample.to_bits() == (-0f64).to_bits()),
+                "on {level}"
+            );
+        }
+        Ok(())
+    });
+}
+
+#[test]
 fn every_f16_survives_a_weight_of_one() {
     let halves: Vec<f16> = (0..=u16::MAX).map(f16::from_bits).collect();
     let inputs =

@@ -1,7 +1,6 @@
 //! Deformable attention: samples are weighted and summed as they are read, and never stored.
 
 use super::Sampler;
-use super::blend::Patch;
 use super::maker::Weighting;
 use super::taps::Reader;
 use crate::cpu::scratch::Scratch;
@@ -87,14 +86,7 @@ impl<R: Storable> Attention<'_, R> {
                 &mut tile,
             );
             for (block, sums) in sums.chunks_exact_mut(QUERIES * level.lanes).enumerate() {
-                let pixels = image.data.from(image.start(item, block * level.lanes));
-                let patch = Patch {
-                    taps,
-                    points: 0..len,
-                    image: pixels,
-                    stride: image.stride,
-                    zero_point: level.zero_point,
-                };
+                let patch = level.patch(taps, 0..len, item, block * level.lanes);
                 (level.blender.channel_last)(level.level, &patch, sums, true);
             }
         }

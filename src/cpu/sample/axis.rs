@@ -77,7 +77,7 @@ pub struct Marks<R> {
 }
 
 #[derive(Clone, Copy)]
-pub struct Taps<R: Real, S: Simd, const K: usize> {
+pub struct AxisTaps<R: Real, S: Simd, const K: usize> {
     pub first: R::Vector<S>,
     pub weights: [R::Vector<S>; K],
     /// Lanes with no masked tap.
@@ -106,7 +106,7 @@ impl<R: Real, S: Simd> Ruler<R, S> {
     /// The taps of `K`-tap interpolation with no padding, which are right in the lanes that are
     /// `whole`. The axis has room for all taps.
     #[inline(always)]
-    pub fn interior_taps<const K: usize>(&self, normalized: R::Vector<S>) -> Taps<R, S, K> {
+    pub fn interior_taps<const K: usize>(&self, normalized: R::Vector<S>) -> AxisTaps<R, S, K> {
         let position = self.unnormalize(normalized);
         let floor = if K == 1 { position.round_ties_even() } else { position.floor() };
         let first = if K == 4 { floor - R::of(1.0) } else { floor };
@@ -119,7 +119,7 @@ impl<R: Real, S: Simd> Ruler<R, S> {
         };
         let mut kept = [one; K];
         kept.copy_from_slice(&weights[..K]);
-        Taps { first, weights: kept, whole, undefined: Mask::<R, S>::splat(self.simd, false) }
+        AxisTaps { first, weights: kept, whole, undefined: Mask::<R, S>::splat(self.simd, false) }
     }
 
     /// The taps of `K`-tap interpolation. With `slope`, weights are derivatives by the coordinate.
@@ -128,7 +128,7 @@ impl<R: Real, S: Simd> Ruler<R, S> {
         &self,
         normalized: R::Vector<S>,
         slope: bool,
-    ) -> Taps<R, S, K> {
+    ) -> AxisTaps<R, S, K> {
         let Marks { bounds: [low, high], padding, .. } = self.marks;
         let (mut position, mut gain) = (self.unnormalize(normalized), self.splat(self.marks.scale));
         if padding == Padding::Reflection {
@@ -150,13 +150,13 @@ impl<R: Real, S: Simd> Ruler<R, S> {
                 (position.simd_gt(low) & position.simd_lt(high)).select(gain, self.constant(0.0));
         }
         position = clamp::keeping_nan::<R, S>(position, [low, high]);
-        let Taps { first, weights, whole, undefined } =
+        let AxisTaps { first, weights, whole, undefined } =
             if K == 2 { self.linear(position, slope) } else { self.cubic(position, slope) };
         let mut kept = [gain; K];
         for tap in 0..K {
             kept[tap] = if slope { weights[tap] * gain } else { weights[tap] };
         }
-        Taps { first, weights: kept, whole, undefined }
+        AxisTaps { first, weights: kept, whole, undefined }
     }
 
     /// Limits huge coordinates, and makes a NaN of an infinity, which reflects to nowhere.
@@ -216,12 +216,12 @@ impl<R: Real, S: Simd> Ruler<R, S> {
 
     /// A NaN reads index 0, or nothing where padding is zeros.
     #[inline(always)]
-    fn nearest<const K: usize>(&self, position: R::Vector<S>) -> Taps<R, S, K> {
+    fn nearest<const K: usize>(&self, position: R::Vector<S>) -> AxisTaps<R, S, K> {
         let pixel = position.round_ties_even();
         let first = self.inside(pixel);
         let whole = first.simd_eq(pixel)
             | Mask::<R, S>::splat(self.simd, self.marks.padding != Padding::Zeros);
-        Taps {
+        AxisTaps {
             first,
             weights: [self.unless(whole, self.constant(1.0)); K],
             whole,
@@ -230,7 +230,7 @@ impl<R: Real, S: Simd> Ruler<R, S> {
     }
 
     #[inline(always)]
-    fn linear(&self, position: R::Vector<S>, slope: bool) -> Taps<R, S, 4> {
+    fn linear(&self, position: R::Vector<S>, slope: bool) -> AxisTaps<R, S, 4> {
         let (one, floor) = (self.constant(1.0), position.floor());
         let first = self.first(floor);
         let fraction = position - floor;
@@ -240,7 +240,7 @@ impl<R: Real, S: Simd> Ruler<R, S> {
             unmoved.select(lower, self.unless(first.simd_eq(floor + one), upper)),
             unmoved.select(upper, self.unless(first.simd_eq(floor - one), lower)),
         ];
-        Taps {
+        AxisTaps {
             first,
             weights: [weights[0], weights[1], one, one],
             whole: unmoved,
@@ -249,7 +249,7 @@ impl<R: Real, S: Simd> Ruler<R, S> {
     }
 
     #[inline(always)]
-    fn cubic(&self, position: R::Vector<S>, slope: bool) -> Taps<R, S, 4> {
+    fn cubic(&self, position: R::Vector<S>, slope: bool) -> AxisTaps<R, S, 4> {
         let floor = position.floor();
         let weights = self.cubic_weights(position - floor, slope);
         let wanted = floor - R::of(1.0);
@@ -268,7 +268,7 @@ impl<R: Real, S: Simd> Ruler<R, S> {
                 *sum = slot.simd_eq(self.constant(index as f64)).select(added, *sum);
             }
         }
-        Taps {
+        AxisTaps {
             first,
             weights: folded,
             whole: Mask::<R, S>::splat(self.simd, false),

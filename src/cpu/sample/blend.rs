@@ -30,3 +30,10 @@ pub fn add_tap<R: Real, T: Pixel<R>, S: Simd, const MASKED: bool>(
     let added = if T::VERBATIM { pixels } else { pixels.mul_add(weight, sum) };
     if MASKED { weight.is_nan().select(sum, added) } else { added }
 }
+
+/// Makes +0 of -0. Kernels differ in how they leave out a tap, which shows in the sign of a sum that
+/// has underflowed.
+#[inline(always)]
+pub fn finish<R: Real, T: Pixel<R>, S: Simd>(sum: R::Vector<S>) -> R::Vector<S> {
+    if T::VERBATIM || T::INTEGER { sum } else { sum + R::of(0.0) }
+}

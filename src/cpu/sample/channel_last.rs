@@ -1,6 +1,6 @@
 //! Sums taps from a channel-last image, with a channel in each lane.
 
-use super::blend::{Patch, add_tap};
+use super::blend::{Patch, add_tap, finish};
 use crate::cpu::scratch::TILE;
 use crate::simd::prelude::*;
 use crate::simd::{Lines, transpose, vector_starts};
@@ -66,7 +66,7 @@ fn in_groups<R: Real, T: Pixel<R>, S: Simd>(
             }
         }
         for (point, sum) in group.into_iter().enumerate() {
-            R::write::<S>(sum, sums, point * lanes);
+            R::write::<S>(finish::<R, T, S>(sum), sums, point * lanes);
         }
     }
     points.len()
@@ -96,7 +96,7 @@ fn one_by_one<R: Real, T: Pixel<R>, S: Simd>(
             let weight = R::Vector::<S>::splat(simd, weights[point]);
             sum = add_tap::<R, T, S, true>(sum, weight, T::load(simd, pixel), zero_point);
         }
-        if add { sum + R::read(simd, sums, 0) } else { sum }.store_slice(sums);
+        if add { sum + R::read(simd, sums, 0) } else { finish::<R, T, S>(sum) }.store_slice(sums);
     }
 }
 

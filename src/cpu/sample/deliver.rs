@@ -3,7 +3,7 @@
 use super::blend::Patch;
 use super::taps::Taps;
 use super::{Pixels, Sampler, channel_last, pack, planar, quads};
-use crate::cpu::scratch::Row;
+use crate::cpu::scratch::{ROW, Row};
 use crate::simd::prelude::*;
 use crate::simd::quad::QUAD;
 use crate::simd::{ForPixel, Lines, Storable};
@@ -127,12 +127,7 @@ impl<R: Storable> Sampler<'_, R> {
         if self.writes_in_place(len) {
             return fill(block.cast());
         }
-        fill(Lines::within(
-            staging.as_flattened_mut(),
-            block.count(),
-            len.max(self.lanes),
-            size_of::<Row<u8>>(),
-        ));
+        fill(Lines::within(staging.as_flattened_mut(), block.count(), len.max(self.lanes), ROW));
         for (channel, staged) in staging[..block.count()].iter().enumerate() {
             self.codec.encode(self.level, self.rounding, staged, block.line(channel));
         }

@@ -4,7 +4,7 @@
 use super::maker::Weighting;
 use super::{Pixels, Sampler};
 use crate::cpu::field::interleave;
-use crate::cpu::scratch::{Row, Scratch, TILE};
+use crate::cpu::scratch::{ROW, Row, Scratch, TILE};
 use crate::simd::prelude::*;
 use crate::simd::quad::QUAD;
 use crate::simd::{Lines, Storable};
@@ -58,7 +58,7 @@ impl<R: Storable> Gradient<'_, R> {
                 self.for_each_item(points.clone(), |item, points, first_point| {
                     for first in (0..channels).step_by(QUAD) {
                         let (count, len) = (QUAD.min(channels - first), points.len());
-                        let lines = Lines::within(slopes.as_flattened_mut(), count, len.max(sampler.lanes), size_of::<Row<u8>>());
+                        let lines = Lines::within(slopes.as_flattened_mut(), count, len.max(sampler.lanes), ROW);
                         sampler.blend_planes(sampler.patch(taps, points.clone(), item, first), pixels, first, lines);
                         for (channel, slopes) in (first..).zip(&slopes[..count]) {
                             let upstream = self.upstream(item, channel, first_point, len);

@@ -81,8 +81,13 @@ impl<'a, R: Storable> TapMaker<'a, R> {
         self.deltas.len()
     }
 
+    /// The rows of a tile's taps: offsets, seeds, weights and any zeroed weights.
+    pub fn rows(&self, reader: Reader) -> usize {
+        2 + self.count() * (1 + usize::from(self.zeroes(reader)))
+    }
+
     pub fn scratch_size(&self) -> usize {
-        Scratch::size::<Row<R>>(self.grid.weaving_rows() + 2 + 2 * self.deltas.len())
+        Scratch::size::<Row<R>>(self.grid.weaving_rows() + self.rows(Reader::ChannelLast))
     }
 
     pub fn tile<'s>(&self, reader: Reader, scratch: &mut Scratch<'s>) -> Tile<'s, R> {

@@ -3,7 +3,7 @@
 
 use super::axis::{Axis, Marks};
 use super::{Bench, Part, Pixels, Sampler};
-use crate::cpu::scratch::{Row, Scratch, TILE};
+use crate::cpu::scratch::{ROW, Row, Scratch, TILE};
 use crate::simd::{Lines, Storable};
 use crate::spec::element::Element;
 use crate::spec::sampling::{Layout, Lookup};
@@ -45,10 +45,10 @@ pub type Kernel = fn(Level, &Panel, usize, Lines<f32>, &mut Plans) -> usize;
 
 /// Blocks that are planned together and then blended together. In one loop, each block would
 /// wait for its own long chain from coordinates to addresses.
-pub const BATCH: usize = 16;
+pub const PLANNED: usize = 16;
 
-/// For each block of a batch: two vectors of positions, one of seeds, and the weights.
-pub type Plans = [[[f32; 16]; 3 + 16]; BATCH];
+/// For each block that is planned: two vectors of positions, one of seeds, and the weights.
+pub type Plans = [[[f32; 16]; 3 + 16]; PLANNED];
 
 pub struct Panels {
     kernel: Kernel,
@@ -180,7 +180,7 @@ impl Panels {
             grid_pitch,
             image: image.data.from(image.start(part.origin[0] + item, 0)),
             plane_stride: image.stride,
-            output_pitch: if direct { self.width } else { size_of::<Row<u8>>() },
+            output_pitch: if direct { self.width } else { ROW },
             zero_point: sampler.zero_point.into() as f32,
             undefined: if sampler.taps.propagates_nan { f32::NAN } else { 0.0 },
         };

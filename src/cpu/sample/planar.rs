@@ -1,6 +1,6 @@
 //! Sums taps that are gathered from planes, with a point in each lane.
 
-use super::blend::{Patch, add_tap};
+use super::blend::{Patch, add_tap, finish};
 use crate::cpu::scratch::TILE;
 use crate::simd::prelude::*;
 use crate::simd::{Lines, Runs, prefetch, vector_starts};
@@ -66,7 +66,7 @@ fn fill<R: Real, T: Pixel<R>, S: Simd, const STEP: usize>(
                     sum = add_tap::<R, T, S, true>(sum, weight, pixels[tap], zero_point);
                 }
             }
-            R::write::<S>(sum, line, at);
+            R::write::<S>(finish::<R, T, S>(sum), line, at);
         }
     }
 }

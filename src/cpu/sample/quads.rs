@@ -1,6 +1,6 @@
 //! Sums taps from a packed image, in which one load brings two pixels of four channels.
 
-use super::blend::{Patch, add_tap};
+use super::blend::{Patch, add_tap, finish};
 use crate::cpu::scratch::{Row, TILE};
 use crate::simd::prelude::*;
 use crate::simd::quad::{self, QUAD};
@@ -55,14 +55,15 @@ fn fill<R: Real + Pixel<R>, S: Simd, const STEP: usize, const VERBATIM: bool>(
         for at in vector_starts(lines.len(), lanes) {
             let start = (points.start + at).min(TILE);
             let sums = sum::<R, S, STEP, VERBATIM>(simd, runs.slice(start, lanes), weights, start);
-            total += (sums[0] + sums[1]) + (sums[2] + sums[3]);
+            // Any NaN reaches this.
+            total = sums[0].mul_add(sums[1], sums[2].mul_add(sums[3], total));
             let (seeds, absent) =
                 (R::read(simd, taps.seeds, start), R::read(simd, &weights[0][0], start).is_nan());
             for (channel, values) in quad::transpose::<R, S>(sums).into_iter().enumerate() {
                 let values = match STEP {
                     _ if VERBATIM => absent.select(seeds, values),
                     1 => values + seeds,
-                    _ => values,
+                    _ => finish::<R, R, S>(values),
                 };
                 // The last channel fills up the last quad, and is written again.
                 R::write::<S>(values, lines.line((first + channel).min(lines.count() - 1)), at);

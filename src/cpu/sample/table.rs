@@ -21,7 +21,7 @@ pub struct Table {
     key: (Reader, usize, PerAxis<usize>),
     /// Per item.
     points: usize,
-    /// For each tile: offsets, seeds, the weights and the zeroed weights.
+    /// For each tile: offsets, seeds, the weights and any zeroed weights.
     rows: Tensor,
     masked: Vec<bool>,
 }
@@ -33,7 +33,8 @@ impl<R: Storable> Sampler<'_, R> {
 
     /// `None` where a table would not be read, or would not pay.
     pub fn tabulate(&self, pixels: Pixels, mut scratch: Scratch) -> TractResult<Option<Table>> {
-        let (rows_each, tiles_each) = (2 + 2 * self.taps.count(), self.points.div_ceil(TILE));
+        let (rows_each, tiles_each) =
+            (self.taps.rows(self.reader(pixels)), self.points.div_ceil(TILE));
         let tiles = self.image.items.len() * tiles_each;
         let size = Scratch::size::<Row<R>>(tiles.saturating_mul(rows_each));
         rule_if!(
@@ -81,8 +82,9 @@ impl Table {
             return None;
         }
         let index = item * self.points.div_ceil(TILE) + start / TILE;
-        let rows = &typed::<Row<R>>(self.rows.as_bytes())[index * (2 + 2 * count)..];
-        let weights = [&rows[2..][..count], &rows[2 + count..][..count]];
+        let rows = &typed::<Row<R>>(self.rows.as_bytes())[index * maker.rows(self.key.0)..]
+            [..maker.rows(self.key.0)];
+        let weights = rows[2..].split_at(count).into();
         Some(maker.taps(self.key.0, cast_slice(&rows[0]), weights, &rows[1], self.masked[index]))
     }
 }

@@ -13,7 +13,7 @@ pub struct Taps<'a, R: Real> {
     pub offsets: Offsets<'a, R>,
     pub deltas: &'a [usize],
     pub weights: &'a [Row<R>],
-    /// For all but the planar kernel: the weights with the seed in place of NaN.
+    /// For channel-last pixels and for pairs of quads: the weights with the seed in place of NaN.
     pub zeroed: &'a [Row<R>],
     /// NaN for a point whose coordinate is NaN, else 0.
     pub seeds: &'a Row<R>,

@@ -4,9 +4,9 @@
 //! of the loads that gathering does. Taps and their order are the other kernels', so the result is
 //! too.
 
-use super::axis::{Ruler, Taps};
-use super::blend::add_tap;
-use super::panels::{BATCH, BLOCK, Kernel, Panel, Plans};
+use super::axis::{AxisTaps, Ruler};
+use super::blend::{add_tap, finish};
+use super::panels::{BLOCK, Kernel, PLANNED, Panel, Plans};
 use crate::simd::prelude::*;
 use crate::simd::window::{
     Cursor, Floats, SIDE, Strided, Window, Words, blocks_to_rows, least_halves,
@@ -57,12 +57,12 @@ fn sample<T: Pixel<f32>, const K: usize>(
 ) -> usize {
     let (panel, image) = (*panel, typed::<T>(panel.image));
     let rulers = [Ruler { simd, marks: panel.marks[0] }, Ruler { simd, marks: panel.marks[1] }];
-    let (width, mut origins) = (panel.axes[0].size, [0; BATCH]);
+    let (width, mut origins) = (panel.axes[0].size, [0; PLANNED]);
     while next < panel.columns {
-        // The last batch reaches back, to end on a whole vector of columns.
+        // The last run of blocks reaches back, to end on a whole vector of columns.
         let columns = (panel.columns - next)
             .next_multiple_of(MAX_LANES)
-            .min(BATCH * BLOCK)
+            .min(PLANNED * BLOCK)
             .min(panel.columns / MAX_LANES * MAX_LANES);
         let (first, origins, mut masked) =
             (next.min(panel.columns - columns), &mut origins[..columns / BLOCK], false);
@@ -118,7 +118,7 @@ fn taps<const K: usize>(
     ruler: &Ruler<f32, Avx512>,
     normalized: Floats,
     masked: &mut bool,
-) -> Taps<f32, Avx512, K> {
+) -> AxisTaps<f32, Avx512, K> {
     let taps = ruler.interior_taps(normalized);
     if taps.whole.all_true() {
         return taps;
@@ -172,7 +172,7 @@ fn blend<T: Pixel<f32>, const K: usize, const MASKED: bool>(
                         add_tap::<f32, T, Avx512, MASKED>(total, weight, pixels, panel.zero_point);
                 }
             }
-            *sum = total;
+            *sum = finish::<f32, T, Avx512>(total);
         }
         for (row, values) in blocks_to_rows(simd, sums).into_iter().enumerate() {
             let at = row * pitch + vector * MAX_LANES;

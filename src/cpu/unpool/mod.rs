@@ -3,8 +3,7 @@
 mod expand;
 
 use crate::simd::prelude::*;
-use crate::simd::quad::QUAD;
-use crate::simd::{Raw, narrowed};
+use crate::simd::{Raw, lane_count, narrowed};
 use crate::spec::element::{Elements, typed, typed_mut};
 use crate::spec::unpooling::{Doubling, Unpooling};
 use bytemuck::Pod;
@@ -29,25 +28,21 @@ impl Unpooler<'_> {
     pub fn run(&self, planes: Range<usize>, output: &mut [u8]) -> TractResult<bool> {
         let size = self.values.element.size();
         let expanded = self.unpooling.doubling.is_some_and(|doubling| {
-            if planes.is_empty() || doubling.input[2] < QUAD {
+            let (width, Some(last)) = (doubling.input[2], planes.clone().last()) else {
                 return false;
-            }
+            };
+            // A build for a newer CPU has no narrow levels.
+            let within = |lanes| {
+                Some(narrowed(self.level, lanes)).filter(|&level| lane_count::<f32>(level) <= lanes)
+            };
+            let Some(exact) = within(width) else { return false };
             // One vector that is mostly filled beats two narrow ones. Its spill needs rows that
             // are written in order, and room, which the last plane lacks.
-            let (width, last) = (doubling.input[2], planes.end - 1);
-            let lanes = if doubling.axes <= 2 && doubling.input[1] > 1 {
-                width.next_power_of_two()
-            } else {
-                width
-            };
+            let may_spill = doubling.axes <= 2 && doubling.input[1] > 1;
+            let wide = within(width.next_power_of_two()).filter(|_| may_spill).unwrap_or(exact);
             let rest = (last - planes.start) * self.unpooling.output_plane * size;
-            self.expand(narrowed(self.level, lanes), doubling, planes.start..last, output)
-                && self.expand(
-                    narrowed(self.level, width),
-                    doubling,
-                    last..planes.end,
-                    &mut output[rest..],
-                )
+            self.expand(wide, doubling, planes.start..last, output)
+                && self.expand(exact, doubling, last..planes.end, &mut output[rest..])
         });
         match size {
             _ if expanded => Ok(true),

@@ -11,6 +11,8 @@ pub fn fuse(op: &GridSample, model: &TypedModel, node: &TypedNode) -> Patch {
     let facts = model.node_input_facts(node.id)?;
     rule_if!(facts[1..].iter().all(|fact| fact.konst.is_some()));
     rule_if!(node.outputs[0].fact.shape.is_concrete());
-    let fused = GridSample { memo: Some(Memo::default()), ..op.clone() };
+    let mut fused = GridSample { memo: Some(Memo::default()), ..op.clone() };
+    // A symbol could pick another part of the constants in each run.
+    rule_if!(fused.dims_mut().all(|dim| dim.as_i64().is_some()));
     replace(model, node, fused, &node.inputs, &[node.id.into()])
 }

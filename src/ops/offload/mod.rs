@@ -67,10 +67,9 @@ impl Vulkan {
         self.gpu.as_ref().map(|gpu| gpu.statistics()).unwrap_or_default()
     }
 
-    /// Declutters `model` and wraps the nodes that the device can take.
+    /// Wraps the nodes of a decluttered model that the device can take.
     pub(crate) fn offload(&self, model: &mut TypedModel) -> TractResult<()> {
         let Some(gpu) = &self.gpu else { return Ok(()) };
-        model.declutter()?;
         let (order, mut placed) = (model.eval_order()?, HashSet::new());
         for node in order.iter().map(|&id| model.node(id)).filter(|node| is_spatial(node)) {
             match obstacle(model, node)? {
