@@ -22,7 +22,9 @@ fn the_transform_swaps_grid_sample() -> TractResult<()> {
     let inputs: [(&[usize], f32); 2] = [(&[1, 2, 3, 4], 1.0), (&[1, 1, 17, 2], f32::INFINITY)];
     let case = "gridsample_huge_and_inf_grid_linear_zeros";
     assert_eq!(run(case, &inputs, true)?, [0.0; 34]);
-    assert_ne!(run(case, &inputs, false)?, [0.0; 34]);
+    // Stock tract gives NaN, or overflows in a debug build.
+    let stock = std::panic::catch_unwind(|| run(case, &inputs, false).unwrap());
+    assert!(!stock.is_ok_and(|values| values == [0.0; 34]));
     Ok(())
 }
 
