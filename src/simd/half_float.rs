@@ -45,6 +45,34 @@ mod x86 {
     );
 }
 
+#[cfg(target_arch = "aarch64")]
+mod neon {
+    use fearless_simd::prelude::*;
+    use fearless_simd::{f32x4, kernel, u32x4};
+    use std::arch::aarch64::*;
+    use std::mem::transmute;
+
+    kernel!(
+        #[inline(always)]
+        pub fn widen(simd: Neon, words: &[u32]) -> [f32; 4] {
+            let bits = vmovn_u32(u32x4::from_slice(simd, words).into());
+            // SAFETY: any 64 bits are four f16. The safe cast asks for f16 arithmetic, which older cores lack.
+            let halves = unsafe { transmute::<uint16x4_t, float16x4_t>(bits) };
+            *f32x4::simd_from(simd, vcvt_f32_f16(halves))
+        }
+    );
+
+    kernel!(
+        #[inline(always)]
+        pub fn narrow(simd: Neon, values: &[f32]) -> [u32; 4] {
+            let halves = vcvt_f16_f32(f32x4::from_slice(simd, values).into());
+            // SAFETY: any 64 bits are four u16.
+            let bits = unsafe { transmute::<float16x4_t, uint16x4_t>(halves) };
+            *u32x4::simd_from(simd, vmovl_u16(bits))
+        }
+    );
+}
+
 const SIGN: u32 = 0x8000;
 const F32_INFINITY: u32 = 0x7f80_0000;
 /// The difference between the exponent biases, in place in an f32.
@@ -63,6 +91,10 @@ pub fn from_f16<S: Simd>(simd: S, words: S::u32s) -> S::f32s {
             return S::f32s::from_slice(simd, &x86::widen_8(x, words.as_slice()));
         }
         _ => {}
+    }
+    #[cfg(target_arch = "aarch64")]
+    if let Some(arm) = simd.level().as_neon() {
+        return S::f32s::from_slice(simd, &neon::widen(arm, words.as_slice()));
     }
     let magnitude = words & (SIGN - 1);
     let normal = (magnitude << 13) + REBIAS;
@@ -84,6 +116,10 @@ pub fn to_f16<S: Simd>(simd: S, values: S::f32s) -> S::u32s {
             return S::u32s::from_slice(simd, &x86::narrow_8(x, values.as_slice()));
         }
         _ => {}
+    }
+    #[cfg(target_arch = "aarch64")]
+    if let Some(arm) = simd.level().as_neon() {
+        return S::u32s::from_slice(simd, &neon::narrow(arm, values.as_slice()));
     }
     let magnitude = values.abs();
     let normal = round_off::<S>(magnitude.to_bits() - REBIAS, 13).min(0x7c00);

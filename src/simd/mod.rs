@@ -20,7 +20,9 @@ pub use codec::{Codec, Rounding};
 pub use gather::{Offsets, Runs, prefetch};
 pub use level::{SimdLevel, narrowed, specializes};
 pub use lines::Lines;
-pub use pixel::{ForPixel, Format, Pixel, Raw, Storable, load_every, load_halves};
+#[cfg(target_arch = "x86_64")]
+pub use pixel::load_halves;
+pub use pixel::{ForPixel, Format, Pixel, Raw, Storable, load_every};
 pub use real::{MAX_LANES, Mask, Real, Vector, lane_count, lanes, unrolled, vector_starts};
 pub use transpose::transpose;
 

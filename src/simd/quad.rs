@@ -60,6 +60,10 @@ fn every_other_quad<R: Real, S: Simd>(
 /// Fills each quad with its lane number `lane`, which is a constant.
 #[inline(always)]
 pub fn spread<R: Real, S: Simd>(values: R::Vector<S>, lane: usize) -> R::Vector<S> {
+    if lanes::<R, S>() == QUAD {
+        // NEON multiplies by a lane with no shuffle at all.
+        return R::Vector::<S>::splat(values.token(), values[lane]);
+    }
     let bytes = S::u8s::from_fn(values.token(), |byte| (4 * lane + byte % 4) as u8);
     values.swizzle_dyn_within_blocks(bytes)
 }
