@@ -53,7 +53,11 @@ impl Ingredient {
             walk.len()
         );
         let source = match self.source {
-            Source::Lattice { align_corners } => Source::Lattice { align_corners },
+            Source::Lattice { align_corners } => {
+                super::limits::byte_size(&[walk.end()], 1)
+                    .context("a lattice of the grid is too long")?;
+                Source::Lattice { align_corners }
+            }
             Source::Tensor(input) => {
                 let tensor = inputs
                     .get(input)

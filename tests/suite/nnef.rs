@@ -106,3 +106,24 @@ fn a_damaged_file_is_refused() {
         assert_refused(load(&damaged).and_then(|model| run(model, &case.sets[0][0])), &[words]);
     }
 }
+
+#[test]
+fn a_lattice_whose_positions_overflow_is_refused() {
+    let text = r#"version 1.0;
+        extension tract_registry tract_spatial;
+        graph lattice(x) -> (y) {
+            x = external<scalar>(shape = [1, 1, 4]);
+            y = tract_spatial_grid_sample([x], mode = "bilinear", padding_mode = "zeros", align_corners = false,
+                grid = [(["1", "6"], ["@0"], [("lattice", ["0", "3", "9223372036854775807", "2", "1"])])],
+                channel_last = [false, false], output_type = [], requantization = []);
+        }"#;
+    let proto = tract_nnef::ast::ProtoModel {
+        doc: tract_nnef::ast::parse::parse_document(text).unwrap(),
+        tensors: Default::default(),
+        quantization: None,
+        resources: Default::default(),
+    };
+    let outputs =
+        NNEF.model_for_proto_model(&proto).and_then(|model| run(model, &[tensor3(&[[[0f32; 4]]])]));
+    assert_refused(outputs, &["lattice", "limit"]);
+}
