@@ -1,4 +1,5 @@
-//! Runs `models/undistort.onnx` on a flat picture, with the feature `plugin` or on stock tract.
+//! Runs `models/undistort.onnx` on a flat picture. Without the feature `plugin`, it only serves to
+//! measure the size of stock tract.
 
 use tract_onnx::prelude::*;
 
