@@ -180,7 +180,7 @@ fn lattice<R: Real, S: Simd>(
 ) {
     let (shift, span) = operand.lattice(align_corners);
     let step = 2.0 * operand.walk.stride() as f64;
-    let ramp = Vector::<R, S>::from_fn(simd, |lane| R::of(lane as f64)) * R::of(step);
+    let ramp = R::ramp(simd) * R::of(step);
     let mut done = 0;
     for (start, len) in operand.walk.runs(points) {
         let mut numerator = ramp + R::of(2.0 * start as f64 - shift as f64);

@@ -53,18 +53,6 @@ impl<'a, R: Real> Offsets<'a, R> {
         self.max
     }
 
-    /// Adds each of `values` to the element of `data` at its offset.
-    ///
-    /// Panics unless `data` holds the largest offset.
-    #[inline(always)]
-    pub fn add_into(self, data: &mut [R], values: &[R]) {
-        assert!(self.max < data.len());
-        for (&offset, &value) in self.values.iter().zip(values) {
-            // SAFETY: every offset is at or below `max`, which the assertion above has checked.
-            *unsafe { data.get_unchecked_mut(offset.into() as usize) } += value;
-        }
-    }
-
     /// Panics unless `data` holds `span` elements at the largest offset plus the largest delta.
     #[inline(always)]
     pub fn writer<'d, T>(

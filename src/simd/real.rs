@@ -45,6 +45,12 @@ pub trait Real: SimdFloatElement + Pod + Into<f64> + PartialOrd + Send + Sync {
         Self::Indices::<S>::from_fn(simd, |lane| Self::index(lane as i64))
     }
 
+    /// As `lane_numbers`, in floats.
+    #[inline(always)]
+    fn ramp<S: Simd>(simd: S) -> Self::Vector<S> {
+        Self::Vector::<S>::from_fn(simd, |lane| Self::of(lane as f64))
+    }
+
     /// The vector at `start`.
     #[inline(always)]
     fn read<S: Simd>(simd: S, values: &[Self], start: usize) -> Self::Vector<S> {

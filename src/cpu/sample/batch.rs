@@ -34,7 +34,7 @@ impl Batch {
     ) {
         // The middle of a point is far enough from the next item for a rounded quotient.
         let (middle, share) = ((first % self.points) as f64 + 0.5, R::of(1.0 / self.points as f64));
-        let mut points = Vector::<R, S>::from_fn(simd, |lane| R::of(lane as f64)) + R::of(middle);
+        let mut points = R::ramp(simd) + R::of(middle);
         let last = R::of(middle + len as f64 - 1.0);
         for start in (0..len.min(TILE)).step_by(lanes::<R, S>()) {
             let items = R::to_indices::<S>((points.min(last) * share).floor());

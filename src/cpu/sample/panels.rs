@@ -193,7 +193,7 @@ impl Panels {
                 cast_slice_mut(buffers.outputs.as_flattened_mut().as_flattened_mut()),
             );
             let outputs = if direct {
-                planes.part(0..image.channels, 0..planes.len()).cast()
+                planes.reborrow().cast()
             } else {
                 Lines::within(staged, image.channels, pitch, pitch)
             };

@@ -85,7 +85,10 @@ fn onto_plane<R: Real>(taps: &Taps<R>, upstream: &[R], shares: &mut Row<R>, plan
             *share =
                 if weight.partial_cmp(&weight).is_some() { weight * upstream } else { R::of(0.0) };
         }
-        offsets.add_into(&mut plane[delta..], shares);
+        let mut runs = offsets.writer(&mut plane[delta..], &[0], 1);
+        for (point, &share) in shares[..upstream.len()].iter().enumerate() {
+            runs.update(point, |_, pixel| pixel[0] += share);
+        }
     }
 }
 
