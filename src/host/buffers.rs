@@ -96,6 +96,7 @@ impl Buffers {
         drop(std::hint::black_box(probe));
         Ok(Lease(Buffer {
             attachment: None,
+            was_exposed: false,
             storage: Tensor::zero_aligned::<u8>(&[size], ALIGNMENT)?.into_blob()?.into(),
         }))
     }
@@ -108,8 +109,9 @@ pub struct Lease(Buffer);
 #[derive(Debug, Default)]
 struct Buffer {
     /// Whatever a back end has tied to the memory. It is dropped first.
-    #[cfg_attr(not(feature = "vulkan"), allow(dead_code))]
     attachment: Option<Box<dyn Any + Send + Sync>>,
+    /// Whether it has lost an attachment to a writer. It would likely lose the next one too.
+    was_exposed: bool,
     storage: PlainStorage,
 }
 
@@ -120,9 +122,10 @@ impl Drop for Lease {
 }
 
 impl Lease {
+    /// `None` if an attachment would not last.
     #[cfg(feature = "vulkan")]
-    pub fn attachment(&mut self) -> &mut Option<Box<dyn Any + Send + Sync>> {
-        &mut self.0.attachment
+    pub fn attachment(&mut self) -> Option<&mut Option<Box<dyn Any + Send + Sync>>> {
+        (!self.0.was_exposed).then_some(&mut self.0.attachment)
     }
 }
 
@@ -171,7 +174,9 @@ impl TensorStorage for Lease {
         Some(&self.0.storage)
     }
 
+    /// The caller may swap the storage for another, and so free what the attachment is tied to.
     fn as_plain_ram_mut(&mut self) -> Option<&mut PlainStorage> {
+        self.0.was_exposed |= self.0.attachment.take().is_some();
         Some(&mut self.0.storage)
     }
 
@@ -190,5 +195,23 @@ impl TensorStorage for Lease {
 
     fn is_exotic(&self) -> bool {
         false
+    }
+}
+
+#[cfg(all(test, feature = "vulkan"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_attachment_is_gone_before_its_memory_can_be_swapped_out() -> TractResult<()> {
+        let witness = Arc::new(());
+        let mut lease = Buffers::default().lease(5 * ALIGNMENT + 3)?;
+        *lease.attachment().context("a new buffer")? = Some(Box::new(witness.clone()));
+        lease.fill(1);
+        assert_eq!(Arc::strong_count(&witness), 2);
+        let storage = lease.as_plain_ram_mut().context("plain storage")?;
+        assert_eq!(Arc::strong_count(&witness), 1);
+        drop(std::mem::take(storage));
+        Ok(())
     }
 }

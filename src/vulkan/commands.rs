@@ -4,11 +4,10 @@
 //! `held` or outlives `self`, whose drop waits for the device; and a barrier separates each
 //! command from all earlier ones that it could depend on.
 
-use super::gpu::{Gpu, State};
+use super::gpu::Gpu;
 use super::pipelines::Parameters;
 use ash::vk;
 use std::any::Any;
-use std::sync::MutexGuard;
 use std::time::{Duration, Instant};
 use tract_core::internal::*;
 use vulkano::VulkanObject;
@@ -38,7 +37,6 @@ pub struct Launch {
 
 pub struct Commands<'g> {
     gpu: &'g Gpu,
-    pub state: MutexGuard<'g, State>,
     recording: Option<RecordingCommandBuffer>,
     pending: Vec<Fence>,
     held: Vec<Box<dyn Any>>,
@@ -48,14 +46,7 @@ pub struct Commands<'g> {
 
 impl<'g> Commands<'g> {
     pub fn new(gpu: &'g Gpu) -> Self {
-        Self {
-            gpu,
-            state: gpu.lock(),
-            recording: None,
-            pending: vec![],
-            held: vec![],
-            launches: vec![],
-        }
+        Self { gpu, recording: None, pending: vec![], held: vec![], launches: vec![] }
     }
 
     /// Keeps `resource` until the commands so far are done.
@@ -125,7 +116,7 @@ impl<'g> Commands<'g> {
         self.barrier(Self::ALL, PipelineStages::COMPUTE_SHADER)?;
         self.bind(&launch)?;
         self.dispatch(&launch)?;
-        self.state.statistics.launches += 1;
+        self.gpu.count(|statistics| statistics.launches += 1);
         self.launches.push(launch);
         Ok(())
     }
@@ -157,8 +148,8 @@ impl<'g> Commands<'g> {
     pub fn submit(&mut self) -> TractResult<()> {
         let Some(recording) = self.recording.take() else { return Ok(()) };
         let (queue, device) = (&self.gpu.queue, self.gpu.queue.device());
-        let fence = self
-            .state
+        let mut state = self.gpu.lock();
+        let fence = state
             .fences
             .pop()
             .map_or_else(|| Fence::new(device.clone(), Default::default()), Ok)?;
@@ -170,6 +161,7 @@ impl<'g> Commands<'g> {
         unsafe { (device.fns().v1_0.queue_submit)(queue.handle(), 1, &info, fence.handle()) }
             .result()
             .context("submitting to the device")?;
+        drop(state);
         self.hold(commands);
         self.pending.push(fence);
         Ok(())
@@ -197,7 +189,7 @@ impl<'g> Commands<'g> {
             Fence::multi_wait(&self.pending, None).context("waiting for the device")?;
             // SAFETY: they are all signalled.
             unsafe { Fence::multi_reset(&self.pending) }?;
-            self.state.fences.append(&mut self.pending);
+            self.gpu.lock().fences.append(&mut self.pending);
         }
         self.launches.clear();
         self.held.clear();
@@ -241,7 +233,8 @@ impl<'g> Commands<'g> {
         queries.get_results(0..2, &mut ticks, QueryResultFlags::WAIT)?;
         let nanoseconds = ticks[1].wrapping_sub(ticks[0]) as f64
             * f64::from(device.physical_device().properties().timestamp_period);
-        self.state.statistics.device_time += Duration::from_nanos(nanoseconds as u64) / REPEATS;
+        let time = Duration::from_nanos(nanoseconds as u64) / REPEATS;
+        self.gpu.count(|statistics| statistics.device_time += time);
         Ok(())
     }
 }
@@ -251,6 +244,6 @@ impl Drop for Commands<'_> {
         // After an error, earlier submissions may still run. A lost device has stopped them all.
         let _ = self.drain();
         let evictions = self.gpu.memory.evictions();
-        self.state.pipelines.follow_evictions(evictions);
+        self.gpu.lock().pipelines.follow_evictions(evictions);
     }
 }

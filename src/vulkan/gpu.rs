@@ -85,7 +85,8 @@ pub struct Gpu {
     state: Mutex<State>,
 }
 
-/// What one job at a time has the use of.
+/// What jobs share. Its lock also guards the queue, and is never held across a copy: a thread that
+/// waits for the executor may be handed another job in the meantime.
 pub(super) struct State {
     pub pipelines: Pipelines,
     pub fences: Vec<Fence>,

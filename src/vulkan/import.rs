@@ -34,11 +34,11 @@ impl Drop for Pages {
 pub fn import(device: &Arc<Device>, output: &mut Tensor) -> Option<Subbuffer<[u8]>> {
     let lease = output.storage_as_mut::<Lease>().filter(|lease| lease.len() >= MIN_BYTES)?;
     let attached =
-        lease.attachment().as_ref().and_then(|attachment| attachment.downcast_ref::<Pages>());
+        lease.attachment()?.as_ref().and_then(|attachment| attachment.downcast_ref::<Pages>());
     if let Some(pages) = attached.filter(|pages| pages.buffer.device() == device) {
         return Some(pages.buffer.clone());
     }
-    *lease.attachment() = None;
+    *lease.attachment()? = None;
     let page = device.physical_device().properties().min_imported_host_pointer_alignment? as usize;
     let (pointer, size) = (lease.as_mut_ptr(), lease.len() / page * page);
     if !device.enabled_extensions().ext_external_memory_host
@@ -52,7 +52,7 @@ pub fn import(device: &Arc<Device>, output: &mut Tensor) -> Option<Subbuffer<[u8
         .inspect_err(|error| log::debug!("host memory is not imported: {error:#}"))
         .ok()?;
     let buffer = pages.buffer.clone();
-    *lease.attachment() = Some(Box::new(pages));
+    *lease.attachment()? = Some(Box::new(pages));
     Some(buffer)
 }
 

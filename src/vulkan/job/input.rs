@@ -98,7 +98,7 @@ impl Job<'_> {
                 self.commands.hold(staging);
             }
         }
-        self.commands.state.statistics.uploads += 1;
+        self.gpu.count(|statistics| statistics.uploads += 1);
         self.uploaded.push((key, Binding::whole(block.clone(), bytes.len())));
         Ok(Binding::whole(block, bytes.len()))
     }

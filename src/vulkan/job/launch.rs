@@ -28,12 +28,9 @@ impl Job<'_> {
             "a tensor cannot be split to fit {} bytes",
             limits.binding_bytes
         );
-        let pipeline = self.commands.state.pipelines.pipeline(shader)?;
-        let set = self
-            .commands
-            .state
-            .pipelines
-            .set(bindings.iter().map(|binding| binding.buffer()).collect())?;
+        let buffers = bindings.iter().map(|binding| binding.buffer()).collect();
+        let pipeline = self.gpu.lock().pipelines.pipeline(shader)?;
+        let set = self.gpu.lock().pipelines.set(buffers)?;
         bindings.iter().for_each(|binding| self.commands.hold(binding.block.clone()));
         for first in (0..threads).step_by(limits.groups * GROUP_THREADS) {
             let mut words = [0; 32];
@@ -85,7 +82,7 @@ impl Job<'_> {
             &[&[from.len], &input[..], &output].concat(),
             threads,
         )?;
-        self.commands.state.statistics.relayouts += 1;
+        self.gpu.count(|statistics| statistics.relayouts += 1);
         Ok(result)
     }
 }

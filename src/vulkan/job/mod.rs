@@ -15,6 +15,7 @@ use super::commands::Commands;
 use super::gpu::Gpu;
 use super::memory::{Block, Place};
 use super::tensor::{Packed, Stored};
+use crate::host::buffers::Lease;
 use crate::host::threads::Team;
 use std::ops::Range;
 use tract_core::internal::*;
@@ -43,6 +44,16 @@ struct HostTensor {
     /// Dropped before the memory that it maps.
     imported: Option<Subbuffer<[u8]>>,
     tensor: Tensor,
+}
+
+impl HostTensor {
+    /// Through the lease if there is one, since `Tensor::as_bytes_mut` would end its import.
+    fn bytes_mut(&mut self) -> &mut [u8] {
+        match self.tensor.storage_as::<Lease>() {
+            Some(_) => self.tensor.storage_as_mut::<Lease>().map_or(&mut [], |lease| &mut **lease),
+            None => self.tensor.as_bytes_mut(),
+        }
+    }
 }
 
 pub struct Job<'g> {
@@ -180,7 +191,7 @@ impl<'g> Job<'g> {
     fn settle(&mut self) -> TractResult<()> {
         self.commands.wait()?;
         for Arrival { mapped, _block, host, start } in self.arriving.drain(..) {
-            copy(&mapped.read()?, &mut self.hosts[host].tensor.as_bytes_mut()[start..])?;
+            copy(&mapped.read()?, &mut self.hosts[host].bytes_mut()[start..])?;
         }
         self.held_bytes = 0;
         Ok(())

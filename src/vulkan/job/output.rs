@@ -93,7 +93,7 @@ impl Job<'_> {
         host: usize,
         bytes: Range<usize>,
     ) -> TractResult<()> {
-        self.commands.state.statistics.downloads += 1;
+        self.gpu.count(|statistics| statistics.downloads += 1);
         self.commands.hold(block.clone());
         let (source, mut done) = (block.buffer.clone().slice(..bytes.len() as u64), 0);
         if let Some(imported) = self.hosts[host]

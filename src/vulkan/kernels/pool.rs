@@ -77,7 +77,8 @@ pub fn pool(
         each_axis(0, &|axis| pooling.index_step(axis)),
     ];
 
-    let plane_bytes = [input_plane * size, output_plane * size, output_plane * size_of::<i64>()];
+    let index_size = if numbers { size_of::<i64>() } else { 0 };
+    let plane_bytes = [input_plane * size, output_plane * size, output_plane * index_size];
     let planes_each = if packed.is_some() {
         pooling.planes
     } else {
