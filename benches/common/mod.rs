@@ -1,5 +1,6 @@
 //! Seeded inputs and one-node plans for the benchmarks.
 
+use std::time::{Duration, Instant};
 use tract_core::internal::*;
 use tract_spatial::{MaxPoolWithIndices, Pads, Window};
 
@@ -38,4 +39,27 @@ pub fn plan(op: impl TypedOp, inputs: &[TValue]) -> Arc<TypedRunnableModel> {
     let outputs = model.wire_node("node", op, &sources).unwrap();
     model.select_output_outlets(&outputs).unwrap();
     model.into_runnable().unwrap()
+}
+
+pub type Run<'a> = &'a dyn Fn() -> TractResult<TVec<TValue>>;
+
+/// The best time of each, in seconds. They take turns, so that all see the same machine.
+#[allow(dead_code, reason = "not every benchmark compares")]
+pub fn side_by_side<const N: usize>(runs: [Run; N]) -> TractResult<[f64; N]> {
+    let mut best = [f64::MAX; N];
+    for _ in 0..5 {
+        for (run, best) in runs.iter().zip(&mut best) {
+            let turn = Instant::now();
+            run()?;
+            loop {
+                let start = Instant::now();
+                run()?;
+                *best = best.min(start.elapsed().as_secs_f64());
+                if turn.elapsed() > Duration::from_millis(3) {
+                    break;
+                }
+            }
+        }
+    }
+    Ok(best)
 }

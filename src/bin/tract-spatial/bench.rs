@@ -50,6 +50,7 @@ fn median_ms(times: &mut [Duration]) -> f64 {
 
 impl Bench {
     pub fn run(&self, engine: &Engine, out: &mut impl Write) -> TractResult<()> {
+        self.inputs.check_normalization()?;
         let is_case = case::is_case(&self.model);
         let loaded = engine.load(&if is_case {
             case::model_path(&self.model)

@@ -27,11 +27,7 @@ impl Check {
         let (progress, mut failed) = (ProgressBar::new(cases.len() as u64), 0);
         progress.tick();
         for folder in &cases {
-            // tract's own operators may panic, and the other folders still deserve an answer.
-            let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
-                self.check(engine, folder)
-            }));
-            if let Err(error) = outcome.unwrap_or_else(|_| Err(format_err!("panicked"))) {
+            if let Err(error) = crate::panics::as_error(|| self.check(engine, folder)) {
                 failed += 1;
                 let reason = format!("{error:#}").replace('\n', " ");
                 progress.suspend(|| writeln!(out, "FAIL {}: {reason}", folder.display()))?;

@@ -1,12 +1,16 @@
 //! Loads and prepares a model as the common flags say.
 
 use clap::{Args, ValueEnum};
+use flate2::read::MultiGzDecoder;
+use std::io::Read;
 use std::path::Path;
 use tract_core::internal::*;
 use tract_linalg::multithread::{Executor, set_default_executor};
 use tract_onnx::prelude::*;
 use tract_onnx::tract_hir::infer::Factoid;
 use tract_spatial::{SimdLevel, WithSpatial};
+
+const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Backend {
@@ -69,12 +73,28 @@ impl Engine {
         if self.backend == Backend::Stock { nnef } else { nnef.with_spatial() }
     }
 
+    fn load_nnef(&self, path: &Path) -> TractResult<TypedModel> {
+        if path.is_dir() {
+            return self.nnef().model_for_path(path);
+        }
+        let mut bytes = std::fs::read(path)?;
+        // tract stops reading before the checksum at the end.
+        if bytes.starts_with(&GZIP_MAGIC) {
+            let mut archive = vec![];
+            MultiGzDecoder::new(&*bytes)
+                .read_to_end(&mut archive)
+                .context("the file is damaged")?;
+            bytes = archive;
+        }
+        self.nnef().model_for_read(&mut &*bytes)
+    }
+
     pub fn load(&self, path: &Path) -> TractResult<Loaded> {
         let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
         let loaded = if path.is_dir()
             || [".nnef", ".tgz", ".tar", ".tar.gz"].iter().any(|end| name.ends_with(end))
         {
-            self.nnef().model_for_path(path).map(Loaded::Nnef)
+            self.load_nnef(path).map(Loaded::Nnef)
         } else {
             let onnx = if self.backend == Backend::Stock { onnx() } else { onnx().with_spatial() };
             onnx.model_for_path(path).map(Loaded::Onnx)

@@ -21,6 +21,15 @@ impl Inputs {
         self.files.is_empty()
     }
 
+    /// Refuses a normalization that would have no effect.
+    pub fn check_normalization(&self) -> TractResult<()> {
+        ensure!(
+            self.normalization.is_default() || self.files.iter().any(|file| is_picture(file)),
+            "--scale, --mean and --std only apply to pictures, and no input is one"
+        );
+        Ok(())
+    }
+
     pub fn read(&self, ports: &[Port]) -> TractResult<TVec<TValue>> {
         self.read_or(ports, |port| {
             bail!(
@@ -84,13 +93,12 @@ impl Inputs {
     }
 
     fn read_file(&self, path: &Path, port: &Port) -> TractResult<Tensor> {
-        let tensor =
-            match path.extension().unwrap_or_default().to_string_lossy().to_lowercase().as_str() {
-                "npy" => npy::read(path)?,
-                "pb" => case::read_tensor(path)?,
-                "png" | "jpg" | "jpeg" => self.normalization.read(path, port)?,
-                other => bail!("the extension is {other:?}, expected npy, pb, png or jpg"),
-            };
+        let tensor = match extension(path).as_str() {
+            "npy" => npy::read(path)?,
+            "pb" => case::read_tensor(path)?,
+            _ if is_picture(path) => self.normalization.read(path, port)?,
+            other => bail!("the extension is {other:?}, expected npy, pb, png or jpg"),
+        };
         ensure!(
             port.accepts(tensor.shape()),
             "the shape is {:?}, but the model expects {}",
@@ -104,6 +112,14 @@ impl Inputs {
     }
 }
 
+fn extension(path: &Path) -> String {
+    path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
+}
+
+fn is_picture(path: &Path) -> bool {
+    ["png", "jpg", "jpeg"].contains(&extension(path).as_str())
+}
+
 /// Floats are rounded to the model's precision. Any other conversion must keep every value.
 fn convert(tensor: Tensor, wanted: DatumType) -> TractResult<Tensor> {
     let given = tensor.datum_type();
@@ -111,11 +127,19 @@ fn convert(tensor: Tensor, wanted: DatumType) -> TractResult<Tensor> {
         return Ok(tensor);
     }
     let converted = tensor.cast_to_dt(wanted)?.into_owned();
-    let rounds = given.is_float() && wanted.is_float();
+    if given.is_float() && wanted.is_float() {
+        let before = tensor.cast_to::<f64>()?.into_owned().into_plain_array::<f64>()?;
+        let after = converted.cast_to::<f64>()?.into_owned().into_plain_array::<f64>()?;
+        if let Some((value, _)) =
+            before.iter().zip(&after).find(|(a, b)| a.is_finite() && !b.is_finite())
+        {
+            bail!("the value {value:e} overflows the model's {wanted:?}");
+        }
+        return Ok(converted);
+    }
     ensure!(
-        rounds
-            || (converted.cast_to::<f64>()? == tensor.cast_to::<f64>()?
-                && *converted.cast_to_dt(given)? == tensor),
+        converted.cast_to::<f64>()? == tensor.cast_to::<f64>()?
+            && *converted.cast_to_dt(given)? == tensor,
         "the type is {given:?}, with values that the model's {wanted:?} cannot hold; save it as {wanted:?}"
     );
     Ok(converted)

@@ -6,6 +6,8 @@ use clap::Args;
 use std::io::Write;
 use std::path::PathBuf;
 use tract_core::internal::*;
+use tract_core::ops::logic::IfThenElse;
+use tract_core::ops::scan::OptScan;
 use tract_core::ops::unimpl::UnimplementedOp;
 use tract_spatial::SimdLevel;
 
@@ -59,31 +61,53 @@ impl Inspect {
         let inputs =
             if self.inputs.is_empty() { tvec![] } else { self.inputs.read(&loaded.ports()?)? };
         let model = engine.optimize(loaded, &inputs)?;
-        let (order, mut taken) = (model.eval_order()?, 0);
-        for node in order.iter().map(|&id| model.node(id)) {
+        let mut count = Count::default();
+        self.list(engine, &model, "", &mut count, out)?;
+        Ok(writeln!(out, "the plugin runs {} of {} nodes", count.ours, count.all)?)
+    }
+
+    fn list(
+        &self,
+        engine: &Engine,
+        model: &TypedModel,
+        prefix: &str,
+        count: &mut Count,
+        out: &mut impl Write,
+    ) -> TractResult<()> {
+        for node in model.eval_order()?.into_iter().map(|id| model.node(id)) {
             let op = node.op.name();
-            let is_ours = engine.backend != Backend::Stock
-                && (OURS.contains(&&*op) || op.starts_with("Vulkan"));
-            taken += usize::from(is_ours);
+            let name = format!("{prefix}{}", node.name);
+            let is_offloaded = op.starts_with("Vulkan");
+            let is_ours =
+                engine.backend != Backend::Stock && (OURS.contains(&&*op) || is_offloaded);
+            count.all += 1;
+            count.ours += usize::from(is_ours);
             if is_ours || self.all {
-                writeln!(
-                    out,
-                    "{:?}: {op} -> {:?}",
-                    node.name,
-                    node.outputs[0].fact.without_value()
-                )?;
+                writeln!(out, "{name:?}: {op} -> {:?}", node.outputs[0].fact.without_value())?;
             }
             if is_ours {
-                let place = (!op.starts_with("Vulkan"))
-                    .then(|| SimdLevel::current().map(|level| format!("on the CPU, with {level}")))
-                    .transpose()?;
-                node.op
-                    .info()?
-                    .iter()
-                    .chain(&place)
-                    .try_for_each(|line| writeln!(out, "    {line}"))?;
+                node.op.info()?.iter().try_for_each(|line| writeln!(out, "    {line}"))?;
+            }
+            if is_ours && !is_offloaded {
+                writeln!(out, "    on the CPU, with {}", SimdLevel::current()?)?;
+            }
+            for (part, body) in subgraphs(node) {
+                self.list(engine, body, &format!("{name}/{part}/"), count, out)?;
             }
         }
-        Ok(writeln!(out, "the plugin runs {taken} of {} nodes", order.len())?)
+        Ok(())
     }
+}
+
+#[derive(Default)]
+struct Count {
+    ours: usize,
+    all: usize,
+}
+
+fn subgraphs(node: &TypedNode) -> Vec<(&str, &TypedModel)> {
+    if let Some(op) = node.op_as::<IfThenElse>() {
+        return vec![("then", &op.then_body), ("else", &op.else_body)];
+    }
+    node.op_as::<OptScan>().map(|scan| ("body", scan.plan.model())).into_iter().collect()
 }

@@ -13,6 +13,7 @@ mod files;
 mod inputs;
 mod inspect;
 mod npy;
+mod panics;
 mod picture;
 mod run;
 
@@ -47,15 +48,16 @@ fn main() -> ExitCode {
     .init();
     let Program { command, engine } = Program::parse();
     let out = &mut std::io::stdout();
-    let result = engine.scope(|| match command {
+    panics::silence();
+    let run = || match command {
         Command::Run(command) => command.run(&engine, out),
         Command::Check(command) => command.run(&engine, out),
         Command::Bench(command) => command.run(&engine, out),
         Command::Inspect(command) => command.run(&engine, out),
         Command::Convert(command) => command.run(&engine),
         Command::Devices => devices::run(out),
-    });
-    match result {
+    };
+    match engine.scope(|| panics::as_error(run)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error:#}");

@@ -2,11 +2,16 @@
 
 use crate::engine::Port;
 use clap::Args;
-use image::{DynamicImage, ExtendedColorType, ImageDecoder, ImageEncoder, ImageReader};
+use image::{
+    DynamicImage, ExtendedColorType, ImageDecoder, ImageEncoder, ImageFormat, ImageReader,
+};
 use std::io::Write;
 use std::path::Path;
 use tract_core::internal::*;
 use tract_ndarray::{Array3, Ix3};
+use zune_jpeg::JpegDecoder;
+use zune_jpeg::zune_core::bytestream::ZCursor;
+use zune_jpeg::zune_core::options::DecoderOptions;
 
 /// A float input gets `(pixel * scale - mean) / std`, with pixels from 0 to 1 at any bit depth.
 /// A u8 or u16 input gets pixels over its whole range.
@@ -70,6 +75,12 @@ impl Arrangement {
 }
 
 impl Normalization {
+    pub fn is_default(&self) -> bool {
+        self.scale == 1.0
+            && self.mean.iter().all(|&mean| mean == 0.0)
+            && self.std.iter().all(|&std| std == 1.0)
+    }
+
     /// The mean and the deviation of each channel.
     fn per_channel(&self, channels: usize) -> TractResult<Vec<(f32, f32)>> {
         for (flag, values) in [("--mean", &self.mean), ("--std", &self.std)] {
@@ -84,10 +95,16 @@ impl Normalization {
             .collect())
     }
 
+    /// Gives f32 values, which the type of `port` can hold if it is an integer.
     pub fn read(&self, path: &Path, port: &Port) -> TractResult<Tensor> {
-        let mut decoder = ImageReader::open(path)?.with_guessed_format()?.into_decoder()?;
+        let reader = ImageReader::open(path)?.with_guessed_format()?;
+        let is_jpeg = reader.format() == Some(ImageFormat::Jpeg);
+        let mut decoder = reader.into_decoder()?;
         let orientation = decoder.orientation()?;
         let mut picture = DynamicImage::from_decoder(decoder)?;
+        if is_jpeg {
+            check_complete(path).context("the JPEG is damaged or cut short")?;
+        }
         picture.apply_orientation(orientation);
         let (height, width) = (picture.height() as usize, picture.width() as usize);
         let own_channels = usize::from(picture.color().channel_count());
@@ -118,10 +135,9 @@ impl Normalization {
 
         let datum_type = port.datum_type.unwrap_or(DatumType::F32);
         let statistics = self.per_channel(channels)?;
-        let is_default = self.scale == 1.0 && statistics.iter().all(|&it| it == (0.0, 1.0));
         let white = integer_white(datum_type)?;
         ensure!(
-            white.is_none() || is_default,
+            white.is_none() || self.is_default(),
             "the model takes {datum_type:?}, and --scale, --mean and --std only apply to floats"
         );
         let values = Array3::from_shape_fn((height, width, channels), |at| {
@@ -131,12 +147,15 @@ impl Normalization {
         });
         let values =
             if arrangement.channels_first { values.permuted_axes([2, 0, 1]) } else { values };
-        let tensor = values
+        ensure!(
+            values.iter().all(|value| value.is_finite()),
+            "--scale, --mean and --std overflow f32"
+        );
+        values
             .as_standard_layout()
             .into_owned()
             .into_tensor()
-            .into_shape(&arrangement.shape(height, width))?;
-        Ok(tensor.cast_to_dt(datum_type)?.into_owned())
+            .into_shape(&arrangement.shape(height, width))
     }
 
     /// Undoes the normalization, and writes an 8-bit PNG.
@@ -170,6 +189,14 @@ impl Normalization {
             color,
         )?)
     }
+}
+
+/// `image` paints what is missing from a JPEG grey.
+fn check_complete(path: &Path) -> TractResult<()> {
+    let options = DecoderOptions::default().set_max_width(usize::MAX).set_max_height(usize::MAX);
+    let mut decoder = JpegDecoder::new_with_options(ZCursor::new(std::fs::read(path)?), options);
+    decoder.set_incremental_mode(true);
+    Ok(decoder.decode().map(drop)?)
 }
 
 pub fn is_picture(tensor: &Tensor) -> bool {

@@ -26,6 +26,9 @@ pub struct Run {
 
 impl Run {
     pub fn run(&self, engine: &Engine, out: &mut impl Write) -> TractResult<()> {
+        if !self.pictures {
+            self.inputs.check_normalization()?;
+        }
         let loaded = engine.load(&self.model)?;
         let (inputs, stems) =
             (self.inputs.read(&loaded.ports()?)?, files::stems(&loaded.output_names()));
