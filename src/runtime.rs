@@ -1,6 +1,9 @@
 //! Vulkan as one of tract's transforms and runtimes.
 
-use crate::{SpatialTransform, Vulkan, VulkanOptions};
+use crate::ops::anchor::Anchor;
+use crate::ops::subgraphs_mut;
+use crate::transform::apply;
+use crate::{GridSample, SpatialTransform, Vulkan, VulkanOptions};
 use tract_core::internal::*;
 use tract_core::transform::ModelTransform;
 
@@ -11,8 +14,21 @@ impl ModelTransform for Vulkan {
 
     fn transform(&self, model: &mut TypedModel) -> TractResult<()> {
         SpatialTransform.transform(model)?;
-        self.offload(model)
+        finish_and_offload(self, model)
     }
+}
+
+fn finish_and_offload(vulkan: &Vulkan, model: &mut TypedModel) -> TractResult<()> {
+    subgraphs_mut(model).try_for_each(|body| finish_and_offload(vulkan, body))?;
+    // An offloaded op is never rewritten, so what waits for the optimizer has to happen now.
+    let last_rewrites = |model: &TypedModel, node: &TypedNode| {
+        rule_if!(node.op_is::<Anchor>() || node.op_is::<GridSample>());
+        node.op.codegen(model, node)
+    };
+    while apply(model, last_rewrites)? {
+        model.declutter()?;
+    }
+    vulkan.offload(model)
 }
 
 impl Runtime for Vulkan {

@@ -1,6 +1,6 @@
 //! Brings the fast operators to a model that is already typed.
 
-use crate::ops::{GridSample, Patch, adopt_indexed_pool, anchor, replace};
+use crate::ops::{GridSample, Patch, adopt_indexed_pool, anchor, replace, subgraphs_mut};
 use crate::spec::sampling::Sampling;
 use tract_core::internal::*;
 use tract_core::ops::nn::grid_sample as stock;
@@ -25,6 +25,7 @@ register_simple_model_transform!("spatial", SpatialTransform);
 
 fn adopt_grid_sample(model: &TypedModel, node: &TypedNode) -> Patch {
     rule_if_some!(op = node.op_as::<stock::GridSample>());
+    rule_if!(model.outlet_fact(node.inputs[1])?.datum_type.is_float());
     let sampling = Sampling {
         mode: op.mode.as_str().parse()?,
         padding: op.padding_mode.as_str().parse()?,
@@ -39,20 +40,27 @@ impl ModelTransform for SpatialTransform {
     }
 
     fn transform(&self, model: &mut TypedModel) -> TractResult<()> {
+        subgraphs_mut(model).try_for_each(|body| self.transform(body))?;
         apply(model, adopt_grid_sample)?;
         apply(model, adopt_indexed_pool)?;
         model.declutter()?;
         // Scatters come last, so that they find the pools' own rewrites done.
-        apply(model, anchor::take_over)?;
+        apply(model, anchor::place)?;
         model.declutter()
     }
 }
 
-fn apply(model: &mut TypedModel, rule: fn(&TypedModel, &TypedNode) -> Patch) -> TractResult<()> {
-    for id in 0..model.nodes.len() {
+/// Tries `rule` once on each node. Returns whether that has changed the model.
+pub fn apply(
+    model: &mut TypedModel,
+    rule: fn(&TypedModel, &TypedNode) -> Patch,
+) -> TractResult<bool> {
+    let mut changed = false;
+    for id in model.eval_order()? {
         if let Some(patch) = rule(model, model.node(id))? {
             patch.apply(model)?;
+            changed = true;
         }
     }
-    Ok(())
+    Ok(changed)
 }

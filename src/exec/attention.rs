@@ -13,11 +13,11 @@ use tract_core::internal::*;
 
 /// Fills `output`, an f32 tensor `[batch, queries, heads, channels]`. There is at least one level.
 pub fn attend(buffers: &Buffers, levels: &[Lookup], output: &mut Tensor) -> TractResult<()> {
+    let is_narrow =
+        |level: &Lookup| level.addressable_in_32_bits() && level.image.data.element.fits_f32();
     match output.len() {
         0 => Ok(()),
-        _ if levels.iter().all(Lookup::addressable_in_32_bits) => {
-            fill::<f32>(buffers, levels, output)
-        }
+        _ if levels.iter().all(is_narrow) => fill::<f32>(buffers, levels, output),
         _ => fill::<f64>(buffers, levels, output),
     }
 }

@@ -1,4 +1,4 @@
-//! Decides whether an image is gathered from its planes or packed first.
+//! Decides whether an image is read as it is, or packed or transposed first.
 //!
 //! Gathering pays for every tap of every channel. Packing pays for every pixel, and then a tap costs
 //! as much for a quad of channels. Costs are in tenths of a cycle.
@@ -28,7 +28,7 @@ pub struct Cost {
 impl Cost {
     /// `has_window` is whether smooth grids need no gathering, and `can_pack` whether a kernel for
     /// quads exists.
-    pub fn of(lookup: &Lookup, has_window: bool, can_pack: bool) -> Self {
+    pub fn of(lookup: &Lookup, output_size: usize, has_window: bool, can_pack: bool) -> Self {
         let image = &lookup.image;
         let [points, pixels, channels, taps] =
             [lookup.points, image.pixels(), image.channels, lookup.taps()]
@@ -58,9 +58,12 @@ impl Cost {
             && image.pixels() >= MAX_LANES
             && packed < gathered;
 
-        // Scratch memory stays below the size of the inputs.
-        let grid_bytes = lookup.grid.largest_tensor_bytes();
-        let room = image.data.bytes.len().saturating_add(grid_bytes) / image.quad_bytes();
+        // Scratch memory stays below the size of the inputs, as they are with no rewrite.
+        let coordinates = lookup.batch() * lookup.points * image.sizes.len();
+        let image_bytes =
+            image.data.len().saturating_mul(output_size.max(image.data.element.size()));
+        let room = image_bytes.saturating_add(coordinates.saturating_mul(size_of::<f32>()))
+            / image.quad_bytes();
         let per_item =
             5 * points * image.sizes.len() as u64 + if packs { packed } else { gathered };
         Self {
@@ -69,4 +72,16 @@ impl Cost {
             cycles: per_item.saturating_mul(lookup.batch() as u64) / 10,
         }
     }
+}
+
+/// Whether a channel-last image is sampled so densely that it pays to make planes of it.
+pub fn pays_to_transpose(lookup: &Lookup, output: Layout, lanes: usize) -> bool {
+    let image = &lookup.image;
+    // Transposing a channel-last output as well only pays if a fifth of the lanes would be idle.
+    let idles = 4 * image.channels.next_multiple_of(lanes) > 5 * image.channels;
+    let per_pixel = if image.pixels() * image.channels > CACHED_BYTES / 4 { 2 } else { 1 };
+    let transposing = image.pixels() as u64 * image.channels.min(8) as u64 * per_pixel;
+    image.layout == Layout::ChannelLast
+        && (output == Layout::Planar || idles)
+        && transposing <= 4 * lookup.points as u64
 }

@@ -58,7 +58,7 @@ fn fill<R: Storable>(
         sampler: Sampler::<R>::new(SimdLevel::current()?.level, lookup, delivery)?,
         upstream: typed(upstream.bytes),
     };
-    let cost = Cost::of(lookup, false, R::ELEMENT == Element::F32);
+    let cost = Cost::of(lookup, size_of::<R>(), false, R::ELEMENT == Element::F32);
     let run = Run { buffers, lookup, gradient, team: Team::for_work(2 * cost.cycles), cost };
     image.map_or(Ok(()), |image| run.of_image(image))?;
     grid.map_or(Ok(()), |grid| run.of_grid(typed_mut(grid)))

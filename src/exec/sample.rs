@@ -1,15 +1,17 @@
 //! Chooses how to sample, and cuts the output into parts.
 
-use super::cost::Cost;
+use super::cost::{Cost, pays_to_transpose};
 use super::pack::{copies, group_size, pack};
 use crate::cpu::sample::{Part, Pixels, Sampler, Table};
 use crate::cpu::scratch::{Scratch, TILE};
 use crate::host::buffers::Buffers;
 use crate::host::threads::Team;
 use crate::simd::quad::QUAD;
-use crate::simd::{SimdLevel, Storable};
-use crate::spec::element::Element;
-use crate::spec::sampling::{Delivery, Layout, Lookup};
+use crate::simd::{SimdLevel, Storable, lane_count};
+use crate::spec::element::{Element, Elements};
+use crate::spec::formula::Field;
+use crate::spec::limits;
+use crate::spec::sampling::{Delivery, Image, Layout, Lookup, SampleCall};
 use std::sync::OnceLock;
 use tract_core::internal::*;
 use tract_ndarray::ArrayViewMut3;
@@ -34,16 +36,54 @@ impl Clone for Memo {
     }
 }
 
+pub fn sample(buffers: &Buffers, memo: Option<&Memo>, call: &SampleCall) -> TractResult<Tensor> {
+    let SampleCall { lookup, delivery, datum_type, shape } = call;
+    let image = &lookup.image;
+    let planar = Delivery { layout: Layout::Planar, ..*delivery };
+    let lanes = lane_count::<f32>(SimdLevel::current()?.level);
+    if image.channels > 1
+        && !shape.contains(&0)
+        && pays_to_transpose(lookup, delivery.layout, lanes)
+    {
+        let last = shape.len() - 1;
+        let planes = image.data.tensor.clone().move_axis(last, 1)?;
+        let lookup = on_planes(lookup, &planes)?;
+        if delivery.layout == Layout::Planar {
+            return fill(buffers, memo, &lookup, planar, buffers.output(*datum_type, shape)?);
+        }
+        // Not from the pool: tract only transposes quickly what it has allocated itself.
+        limits::byte_size(shape, datum_type.size_of())?;
+        let (batch, channels, points) = delivery.layout.split(shape);
+        let output = Tensor::zero_dt(*datum_type, &Layout::Planar.join(batch, channels, points))?;
+        return fill(buffers, memo, &lookup, planar, output)?.move_axis(1, last);
+    }
+    let output = buffers.output(*datum_type, shape)?;
+    if image.channels == 1 && image.layout == Layout::ChannelLast {
+        return fill(buffers, memo, &on_planes(lookup, image.data.tensor)?, planar, output);
+    }
+    fill(buffers, memo, lookup, *delivery, output)
+}
+
+/// The same lookup, in a planar copy of its image.
+fn on_planes<'a>(lookup: &'a Lookup, planes: &'a Tensor) -> TractResult<Lookup<'a>> {
+    let shape = Layout::Planar.join(&lookup.batch(), &lookup.image.channels, &lookup.image.sizes);
+    let image = Image::dense(Elements::of(planes, "the image")?, &shape, Layout::Planar);
+    let operands = lookup.grid.operands.iter().cloned().collect();
+    let grid = Field { formulas: lookup.grid.formulas, operands };
+    let Lookup { sampling, points, width, .. } = *lookup;
+    Ok(Lookup { sampling, image, grid, points, width })
+}
+
 /// Fills `output`, whose shape and type the caller has matched to `lookup` and `delivery`.
-pub fn sample(
+fn fill(
     buffers: &Buffers,
     memo: Option<&Memo>,
     lookup: &Lookup,
     delivery: Delivery,
-    output: &mut Tensor,
-) -> TractResult<()> {
+    mut output: Tensor,
+) -> TractResult<Tensor> {
     if output.len() == 0 {
-        return Ok(());
+        return Ok(output);
     }
     let (level, element) = (SimdLevel::current()?.level, lookup.image.data.element);
     let narrow = match delivery.is_verbatim(lookup) {
@@ -52,11 +92,12 @@ pub fn sample(
     };
     if narrow && lookup.addressable_in_32_bits() {
         Run { buffers, lookup, sampler: Sampler::<f32>::new(level, lookup, delivery)? }
-            .fill(memo, output)
+            .fill(memo, &mut output)?;
     } else {
         Run { buffers, lookup, sampler: Sampler::<f64>::new(level, lookup, delivery)? }
-            .fill(memo, output)
+            .fill(memo, &mut output)?;
     }
+    Ok(output)
 }
 
 struct Run<'a, 'b, R: Storable> {
@@ -75,7 +116,12 @@ impl<'a, R: Storable> Run<'a, '_, R> {
             origin: [0; 3],
             output: ArrayViewMut3::from_shape(shape, output.as_bytes_mut())?,
         };
-        let cost = Cost::of(lookup, sampler.has_window(), R::ELEMENT == Element::F32);
+        let cost = Cost::of(
+            lookup,
+            sampler.delivery.element.size(),
+            sampler.has_window(),
+            R::ELEMENT == Element::F32,
+        );
         let team = Team::for_work(cost.cycles);
         let group = group_size(lookup, team, cost.quads, lookup.points > 2 * lookup.image.pixels());
         let copies =

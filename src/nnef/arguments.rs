@@ -41,7 +41,7 @@ pub fn integers<'a>(values: impl IntoIterator<Item = &'a usize>) -> RValue {
 
 /// Dimensions are text, since NNEF's expressions cannot hold all of tract's.
 pub fn dims<'a>(dims: impl IntoIterator<Item = &'a TDim>) -> RValue {
-    list(dims, |dim| string(dim.to_string()))
+    list(dims, |dim| string(super::dims::print(dim)))
 }
 
 pub struct Arguments<'a, 'b> {
@@ -71,7 +71,7 @@ impl Arguments<'_, '_> {
     }
 
     pub fn parse_dims(&self, texts: &[String]) -> TractResult<TVec<TDim>> {
-        texts.iter().map(|text| self.builder.model.symbols.parse_tdim(text)).collect()
+        texts.iter().map(|text| super::dims::parse(&self.builder.model.symbols, text)).collect()
     }
 
     pub fn dims(&mut self, name: &str) -> TractResult<TVec<TDim>> {

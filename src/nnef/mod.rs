@@ -2,9 +2,11 @@
 //! files in models/nnef must load for good.
 
 mod arguments;
+mod dims;
 mod pooling;
 mod recipe;
 mod sampling;
+mod stock;
 mod utility;
 
 use crate::extension::WithSpatial;
@@ -22,6 +24,7 @@ impl WithSpatial for Nnef {
         {
             sampling::register_plain(core);
         }
+        stock::register(self);
         let mut registry = Registry::new(REGISTRY);
         sampling::register(&mut registry);
         pooling::register(&mut registry);

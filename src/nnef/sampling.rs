@@ -5,6 +5,7 @@ use super::recipe;
 use crate::ops::attention::DeformableAttention;
 use crate::ops::{AffineGrid, Fusion, Gradients, GridSample, GridSampleGrad};
 use crate::spec::attention::Level;
+use crate::spec::formula::Source;
 use crate::spec::sampling::{Layout, Requantization, Sampling};
 use tract_nnef::internal::*;
 use tract_nnef::ser::{datum_type, invocation, logical, numeric, string, tuple_3};
@@ -146,7 +147,7 @@ fn load_fused(builder: &mut ModelBuilder, invocation: &ResolvedInvocation) -> Tr
             output_zero: output.try_into()?,
         })
     };
-    let fusion = Fusion {
+    let mut fusion = Fusion {
         grid: arguments
             .get::<TVec<_>>("grid")?
             .pop()
@@ -165,8 +166,16 @@ fn load_fused(builder: &mut ModelBuilder, invocation: &ResolvedInvocation) -> Tr
             .map(requantization)
             .transpose()?,
     };
+    // A file may compute the grid from input 0. Rewrites replace that, so the grid gets its own.
+    let mut inputs: TVec<OutletId> = arguments.get("inputs")?;
+    let own = Source::Tensor(inputs.len());
+    let ingredients = fusion.grid.iter_mut().flat_map(|recipe| &mut recipe.ingredients);
+    let aliases = ingredients.filter(|ingredient| ingredient.source == Source::Tensor(0));
+    if aliases.map(|ingredient| ingredient.source = own).count() > 0 {
+        inputs.extend(inputs.first().copied());
+    }
     let op = GridSample::new(load_sampling(&mut arguments)?).with(fusion);
-    arguments.wire(op)
+    builder.wire(op, &inputs)
 }
 
 fn dump_attention(ast: &mut IntoAst, node: &TypedNode, op: &DeformableAttention) -> Dumped {

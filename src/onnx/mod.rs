@@ -1,26 +1,54 @@
 //! Teaches tract's ONNX loader our operators.
 
+mod anchored;
 mod attributes;
+mod declared;
 mod inference;
 mod mend;
 mod nodes;
 mod stock;
+mod wrapper;
 
 use crate::extension::WithSpatial;
+use stock::{Builder, Built};
 use tract_onnx::Onnx;
+use tract_onnx::model::ParsingContext;
+use tract_onnx::pb::NodeProto;
+
+fn our_builders() -> impl Iterator<Item = (&'static str, Builder)> {
+    nodes::BUILDERS.into_iter().chain(mend::BUILDERS)
+}
+
+/// A builder is a plain function, so the one that `build` calls is registered under this name.
+fn inner_name(op_type: &str) -> String {
+    format!("tract-spatial builds {op_type}")
+}
 
 impl WithSpatial for Onnx {
     fn enable_spatial(&mut self) {
-        self.op_register.insert("GridSample", nodes::grid_sample);
-        self.op_register.insert("GridSampleGrad", nodes::grid_sample_grad);
-        self.op_register.insert("MaxPool", nodes::max_pool);
-        self.op_register.insert("MaxUnpool", nodes::max_unpool);
-        self.op_register.insert("AffineGrid", nodes::affine_grid);
-        self.op_register.insert("ScatterND", mend::wrapper::anchored);
-        self.op_register.insert("ScatterElements", mend::wrapper::anchored);
-        mend::register(&mut self.op_register);
-        // Declared intermediate shapes are wrong after a `ceil_mode` pool below opset 22, and stale
-        // once the user pins a symbolic input. tract derives every one of them again.
+        let builders = &mut self.op_register.0;
+        if builders.contains_key(&inner_name("GridSample")) {
+            return;
+        }
+        for (op_type, builder) in our_builders() {
+            // A builder that the user has registered stays.
+            if builders.get(op_type).is_none_or(|current| stock::is_stock(op_type, *current)) {
+                builders.insert(op_type.into(), builder);
+            }
+        }
+        for (op_type, builder) in std::mem::take(builders) {
+            builders.insert(inner_name(&op_type), builder);
+            builders.insert(op_type, build);
+        }
+        // `declared` brings back those that a model cannot do without.
         self.ignore_value_info = true;
     }
+}
+
+/// Every node goes through here, since any of them may have to carry the declared shapes.
+fn build(context: &ParsingContext, node: &NodeProto) -> Built {
+    let inner = |node: &NodeProto| context.framework.op_register.0.get(&inner_name(&node.op_type));
+    let (op, closures) =
+        inner(node).map_or(stock::stock as Builder, |build| *build)(context, node)?;
+    Ok((declared::attach(context, node, op, |node| inner(node).is_some()), closures))
 }

@@ -1,9 +1,9 @@
 //! Builds an op from each kind of node.
 
-use super::attributes;
+use super::anchored::Anchored;
+use super::attributes::{self, PoolAttributes};
 use super::inference::{Inferred, Wire};
-use super::mend::wrapper::anchored;
-use super::stock::{Built, foreign, stock};
+use super::stock::{Builder, Built, hooked, stock};
 use crate::ops::wiring::Wiring;
 use crate::ops::{
     AffineGrid, Gradients, GridSample, GridSampleGrad, MaxPoolWithIndices, MaxUnpool,
@@ -11,6 +11,16 @@ use crate::ops::{
 use tract_onnx::model::ParsingContext;
 use tract_onnx::pb::NodeProto;
 use tract_onnx::tract_hir::internal::*;
+
+pub const BUILDERS: [(&str, Builder); 7] = [
+    ("GridSample", grid_sample),
+    ("GridSampleGrad", grid_sample_grad),
+    ("MaxPool", max_pool),
+    ("MaxUnpool", max_unpool),
+    ("AffineGrid", affine_grid),
+    ("ScatterND", |context, node| hooked(context, node, Anchored::Scatter)),
+    ("ScatterElements", |context, node| hooked(context, node, Anchored::Scatter)),
+];
 
 const OUR_DOMAIN: &str = "tract.spatial";
 const STANDARD: [&str; 2] = ["", "ai.onnx"];
@@ -51,9 +61,9 @@ fn with_plain_integers(
     Ok(inputs)
 }
 
-pub fn grid_sample(_: &ParsingContext, node: &NodeProto) -> Built {
+fn grid_sample(context: &ParsingContext, node: &NodeProto) -> Built {
     if !is_standard(node) && node.domain != "com.microsoft" {
-        return foreign(node);
+        return stock(context, node);
     }
     let op = GridSample::new(attributes::sampling(node)?);
     wired("GridSample", 1, None, move |model: &mut TypedModel, name: &str, inputs: &[OutletId]| {
@@ -62,9 +72,9 @@ pub fn grid_sample(_: &ParsingContext, node: &NodeProto) -> Built {
     })
 }
 
-pub fn grid_sample_grad(context: &ParsingContext, node: &NodeProto) -> Built {
+fn grid_sample_grad(context: &ParsingContext, node: &NodeProto) -> Built {
     if node.domain != OUR_DOMAIN {
-        return foreign(node);
+        return stock(context, node);
     }
     let version = context
         .model
@@ -86,39 +96,42 @@ pub fn grid_sample_grad(context: &ParsingContext, node: &NodeProto) -> Built {
     )
 }
 
-pub fn max_pool(context: &ParsingContext, node: &NodeProto) -> Built {
+fn max_pool(context: &ParsingContext, node: &NodeProto) -> Built {
     if !is_standard(node) {
         return stock(context, node);
     }
     // Also for tract's own MaxPool, which panics on attributes that this refuses.
-    let window = attributes::window(node)?;
+    let pool = PoolAttributes::of(node)?;
     let column_major = attributes::flag(node, "storage_order")?;
     if !is_named(node, 1) {
-        let output = node.output.iter().take(1).cloned().collect();
-        let build = if window.strides.iter().all(|&stride| stride == 1) { anchored } else { stock };
-        return build(context, &NodeProto { output, ..node.clone() });
+        let mut node = node.clone();
+        node.output.truncate(1);
+        // tract would let zero pads overrule `auto_pad`.
+        node.attribute.retain(|attribute| !(attribute.name == "pads" && pool.has_auto_pad()));
+        return hooked(context, &node, Anchored::Pool(pool.into()));
     }
     ensure!(
         is_named(node, 0),
         "the output Y has no name, expected one since only Indices is optional"
     );
-    let op = MaxPoolWithIndices::new(window);
+    let op = MaxPoolWithIndices::new(pool.window.clone());
     let op = if column_major { op.with_column_major_indices() } else { op };
     wired(
         "MaxPoolWithIndices",
         2,
         None,
         move |model: &mut TypedModel, name: &str, inputs: &[OutletId]| {
+            pool.check(&model.outlet_fact(*inputs.first().context("there is no input")?)?.shape)?;
             model.add_op(name, op.clone(), inputs)
         },
     )
 }
 
-pub fn max_unpool(_: &ParsingContext, node: &NodeProto) -> Built {
+fn max_unpool(context: &ParsingContext, node: &NodeProto) -> Built {
     if !is_standard(node) {
-        return foreign(node);
+        return stock(context, node);
     }
-    let op = MaxUnpool::new(attributes::window(node)?);
+    let op = MaxUnpool::new(PoolAttributes::of(node)?.into_unpooling_window()?);
     wired(
         "MaxUnpool",
         1,
@@ -135,9 +148,9 @@ pub fn max_unpool(_: &ParsingContext, node: &NodeProto) -> Built {
     )
 }
 
-pub fn affine_grid(_: &ParsingContext, node: &NodeProto) -> Built {
+fn affine_grid(context: &ParsingContext, node: &NodeProto) -> Built {
     if !is_standard(node) {
-        return foreign(node);
+        return stock(context, node);
     }
     let align_corners = attributes::flag(node, "align_corners")?;
     wired(

@@ -1,26 +1,28 @@
 //! A foothold for the rewrites of tract's own operators.
 //!
 //! tract only asks an op to rewrite the graph around itself, so the loader puts this after a node
-//! that may be worth taking over. It tries once, and removes itself.
+//! that may be worth taking over. It tries, and removes itself.
 
-use super::pattern::{Patch, rewrite};
-use super::{max_pool, max_unpool};
+use super::max_pool::stock::{fuse_peaks, peak_window};
+use super::max_unpool::scatter;
+use super::pattern::{Patch, Rule, rewrite, rewrites_are_on};
+use crate::spec::pooling::Pads;
 use tract_core::internal::*;
+use tract_core::ops::array::{ScatterElements, ScatterNd};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Anchor;
 
-/// The rewrites that start at one of tract's nodes.
-pub fn take_over(model: &TypedModel, node: &TypedNode) -> Patch {
-    rewrite(
-        &(),
-        model,
-        node,
-        &[
-            ("a scatter into zeros", max_unpool::scatter::fuse),
-            ("a pool of stride 1", max_pool::stock::fuse_peaks),
-        ],
-    )
+const RULES: [Rule<()>; 2] =
+    [("a scatter into zeros", scatter::fuse), ("a pool of stride 1", fuse_peaks)];
+
+/// Puts an anchor after one of tract's nodes, if it is of a kind that is taken over.
+pub fn place(model: &TypedModel, node: &TypedNode) -> Patch {
+    let is_scatter = node.op_is::<ScatterNd>() || node.op_is::<ScatterElements>();
+    rule_if!(is_scatter || peak_window(model, node).is_some());
+    let fact = node.outputs[0].fact.clone();
+    let name = format!("{}.anchor", node.name);
+    TypedModelPatch::intercept(model, node.id.into(), name, Anchor, fact).map(Some)
 }
 
 impl Op for Anchor {
@@ -44,8 +46,36 @@ impl TypedOp for Anchor {
         Ok(inputs.iter().map(|fact| fact.without_value()).collect())
     }
 
+    fn axes_mapping(
+        &self,
+        inputs: &[&TypedFact],
+        outputs: &[&TypedFact],
+    ) -> TractResult<AxesMapping> {
+        AxesMapping::natural(inputs, outputs)
+    }
+
+    /// tract may still move its pool to the layout of the nodes around it.
+    fn change_axes(
+        &self,
+        model: &TypedModel,
+        node: &TypedNode,
+        _: InOut,
+        change: &AxisOp,
+    ) -> TractResult<Option<AxisChangeConsequence>> {
+        Ok(Some(AxisChangeConsequence::new(model, node, None, change)))
+    }
+
     fn declutter(&self, model: &TypedModel, node: &TypedNode) -> Patch {
-        match take_over(model, model.node(node.inputs[0].node))? {
+        // tract can pulse its own pool and not ours, so that one stays until the model is
+        // optimized. SAME_LOWER is the exception: tract cannot save it.
+        let window = peak_window(model, model.node(node.inputs[0].node));
+        let waits = window.is_some_and(|window| window.pads != Pads::SameLower);
+        rule_if!(!(waits && rewrites_are_on(model)));
+        self.codegen(model, node)
+    }
+
+    fn codegen(&self, model: &TypedModel, node: &TypedNode) -> Patch {
+        match rewrite(&(), model, model.node(node.inputs[0].node), &RULES)? {
             Some(patch) => Ok(Some(patch)),
             None => TypedModelPatch::shunt_one_op(model, node),
         }

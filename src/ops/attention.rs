@@ -47,6 +47,15 @@ impl DeformableAttention {
         limits::check_work(levels.iter().map(Lookup::work).sum())?;
         Ok((shape, levels))
     }
+
+    /// Sums are f32 on every back end. The output has the type of the values, which tract's
+    /// transforms may have changed. `bind` has accepted the inputs.
+    pub fn output(&self, sums: TValue, inputs: &[TValue]) -> TractResult<TVec<TValue>> {
+        match inputs[self.levels[0].input].datum_type() {
+            DatumType::F32 => Ok(tvec![sums]),
+            other => Ok(tvec![sums.cast_to_dt(other)?.into_owned().into()]),
+        }
+    }
 }
 
 impl Op for DeformableAttention {
@@ -83,13 +92,14 @@ impl EvalOp for DeformableAttention {
         let (shape, levels) = self.bind(&inputs, context.symbols)?;
         let mut output = self.buffers.output(DatumType::F32, &shape)?;
         exec::attention::attend(&self.buffers, &levels, &mut output)?;
-        Ok(tvec![output.into()])
+        self.output(output.into(), &inputs)
     }
 }
 
 impl TypedOp for DeformableAttention {
-    fn output_facts(&self, _: &[&TypedFact]) -> TractResult<TVec<TypedFact>> {
-        Ok(tvec![output_fact(DatumType::F32, &self.shape)?])
+    fn output_facts(&self, inputs: &[&TypedFact]) -> TractResult<TVec<TypedFact>> {
+        let values = inputs.get(self.levels[0].input).context("a level reads a missing input")?;
+        Ok(tvec![output_fact(values.datum_type, &self.shape)?])
     }
 
     set_symbols_in_dims!();

@@ -24,7 +24,7 @@ pub use max_pool::stock::adopt_indexed as adopt_indexed_pool;
 pub use max_unpool::MaxUnpool;
 pub(crate) use max_unpool::Target;
 pub use pattern::disable_rewrites;
-pub(crate) use pattern::{Patch, replace};
+pub(crate) use pattern::{Patch, replace, subgraphs_mut};
 
 use tract_core::internal::*;
 

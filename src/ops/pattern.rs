@@ -4,10 +4,13 @@ use crate::ops::wiring::Wiring;
 use tract_core::internal::*;
 use tract_core::ops::binary::{BinMiniOp, TypedBinOp};
 use tract_core::ops::identity::Identity;
+use tract_core::ops::konst::Const;
+use tract_core::ops::logic::IfThenElse;
+use tract_core::ops::scan::Scan;
 
 const SWITCH: &str = "tract_spatial.no_rewrites";
 
-/// Turns off all of the plugin's graph rewrites for `model`. Call it before the model is
+/// Turns off all of the plugin's graph rewrites for `model` and its subgraphs. Call it before the model is
 /// decluttered or optimized.
 ///
 /// ```
@@ -20,6 +23,22 @@ const SWITCH: &str = "tract_spatial.no_rewrites";
 /// ```
 pub fn disable_rewrites(model: &mut TypedModel) {
     model.properties.insert(SWITCH.into(), rctensor0(true));
+    subgraphs_mut(model).for_each(disable_rewrites);
+}
+
+pub fn rewrites_are_on(model: &TypedModel) -> bool {
+    !model.properties.contains_key(SWITCH)
+}
+
+/// The bodies of a model's Scan and If nodes.
+pub fn subgraphs_mut(model: &mut TypedModel) -> impl Iterator<Item = &mut TypedModel> {
+    model.nodes.iter_mut().flat_map(|node| {
+        if node.op_is::<Scan>() {
+            return node.op_as_mut::<Scan>().map(|scan| vec![&mut scan.body]).unwrap_or_default();
+        }
+        let branches = node.op_as_mut::<IfThenElse>();
+        branches.map(|op| vec![&mut op.then_body, &mut op.else_body]).unwrap_or_default()
+    })
 }
 
 pub type Patch = TractResult<Option<TypedModelPatch>>;
@@ -29,7 +48,7 @@ pub type Rule<O> = (&'static str, fn(&O, &TypedModel, &TypedNode) -> Patch);
 
 /// The patch of the first rule that matches.
 pub fn rewrite<O>(op: &O, model: &TypedModel, node: &TypedNode, rules: &[Rule<O>]) -> Patch {
-    rule_if!(!model.properties.contains_key(SWITCH));
+    rule_if!(rewrites_are_on(model));
     for (name, rule) in rules {
         if let Some(patch) = rule(op, model, node)? {
             log::debug!("{:?}: fused {name}", node.name);
@@ -91,8 +110,20 @@ pub fn replace(
     Ok(Some(patch))
 }
 
+/// The value of `outlet`, if it is the same in every run.
+///
+/// A fact's `konst` is no proof: tract's If reports the value of one branch as its own.
+pub fn constant(model: &TypedModel, outlet: OutletId) -> Option<&Arc<Tensor>> {
+    model.node(outlet.node).op_as::<Const>().map(Const::val)
+}
+
 /// The values of a constant list of integers.
 pub fn constant_integers(model: &TypedModel, outlet: OutletId) -> Option<Vec<i64>> {
-    let constant = model.outlet_fact(outlet).ok()?.konst.as_ref()?.cast_to::<i64>().ok()?;
-    Some(constant.try_as_plain_ram().ok()?.as_slice().ok()?.to_vec())
+    let integers = constant(model, outlet).filter(|value| is_integer(value.datum_type()))?;
+    let integers = integers.cast_to::<i64>().ok()?;
+    Some(integers.try_as_plain_ram().ok()?.as_slice().ok()?.to_vec())
+}
+
+pub fn is_integer(datum_type: DatumType) -> bool {
+    datum_type == DatumType::TDim || (datum_type.is_integer() && !datum_type.is_quantized())
 }

@@ -51,8 +51,8 @@ impl Level {
             "a level samples {} images of {sizes:?} at {shape:?}, expected a match for the output {output:?}",
             items.len()
         );
-        let tensor = inputs.get(self.input).filter(|tensor| tensor.datum_type() == DatumType::F32);
-        let data = Elements::of(tensor.context("a level has no f32 input")?, "the values")?;
+        let tensor = inputs.get(self.input).filter(|tensor| tensor.datum_type().is_float());
+        let data = Elements::of(tensor.context("a level has no input of floats")?, "the values")?;
         let last_pixel = limits::byte_size(&sizes, 1)?.saturating_sub(1).saturating_mul(stride);
         let end = items.end().saturating_add(last_pixel).saturating_add(channels).saturating_sub(1);
         ensure!(

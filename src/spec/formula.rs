@@ -109,14 +109,6 @@ impl<'a> Field<'a> {
         .then_some(grid)
     }
 
-    pub fn largest_tensor_bytes(&self) -> usize {
-        let bytes = |operand: &Operand| match operand.source {
-            Source::Tensor(data) => data.bytes.len(),
-            Source::Lattice { .. } => 0,
-        };
-        self.operands.iter().map(bytes).max().unwrap_or(0)
-    }
-
     pub fn temporaries(&self) -> usize {
         self.formulas.iter().map(Formula::temporaries).max().unwrap_or(0)
     }

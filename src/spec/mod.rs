@@ -6,6 +6,7 @@ pub mod element;
 pub mod formula;
 pub mod limits;
 pub mod pooling;
+pub mod proof;
 pub mod recipe;
 pub mod sampling;
 pub mod unpooling;

@@ -171,14 +171,20 @@ impl Window {
         input[..2].iter().cloned().map(Ok).chain(spatial).collect()
     }
 
+    /// The pads before and after an axis of this size.
+    pub(crate) fn pads_at(&self, axis: usize, input: i64) -> TractResult<(i64, i64)> {
+        let last_start = (self.count(axis, input)? - 1) * self.strides[axis] as i64;
+        let same = (last_start + self.extent(axis) - input).max(0);
+        Ok(match self.pads {
+            Pads::SameUpper => (same / 2, same - same / 2),
+            Pads::SameLower => (same - same / 2, same / 2),
+            _ => self.explicit_pads(axis),
+        })
+    }
+
     fn axis(&self, axis: usize, input: usize) -> TractResult<Axis> {
         let (output, stride) = (self.count(axis, input as i64)?, self.strides[axis]);
-        let same = ((output - 1) * stride as i64 + self.extent(axis) - input as i64).max(0);
-        let before = match self.pads {
-            Pads::SameUpper => same / 2,
-            Pads::SameLower => same - same / 2,
-            _ => self.explicit_pads(axis).0,
-        };
+        let (before, _) = self.pads_at(axis, input as i64)?;
         let (kernel, dilation) = (self.kernel[axis], self.dilations[axis]);
         Ok(Axis { input, output: output.try_into()?, kernel, stride, dilation, before })
     }

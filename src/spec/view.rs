@@ -1,5 +1,6 @@
 //! What reshapes, transposes and slices make of a tensor, without moving its data.
 
+use super::proof::{quotient, same};
 use super::recipe::Route;
 use super::walk::Step;
 use std::collections::VecDeque;
@@ -37,17 +38,6 @@ fn nest(len: &TDim, stride: TDim) -> Vec<Step<TDim>> {
 
 fn product(a: &TDim, b: &TDim) -> TDim {
     a.clone() * b
-}
-
-pub fn same(a: &TDim, b: &TDim) -> bool {
-    a == b || a.clone().expand_polynomial() == b.clone().expand_polynomial()
-}
-
-pub fn quotient(a: &TDim, b: &TDim) -> Option<TDim> {
-    a.maybe_div(b)
-        .ok()
-        .filter(|(quotient, rest)| *rest == 1 && same(&product(quotient, b), a))
-        .map(|(quotient, _)| quotient)
 }
 
 /// Joins the loops that continue one another.

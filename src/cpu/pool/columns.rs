@@ -43,7 +43,14 @@ impl Columns {
             for output in self.outputs.clone() {
                 let taps = axis.taps(output, output);
                 let first = axis.coordinate(output, taps.start) as usize;
-                for at in (0..inner).step_by(lanes::<R, S>()) {
+                let mut done = 0;
+                if !INDICES && !taps.is_empty() {
+                    let start = (outer * self.inputs.len() + first - self.inputs.start) * inner;
+                    let rows =
+                        (0..taps.len()).map(|tap| &from.values[start + tap * tap_distance..]);
+                    done = fold_rows(simd, rows, &mut to.values[target..][..inner]);
+                }
+                for at in (done..inner).step_by(lanes::<R, S>()) {
                     let mut best = Best::<R, S, INDICES>::empty(simd);
                     if !taps.is_empty() {
                         let mut source =
@@ -62,4 +69,30 @@ impl Columns {
             }
         }
     }
+}
+
+/// The maxima of `rows`, several vectors at a time so that comparisons need not wait for one
+/// another. Returns how many it has written.
+#[inline(always)]
+fn fold_rows<'a, R: Real, S: Simd>(
+    simd: S,
+    rows: impl Iterator<Item = &'a [R]> + Clone,
+    maxima: &mut [R],
+) -> usize {
+    const VECTORS: usize = 4;
+    let lanes = lanes::<R, S>();
+    let width = VECTORS * lanes;
+    for (start, maxima) in (0..).step_by(width).zip(maxima.chunks_exact_mut(width)) {
+        let mut best = [Best::<R, S, false>::empty(simd); VECTORS];
+        for row in rows.clone() {
+            let row = &row[start..][..width];
+            for (vector, best) in best.iter_mut().enumerate() {
+                *best = best.or(Best { value: R::read(simd, row, vector * lanes), ..*best });
+            }
+        }
+        for (vector, best) in best.into_iter().enumerate() {
+            R::write::<S>(best.value, maxima, vector * lanes);
+        }
+    }
+    maxima.len() / width * width
 }

@@ -177,6 +177,18 @@ impl<R: Real + Pixel<R>> Rows<'_, R> {
                         let row = if taps.is_empty() { data } else { &data[row..][..span] };
                         let (mut column, mut position) =
                             (columns, positions + index(source.position));
+                        if !INDICES
+                            && KERNEL == 0
+                            && !taps.is_empty()
+                            && leftmost >= 0
+                            && leftmost as usize + span <= axis.input
+                        {
+                            // With no padding and no positions, a tap is one load and one maximum.
+                            for vector in row[..span].windows(lanes).step_by(axis.dilation) {
+                                best = best.or(Best { value: R::read(simd, vector, 0), position });
+                            }
+                            continue;
+                        }
                         for tap in 0..taps.len() {
                             // Taps in the same stride share their loads.
                             let phase = if KERNEL == 0 { 0 } else { tap % STRIDE };

@@ -17,13 +17,33 @@ pub struct Attention<'a, R: Storable> {
     pub heads: usize,
 }
 
+/// Both hold a vector of channels for each of `QUERIES` points.
+struct Sums<'a, R> {
+    /// One after another for each block of channels.
+    blocks: &'a mut [R],
+    /// Samples that the kernel cannot add by itself.
+    spare: &'a mut [R],
+}
+
 impl<R: Storable> Attention<'_, R> {
-    fn sums_len(&self) -> usize {
-        self.levels[0].image.channels.next_multiple_of(self.levels[0].lanes) * QUERIES
+    fn block_len(&self) -> usize {
+        QUERIES * self.levels[0].lanes
+    }
+
+    fn blocks_len(&self) -> usize {
+        self.levels[0].image.channels.div_ceil(self.levels[0].lanes) * self.block_len()
+    }
+
+    /// How many samples of each query go in a tile, each into sums of their own. A few queries
+    /// would otherwise leave most of every vector idle.
+    fn samples_per_tile(&self) -> usize {
+        let most = self.levels.iter().map(|level| level.points / self.queries).max();
+        (QUERIES / self.queries).min(most.unwrap_or(1)).max(1)
     }
 
     pub fn scratch_size(&self) -> usize {
-        Scratch::size::<R>(self.sums_len())
+        Scratch::size::<R>(self.blocks_len())
+            + Scratch::size::<R>(self.block_len())
             + self.levels.iter().map(Sampler::scratch_size).max().unwrap_or(0)
     }
 
@@ -35,60 +55,73 @@ impl<R: Storable> Attention<'_, R> {
         output: &mut [f32],
         mut scratch: Scratch,
     ) {
-        let (channels, lanes) = (self.levels[0].image.channels, self.levels[0].lanes);
-        let (sums, len) =
-            (scratch.take::<R>(self.sums_len()), output.len() / (self.heads * channels));
+        let channels = self.levels[0].image.channels;
+        let lanes = self.levels[0].lanes;
+        let len = output.len() / (self.heads * channels);
+        let used = self.samples_per_tile() * len * lanes;
+        let mut sums =
+            Sums { blocks: scratch.take(self.blocks_len()), spare: scratch.take(self.block_len()) };
         for head in 0..self.heads {
-            sums.fill(R::of(0.0));
-            for level in self.levels {
-                self.add(
-                    level,
-                    batch_item * self.heads + head,
-                    first_query..first_query + len,
-                    sums,
-                    Scratch(&mut *scratch.0),
-                );
+            for block in sums.blocks.chunks_exact_mut(self.block_len()) {
+                block[..used].fill(R::of(0.0));
             }
-            for (channel, sums) in
-                (0..channels).step_by(lanes).zip(sums.chunks_exact(QUERIES * lanes))
-            {
-                let block =
+            for level in self.levels {
+                let item = batch_item * self.heads + head;
+                let queries = first_query..first_query + len;
+                self.add(level, item, queries, &mut sums, Scratch(&mut *scratch.0));
+            }
+            let blocks = sums.blocks.chunks_exact_mut(self.block_len());
+            for (channel, block) in (0..channels).step_by(lanes).zip(blocks) {
+                let (totals, further) = block[..used].split_at_mut(len * lanes);
+                further.chunks_exact(len * lanes).for_each(|sums| add_scaled(totals, sums, 1.0));
+                let columns =
                     head * channels + channel..head * channels + channels.min(channel + lanes);
-                for (query, sums) in
-                    output.chunks_exact_mut(self.heads * channels).zip(sums.chunks_exact(lanes))
-                {
-                    query[block.clone()]
-                        .iter_mut()
-                        .zip(sums)
-                        .for_each(|(value, &sum)| *value = sum.into() as f32);
+                let rows = output.chunks_exact_mut(self.heads * channels);
+                for (row, totals) in rows.zip(totals.chunks_exact(lanes)) {
+                    for (value, &total) in row[columns.clone()].iter_mut().zip(totals) {
+                        *value = total.into() as f32;
+                    }
                 }
             }
         }
     }
 
-    /// Adds a level's samples to `sums`, which is cut into blocks of channels.
+    /// Adds a level's samples to `sums`.
     fn add(
         &self,
         level: &Sampler<R>,
         item: usize,
         queries: Range<usize>,
-        sums: &mut [R],
+        sums: &mut Sums<R>,
         mut scratch: Scratch,
     ) {
-        let (image, len, mut tile) =
-            (level.image, queries.len(), level.taps.tile(Reader::ChannelLast, &mut scratch));
-        for start in
-            (item * level.points + queries.start..(item + 1) * level.points).step_by(self.queries)
-        {
-            let taps = &level.taps.make(
-                start..start + len,
-                Weighting::Formula(image.sizes.len()),
-                &mut tile,
-            );
-            for (block, sums) in sums.chunks_exact_mut(QUERIES * level.lanes).enumerate() {
-                let patch = level.patch(taps, 0..len, item, block * level.lanes);
-                (level.blender.channel_last)(level.level, &patch, sums, true);
+        let mut tile = level.taps.tile(Reader::ChannelLast, &mut scratch);
+        let weighting = Weighting::Formula(level.image.sizes.len());
+        let samples = self.samples_per_tile();
+        let full = samples * queries.len();
+        let end = (item + 1) * level.points;
+        for start in (item * level.points + queries.start..end).step_by(samples * self.queries) {
+            let len = full.min(end - start);
+            let taps = &level.taps.make(start..start + len, weighting, &mut tile);
+            for (index, block) in sums.blocks.chunks_exact_mut(self.block_len()).enumerate() {
+                let patch = level.patch(taps, 0..len, item, index * level.lanes);
+                // The kernel writes a little past `len`, where a short tile has sums to keep.
+                if len == full && taps.factors.is_none() {
+                    (level.blender.channel_last)(level.level, &patch, block, true);
+                    continue;
+                }
+                (level.blender.channel_last)(level.level, &patch, sums.spare, false);
+                let points = block.chunks_mut(level.lanes).zip(sums.spare.chunks(level.lanes));
+                for (point, (sums, sample)) in points.take(len).enumerate() {
+                    add_scaled(sums, sample, taps.factors.map_or(1.0, |row| row[point].into()));
+                }
             }
         }
+    }
+}
+
+fn add_scaled<R: Storable>(sums: &mut [R], terms: &[R], factor: f64) {
+    for (sum, &term) in sums.iter_mut().zip(terms) {
+        *sum = R::of((*sum).into() + term.into() * factor);
     }
 }

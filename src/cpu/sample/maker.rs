@@ -148,9 +148,10 @@ impl<'a, R: Storable> TapMaker<'a, R> {
                 masked |= Pass { first, slope, ..pass }.run::<1>(level, tile);
             }
         }
+        let mut scaled = true;
         if let Weighting::Formula(formula) = weighting {
             self.grid.evaluate(formula, points, tile.coordinates);
-            masked |= dispatch!(self.level, simd => tile.scale(simd, len));
+            scaled = dispatch!(self.level, simd => tile.scale(simd, len));
         }
         if masked && !tile.zeroed.is_empty() {
             dispatch!(self.level, simd => tile.zero_masked(simd, len));
@@ -161,13 +162,14 @@ impl<'a, R: Storable> TapMaker<'a, R> {
         let padded = len.next_multiple_of(MAX_LANES);
         tile.offsets[padded..padded + MAX_LANES].fill(R::index(0));
         let zeroed = if masked { &*tile.zeroed } else { &*tile.weights };
-        self.taps(
+        let taps = self.taps(
             tile.reader,
             &tile.offsets[..padded + MAX_LANES],
             [tile.weights, zeroed],
             tile.seeds,
             masked,
-        )
+        );
+        Taps { factors: (!scaled).then(|| &tile.coordinates[0]), ..taps }
     }
 
     pub fn taps<'t>(
@@ -184,6 +186,7 @@ impl<'a, R: Storable> TapMaker<'a, R> {
             weights,
             zeroed,
             seeds,
+            factors: None,
             masked,
             paired: self.is_paired(),
         }

@@ -17,6 +17,8 @@ pub struct Taps<'a, R: Real> {
     pub zeroed: &'a [Row<R>],
     /// NaN for a point whose coordinate is NaN, else 0.
     pub seeds: &'a Row<R>,
+    /// What each sample is still to be multiplied by, if that could not go into the weights.
+    pub factors: Option<&'a Row<R>>,
     /// False promises that no weight or seed is NaN.
     pub masked: bool,
     /// Taps come in pairs of neighbouring pixels.
@@ -51,20 +53,27 @@ pub struct Tile<'a, R: Real> {
 }
 
 impl<R: Real> Tile<'_, R> {
-    /// Multiplies the weights by the row of coordinates. Returns whether that needs the masked path.
+    /// Multiplies the weights by the first row of coordinates, unless one of those is not finite:
+    /// that would make NaN of a weight of 0. Returns whether it has.
     #[inline(always)]
     pub fn scale<S: Simd>(&mut self, simd: S, len: usize) -> bool {
+        let starts = (0..len.min(TILE)).step_by(lanes::<R, S>());
+        let factors = &mut self.coordinates[0];
+        R::write::<S>(R::splat(simd, 0.0), factors, len.min(TILE));
         let mut finite = Mask::<R, S>::splat(simd, true);
-        for start in (0..len.min(TILE)).step_by(lanes::<R, S>()) {
-            let factor = R::read(simd, &self.coordinates[0], start);
-            finite &= factor.is_finite();
-            // A NaN factor would pass for a masked tap, so the seed carries it.
-            R::write::<S>(R::read(simd, self.seeds, start) * factor, self.seeds, start);
+        for start in starts.clone() {
+            finite &= R::read(simd, factors, start).is_finite();
+        }
+        if finite.any_false() {
+            return false;
+        }
+        for start in starts {
+            let factor = R::read(simd, factors, start);
             for row in self.weights.iter_mut() {
                 R::write::<S>(R::read(simd, row, start) * factor, row, start);
             }
         }
-        finite.any_false()
+        true
     }
 
     #[inline(always)]

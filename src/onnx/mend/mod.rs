@@ -2,60 +2,51 @@
 //!
 //! Each has a test that fails once stock tract no longer needs it.
 
-mod sizes;
-pub mod wrapper;
+mod equal_sizes;
+mod quantization;
+mod remedy;
+mod reshape;
 
-use super::stock::{Built, stock};
+use super::stock::{Builder, Built, hooked, stock};
+use super::wrapper::wrap;
 use crate::ops::relabel::Relabel;
 use crate::ops::wiring::Wiring;
-use crate::spec::view::quotient;
+use crate::spec::proof::quotient;
+use equal_sizes::EqualSizes;
+use remedy::{Remedied, Remedy, facts};
 use tract_core::ops::binary::TypedBinOp;
 use tract_core::ops::cast::{cast, wire_cast};
 use tract_core::ops::{logic, math};
-use tract_onnx::model::{OnnxOpRegister, ParsingContext};
+use tract_onnx::model::ParsingContext;
 use tract_onnx::pb::NodeProto;
 use tract_onnx::tract_hir::internal::*;
 use tract_onnx::tract_hir::ops::array::ConstantOfShape;
-use wrapper::{Remedied, mended};
 
-pub fn register(register: &mut OnnxOpRegister) {
-    register.insert("ConstantOfShape", constant_of_shape);
-    register.insert("Equal", |context, node| mended(context, node, equal_on_bool));
-    register.insert("Add", |context, node| {
-        mended(context, node, |model, name, inputs| {
-            sizes::arithmetic(model, name, inputs, math::add())
-        })
-    });
-    register.insert("Sub", |context, node| {
-        mended(context, node, |model, name, inputs| {
-            sizes::arithmetic(model, name, inputs, math::sub())
-        })
-    });
-    register.insert("Mul", |context, node| {
-        mended(context, node, |model, name, inputs| {
-            match product_with_symbol(model, name, inputs)? {
-                None => sizes::arithmetic(model, name, inputs, math::mul()),
-                remedied => Ok(remedied),
-            }
-        })
-    });
-    register.insert("Cast", |context, node| match node.get_attr::<DatumType>("to") {
-        Ok(to) if to.is_float() => {
-            mended(context, node, move |model, name, inputs| size_as_float(model, name, inputs, to))
-        }
-        _ => stock(context, node),
-    });
-    register.insert("Resize", resize);
-    register.insert("Reshape", |context, node| {
-        let allow_zero = super::attributes::flag(node, "allowzero")?;
-        mended(context, node, move |model, name, inputs| {
-            sizes::reshape(model, name, inputs, allow_zero)
-        })
-    });
-    register.insert("Concat", |context, node| {
-        let axis = node.get_attr("axis")?;
-        mended(context, node, move |model, name, inputs| sizes::concat(model, name, inputs, axis))
-    });
+pub const BUILDERS: [(&str, Builder); 11] = [
+    ("ConstantOfShape", constant_of_shape),
+    ("Equal", |context, node| hooked(context, node, Remedy::new(equal_on_bool))),
+    ("Add", |context, node| hooked(context, node, EqualSizes::Arithmetic)),
+    ("Sub", |context, node| hooked(context, node, EqualSizes::Arithmetic)),
+    ("Mul", mul),
+    ("Concat", |context, node| hooked(context, node, EqualSizes::Concat(node.get_attr("axis")?))),
+    ("Cast", cast_to_float),
+    ("Resize", resize),
+    ("Reshape", reshape::build),
+    ("QuantizeLinear", quantization::build),
+    ("DequantizeLinear", quantization::build),
+];
+
+fn mul(context: &ParsingContext, node: &NodeProto) -> Built {
+    let (op, closures) = hooked(context, node, Remedy::new(product_with_symbol))?;
+    Ok((wrap(op, EqualSizes::Arithmetic), closures))
+}
+
+fn cast_to_float(context: &ParsingContext, node: &NodeProto) -> Built {
+    let Some(to) = node.get_attr::<DatumType>("to").ok().filter(DatumType::is_float) else {
+        return stock(context, node);
+    };
+    let remedy = Remedy::new(move |model, name, inputs| size_as_float(model, name, inputs, to));
+    hooked(context, node, remedy)
 }
 
 /// Without a `value`, tract fills with f64. ONNX says f32.
@@ -64,10 +55,6 @@ fn constant_of_shape(context: &ParsingContext, node: &NodeProto) -> Built {
         true => stock(context, node),
         false => Ok((expand(ConstantOfShape::new(rctensor0(0f32))), vec![])),
     }
-}
-
-fn facts(model: &TypedModel, inputs: &[OutletId]) -> TractResult<TVec<TypedFact>> {
-    inputs.iter().map(|input| model.outlet_fact(*input).cloned()).collect()
 }
 
 fn is_symbolic_size(fact: &TypedFact) -> bool {
@@ -122,6 +109,10 @@ fn size_as_float(
 
 /// tract's Resize cannot run with symbolic `sizes`. Whole multiples of the input become `scales`.
 fn resize(context: &ParsingContext, node: &NodeProto) -> Built {
+    // Opset 11 has the same inputs as 13, but there tract counts on `roi` and `scales` being given.
+    let opset = context.onnx_operator_set_version;
+    let onnx_operator_set_version = if matches!(opset, 11 | 12) { 13 } else { opset };
+    let context = &ParsingContext { onnx_operator_set_version, ..context.clone() };
     let is_plain = !node.attribute.iter().any(|it| {
         ["axes", "keep_aspect_ratio_policy"].contains(&&*it.name) || it.s == b"tf_crop_and_resize"
     });
@@ -132,7 +123,7 @@ fn resize(context: &ParsingContext, node: &NodeProto) -> Built {
         context,
         &NodeProto { input: vec![image.clone(), String::new(), sizes.clone()], ..node.clone() },
     )?;
-    mended(context, node, move |model, name, inputs| {
+    let remedy = Remedy::new(move |model, name, inputs| {
         rule_if_let!([image, .., sizes] = &facts(model, inputs)?[..]);
         rule_if_some!(
             sizes = sizes
@@ -153,5 +144,6 @@ fn resize(context: &ParsingContext, node: &NodeProto) -> Built {
         rule_if_some!(op = by_scales.as_op().downcast_ref::<Box<dyn Expansion>>());
         let scales = model.add_const(format!("{name}.scales"), tensor1(&scales))?;
         op.wire(name, model, &[inputs[0], scales]).map(Some)
-    })
+    });
+    hooked(context, node, remedy)
 }

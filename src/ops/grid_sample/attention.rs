@@ -9,15 +9,22 @@ use crate::ops::attention::DeformableAttention;
 use crate::ops::pattern::{Patch, is_binary, sole_consumer};
 use crate::ops::wiring::Wiring;
 use crate::spec::attention::Level;
+use crate::spec::proof::{at_most, quotient};
 use crate::spec::recipe::Route;
 use crate::spec::sampling::Interpolation;
-use crate::spec::view::{Change, View, merged, quotient};
+use crate::spec::view::{Change, View, merged};
 use tract_core::internal::*;
 use tract_core::ops::array::TypedConcat;
 use tract_core::ops::identity::Identity;
 use tract_core::ops::math::Mul;
 use tract_core::ops::nn::{Reduce, Reducer};
 use tract_num_traits::Zero;
+
+/// The op has a channel in each lane, and the graph a point. With fewer channels than this, the op
+/// only wins where tract is slow to sum a short axis.
+const MANY_CHANNELS: i64 = 32;
+const FEW_CHANNELS: i64 = 3;
+const FEW_SAMPLES: i64 = 12;
 
 /// A GridSample, and the changes that cut its output `[batch, channels, queries, samples]` out of
 /// the product.
@@ -50,7 +57,11 @@ pub fn fuse(_: &GridSample, model: &TypedModel, node: &TypedNode) -> Patch {
     rule_if!(found.iter().all(|(sample, _)| sample.id <= node.id));
     let shape: [TDim; 3] =
         std::array::from_fn(|axis| found[0].0.outputs[0].fact.shape[axis].clone());
+    rule_if!(found.iter().all(|(sample, _)| sample.outputs[0].fact.shape.starts_with(&shape)));
     rule_if!(shape.iter().product::<TDim>() == sum.outputs[0].fact.shape.volume());
+    let count = found.iter().map(|(sample, _)| &sample.outputs[0].fact.shape[3]).sum();
+    let least = if at_most(&count, &TDim::Val(FEW_SAMPLES)) { FEW_CHANNELS } else { MANY_CHANNELS };
+    rule_if!(at_most(&TDim::Val(least), &shape[1]));
     let (mut levels, mut transposed) = (vec![], vec![]);
     for (sample, changes) in &found {
         let changes = preceded(Change::Broadcast(product.outputs[0].fact.shape.to_tvec()), changes);
@@ -111,7 +122,7 @@ fn heads_side_by_side<'m>(
     loop {
         node = sole_consumer(model, node.id.into())
             .filter(|next| next.op_is::<AxisOp>() || next.op_is::<Identity>())?;
-        view = view.after(&rearrangement(node))?;
+        view = view.after(&rearrangement(model, node))?;
         if let [batch @ .., query, channel] = &merged(view.steps())[..]
             && (batch.len() <= 1
                 && query.stride.is_one()
@@ -206,10 +217,20 @@ fn level(
     let grid = &model.outlet_fact(sample.inputs[1]).ok()?.shape;
     let recipe = tracer.recipe(tvec![grid[0].clone(), grid[2].clone(), grid[1].clone()], formulas);
 
+    // The op reads by offsets, so nothing would notice a grid for another batch.
     let image = &model.outlet_fact(sample.inputs[0]).ok()?.shape;
+    if image[0] != grid[0] {
+        return None;
+    }
     let (input, (items, pixel_stride)) = match channel_last_source(model, sample.inputs[0]) {
         Some((outlet, strides)) => (tracer.input(outlet), strides),
         None => {
+            // Transposing an image is only repaid by enough samples of it.
+            let pixels = image[2].clone() * &image[3];
+            let points = grid[1].clone() * &grid[2];
+            if !at_most(&pixels, &points) {
+                return None;
+            }
             transposed.push(tracer.input(sample.inputs[0]));
             let moved = [0, 2, 3, 1].map(|axis| image[axis].clone());
             (
@@ -243,7 +264,7 @@ fn channel_last_source(
             .and_then(channel_last_strides)
             .map(|strides| (outlet, strides))
             .or(source);
-        let Some(change) = rearrangement(model.node(outlet.node)) else { return source };
+        let Some(change) = rearrangement(model, model.node(outlet.node)) else { return source };
         changes.insert(0, change);
         outlet = model.node(outlet.node).inputs[0];
     }

@@ -1,6 +1,6 @@
 //! A grid that is cheap to compute is never stored.
 
-use super::trace::{Rounding, Tracer};
+use super::trace::{Input, Rounding, Tracer};
 use super::{Fusion, GridSample};
 use crate::ops::AffineGrid;
 use crate::ops::pattern::{Patch, keeps_order, private_producer, replace};
@@ -42,7 +42,7 @@ pub fn fuse_arithmetic(op: &GridSample, model: &TypedModel, node: &TypedNode) ->
     let is_nearest = op.sampling.mode == Interpolation::Nearest;
     let mut tracer =
         Tracer::new(model, node, if is_nearest { Rounding::Same } else { Rounding::Reordered });
-    tracer.input(node.inputs[0]);
+    tracer.inputs.push(Input::Image(node.inputs[0]));
     rule_if_some!(formulas = tracer.coordinates(node.inputs[1], &[]));
     rule_if!(!tracer.absorbed.iter().all(|absorbed| keeps_order(absorbed)));
     // tract may yet simplify these nodes, and the formula must round as its final graph would.

@@ -2,14 +2,13 @@
 
 use super::GridSample;
 use crate::exec::sample::Memo;
-use crate::ops::pattern::{Patch, replace};
+use crate::ops::pattern::{Patch, constant, replace};
 use tract_core::internal::*;
 
 pub fn fuse(op: &GridSample, model: &TypedModel, node: &TypedNode) -> Patch {
     rule_if!(op.memo.is_none());
     // The grid, or all that it is computed from.
-    let facts = model.node_input_facts(node.id)?;
-    rule_if!(facts[1..].iter().all(|fact| fact.konst.is_some()));
+    rule_if!(node.inputs[1..].iter().all(|input| constant(model, *input).is_some()));
     rule_if!(node.outputs[0].fact.shape.is_concrete());
     let mut fused = GridSample { memo: Some(Memo::default()), ..op.clone() };
     // A symbol could pick another part of the constants in each run.

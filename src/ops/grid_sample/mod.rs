@@ -5,6 +5,7 @@ mod channel_last;
 mod computed_grid;
 mod constant_grid;
 mod eight_bit;
+mod empty_sum;
 mod selection;
 mod trace;
 
@@ -52,7 +53,7 @@ pub struct GridSample {
 /// What the op has absorbed from the graph around it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Fusion {
-    /// Computes the grid from the inputs after the image.
+    /// Computes the grid from the inputs after the image. If it needs the image, that is given twice.
     pub grid: Option<Recipe>,
     pub input_layout: Layout,
     pub output_layout: Layout,
@@ -171,15 +172,7 @@ impl EvalOp for GridSample {
     fn eval(&self, context: &EvalContext, inputs: TVec<TValue>) -> TractResult<TVec<TValue>> {
         super::fetch(&inputs)?;
         let call = self.bind(&inputs, context.symbols)?;
-        let mut output = self.buffers.output(call.datum_type, &call.shape)?;
-        exec::sample::sample(
-            &self.buffers,
-            self.memo.as_ref(),
-            &call.lookup,
-            call.delivery,
-            &mut output,
-        )?;
-        Ok(tvec![output.into()])
+        Ok(tvec![exec::sample::sample(&self.buffers, self.memo.as_ref(), &call)?.into()])
     }
 }
 
@@ -218,7 +211,6 @@ impl TypedOp for GridSample {
             node,
             &[
                 ("quantization", eight_bit::fuse_quantization),
-                ("a cast from 8 bits", eight_bit::fuse_cast),
                 ("a channel-last input", channel_last::fuse_input),
                 ("a channel-last output", channel_last::fuse_output),
                 ("AffineGrid", computed_grid::fuse_affine),
@@ -228,7 +220,19 @@ impl TypedOp for GridSample {
     }
 
     fn codegen(&self, model: &TypedModel, node: &TypedNode) -> Patch {
-        rewrite(self, model, node, &[("a constant grid", constant_grid::fuse)])
+        // A cast stays in the graph until now, where a transform such as `f32_to_f16` can see it.
+        rewrite(
+            self,
+            model,
+            node,
+            &[
+                ("a cast from 8 bits", eight_bit::fuse_cast),
+                ("a channel-last input", channel_last::fuse_input),
+                ("a channel-last output", channel_last::fuse_output),
+                ("a guard for an empty sum", empty_sum::guard),
+                ("a constant grid", constant_grid::fuse),
+            ],
+        )
     }
 
     fn cost(&self, inputs: &[&TypedFact]) -> TractResult<TVec<(Cost, TDim)>> {

@@ -1,8 +1,9 @@
 //! Follows a tensor back through the graph, and writes down how each of its elements is computed.
 
 use super::selection::select;
-use crate::ops::pattern::is_binary;
+use crate::ops::pattern::{constant, is_binary};
 use crate::spec::formula::{Arithmetic, Formula, Source};
+use crate::spec::proof::at_most;
 use crate::spec::recipe::{Ingredient, Recipe, Route};
 use crate::spec::view::{Change, View};
 use std::collections::HashSet;
@@ -32,6 +33,8 @@ pub enum Rounding {
 
 /// What a fused op reads.
 pub enum Input {
+    /// No formula reads this input, so that later rewrites are free to replace it.
+    Image(OutletId),
     Outlet(OutletId),
     Constant(Tensor),
 }
@@ -49,14 +52,14 @@ pub struct Tracer<'m> {
 }
 
 /// The change that a node makes, if it only rearranges its input.
-pub fn rearrangement(node: &TypedNode) -> Option<Change> {
+pub fn rearrangement(model: &TypedModel, node: &TypedNode) -> Option<Change> {
     let shape = &node.outputs.first()?.fact.shape;
-    if let Some(slice) = node.op_as::<Slice>() {
-        return Some(Change::Slice {
-            axis: slice.axis,
-            start: slice.start.clone(),
-            len: shape[slice.axis].clone(),
-        });
+    if let Some(Slice { axis, start, end }) = node.op_as() {
+        // A slice that reached past its axis would be read from the next row.
+        let whole = &model.outlet_fact(node.inputs[0]).ok()?.shape[*axis];
+        let fits = at_most(&TDim::Val(0), start) && at_most(end, whole);
+        let len = shape[*axis].clone();
+        return fits.then(|| Change::Slice { axis: *axis, start: start.clone(), len });
     }
     let unchanged = node.op_is::<Identity>().then(|| Change::Broadcast(shape.to_tvec()));
     node.op_as::<AxisOp>().cloned().map(Change::Axes).or(unchanged)
@@ -127,7 +130,11 @@ impl<'m> Tracer<'m> {
 
     /// One formula per coordinate of a grid, whose other axes then undergo `changes`.
     pub fn coordinates(&mut self, grid: OutletId, changes: &[Change]) -> Option<Vec<Formula>> {
-        let axis = self.model.outlet_fact(grid).ok()?.rank() - 1;
+        let shape = &self.model.outlet_fact(grid).ok()?.shape;
+        let axis = shape.rank() - 1;
+        if shape[axis] != (axis - 1).to_dim() {
+            return None;
+        }
         let coordinate = |index: usize| {
             let pick = [
                 Change::Slice { axis, start: index.to_dim(), len: TDim::Val(1) },
@@ -149,7 +156,7 @@ impl<'m> Tracer<'m> {
         name: &str,
     ) -> TractResult<TVec<OutletId>> {
         let wire = |(index, input)| match input {
-            Input::Outlet(outlet) => patch.tap_model(self.model, outlet),
+            Input::Image(outlet) | Input::Outlet(outlet) => patch.tap_model(self.model, outlet),
             Input::Constant(tensor) => patch.add_const(format!("{name}.constant-{index}"), tensor),
         };
         self.inputs.into_iter().enumerate().map(wire).collect()
@@ -174,23 +181,24 @@ impl<'m> Tracer<'m> {
             self.ingredients.truncate(before.1);
             self.absorbed.truncate(before.2);
         }
-        let (input, route) =
-            match fact.konst.as_deref().and_then(|constant| distinct(constant, &view.route())) {
-                Some((values, _)) if values.len() == 1 => {
-                    return Some(Formula::Constant(values[0].to_bits()));
-                }
-                Some((values, route)) => {
-                    self.inputs.push(Input::Constant(tensor1(&values)));
-                    (self.inputs.len() - 1, route)
-                }
-                None => (self.input(outlet), view.route()),
-            };
+        let (input, route) = match constant(self.model, outlet)
+            .and_then(|constant| distinct(constant, &view.route()))
+        {
+            Some((values, _)) if values.len() == 1 => {
+                return Some(Formula::Constant(values[0].to_bits()));
+            }
+            Some((values, route)) => {
+                self.inputs.push(Input::Constant(tensor1(&values)));
+                (self.inputs.len() - 1, route)
+            }
+            None => (self.input(outlet), view.route()),
+        };
         self.ingredients.push(Ingredient { source: Source::Tensor(input), route });
         Some(Formula::Operand(self.ingredients.len() - 1))
     }
 
     fn through(&mut self, node: &TypedNode, view: &View, changes: &[Change]) -> Option<Formula> {
-        if let Some(change) = rearrangement(node) {
+        if let Some(change) = rearrangement(self.model, node) {
             return self.follow(node.inputs[0], &preceded(change, changes));
         }
         if let Some((input, placement)) = select(self.model, node, changes) {

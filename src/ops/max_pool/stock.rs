@@ -2,16 +2,18 @@
 
 use super::MaxPoolWithIndices;
 use crate::ops::pattern::{Patch, replace};
+use crate::ops::wiring::Wiring;
 use crate::spec::pooling::{Numbering, Pads, Pooling, Window};
 use tract_core::internal::*;
-use tract_core::ops::cnn::{MaxPool, PaddingSpec};
-use tract_core::ops::nn::DataFormat;
+use tract_core::ops::cnn::{MaxPool, OptMaxPool, PaddingSpec, PoolSpec};
 
 /// On windows with no side this long, tract's kernel is faster.
 const MIN_PEAK_SIDE: usize = 3;
 
-fn window(op: &MaxPool) -> Option<Window> {
-    let spec = &op.pool_spec;
+/// On fewer, tract's kernel is done before ours has been set up.
+const MIN_PEAK_OUTPUTS: i64 = 512;
+
+fn window(spec: &PoolSpec) -> Option<Window> {
     let explicit = |before: &[usize], after: &[usize], ceil_mode| Pads::Explicit {
         pads: [before, after].concat(),
         ceil_mode,
@@ -28,46 +30,57 @@ fn window(op: &MaxPool) -> Option<Window> {
     let window = Window::new(&spec.kernel_shape).and_then(|it| {
         it.with_strides(&spec.strides())?.with_dilations(&spec.dilations())?.with_pads(pads)
     });
-    window.ok().filter(|_| spec.data_format == DataFormat::NCHW)
+    window.ok().filter(|_| !spec.data_format.c_is_last())
 }
 
-fn substitute(
-    op: &MaxPool,
-    model: &TypedModel,
-    node: &TypedNode,
-    numbering: Option<Numbering>,
-) -> Patch {
-    rule_if_some!(window = window(op));
-    let input = model.outlet_fact(node.inputs[0])?;
-    rule_if!(Pooling::element(input.datum_type).is_ok());
-    rule_if!(
-        window.pooled_shape(&input.shape).is_ok_and(|shape| *shape == *node.outputs[0].fact.shape)
-    );
-    replace(
-        model,
-        node,
-        MaxPoolWithIndices::numbered(window, numbering),
-        &node.inputs,
-        &[(node.id, 0).into(), (node.id, 1).into()],
-    )
+/// The window with which our op gives the shape that tract's does.
+fn matching_window(spec: &PoolSpec, model: &TypedModel, node: &TypedNode) -> Option<Window> {
+    let input = model.outlet_fact(node.inputs[0]).ok()?;
+    Pooling::element(input.datum_type).ok()?;
+    let window = window(spec)?;
+    // tract drops a batch of one where it can.
+    let added = usize::from(!spec.data_format.has_n());
+    let shape =
+        window.pooled_shape(&[&vec![TDim::Val(1); added], &input.shape[..]].concat()).ok()?;
+    (shape[added..] == *node.outputs[0].fact.shape).then_some(window)
 }
 
-/// A stride of 1, as in SuperPoint and CenterNet.
+/// The window of a pool of stride 1 without indices, as in SuperPoint and CenterNet.
+pub fn peak_window(model: &TypedModel, node: &TypedNode) -> Option<Window> {
+    let plain = node.op_as::<MaxPool>().map(|op| &op.pool_spec);
+    let spec = plain.or(node.op_as::<OptMaxPool>().map(|op| &op.pool_spec))?;
+    let finds_peaks = node.outputs.len() == 1
+        && node.outputs[0].fact.datum_type == DatumType::F32
+        && spec.strides().iter().all(|&stride| stride == 1)
+        && node.outputs[0].fact.shape.volume().as_i64().is_none_or(|len| len >= MIN_PEAK_OUTPUTS)
+        && spec.kernel_shape.iter().any(|&side| side >= MIN_PEAK_SIDE);
+    matching_window(spec, model, node).filter(|_| finds_peaks)
+}
+
 pub fn fuse_peaks(_: &(), model: &TypedModel, node: &TypedNode) -> Patch {
-    rule_if_some!(op = node.op_as::<MaxPool>().filter(|op| op.with_index_outputs.is_none()));
-    let spec = &op.pool_spec;
-    rule_if!(
-        node.outputs[0].fact.datum_type == DatumType::F32
-            && spec.strides().iter().all(|&stride| stride == 1)
-    );
-    rule_if!(spec.kernel_shape.iter().any(|&side| side >= MIN_PEAK_SIDE));
-    substitute(op, model, node, None)
+    rule_if_some!(window = peak_window(model, node));
+    let has_batch = node.outputs[0].fact.rank() == window.rank() + 2;
+    let op = MaxPoolWithIndices::numbered(window, None);
+    if has_batch {
+        return replace(model, node, op, &node.inputs, &[node.id.into()]);
+    }
+    let mut patch = TypedModelPatch::default();
+    let mut wire = patch.taps(model, &node.inputs)?;
+    wire = patch.add_op(format!("{}.batch", node.name), AxisOp::Add(0), &wire)?;
+    wire = patch.add_op(&node.name, op, &wire)?;
+    wire = patch.add_op(format!("{}.item", node.name), AxisOp::Rm(0), &wire)?;
+    patch.shunt_outside(model, node.id.into(), wire[0])?;
+    Ok(Some(patch))
 }
 
 pub fn adopt_indexed(model: &TypedModel, node: &TypedNode) -> Patch {
     rule_if_some!(
         op = node.op_as::<MaxPool>().filter(|op| op.with_index_outputs == Some(DatumType::I64))
     );
+    rule_if!(op.pool_spec.data_format.has_n());
+    rule_if_some!(window = matching_window(&op.pool_spec, model, node));
     // tract's op counts within a plane, and its ONNX loader adds the offsets in a node of their own.
-    substitute(op, model, node, Some(Numbering { per_plane: true, column_major: false }))
+    let numbering = Numbering { per_plane: true, column_major: false };
+    let op = MaxPoolWithIndices::numbered(window, Some(numbering));
+    replace(model, node, op, &node.inputs, &[(node.id, 0).into(), (node.id, 1).into()])
 }

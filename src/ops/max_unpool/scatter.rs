@@ -3,13 +3,14 @@
 use super::{MaxUnpool, Target};
 use crate::ops::anchor::Anchor;
 use crate::ops::pattern::{
-    Patch, constant_integers, is_binary, keeps_order, private_producer, sole_consumer, upstream,
+    Patch, constant, constant_integers, is_binary, is_integer, keeps_order, private_producer,
+    sole_consumer, upstream,
 };
 use crate::ops::wiring::Wiring;
 use crate::spec::element::Element;
 use crate::spec::limits::differ;
+use crate::spec::proof::same;
 use crate::spec::unpooling::Addressing;
-use crate::spec::view::same;
 use tract_core::internal::*;
 use tract_core::ops::array::{
     MultiBroadcastTo, Range, ScatterElements, ScatterNd, ScatterReduction,
@@ -25,14 +26,9 @@ pub fn fuse(_: &(), model: &TypedModel, node: &TypedNode) -> Patch {
     );
 
     // With the reshapes around it, the kernel sees the windows again.
-    // tract broadcasts the values to a count that it cannot prove to be theirs. The run checks it.
-    let is_recount = |node: &TypedNode| {
-        node.op_is::<MultiBroadcastTo>()
-            && matches!(node.outputs[0].fact.shape[..], [TDim::Broadcast(_)])
-    };
-    let values = upstream(model, values, |node| keeps_order(node) || is_recount(node));
+    let values = upstream(model, values, |node| keeps_order(node) || is_recount(model, node));
     let (mut indices, mut output) =
-        (upstream(model, indices, keeps_integers), OutletId::from(node.id));
+        (upstream(model, indices, |node| keeps_integers(model, node)), OutletId::from(node.id));
     while let Some(next) =
         sole_consumer(model, output).filter(|next| keeps_order(next) || next.op_is::<Anchor>())
     {
@@ -81,17 +77,32 @@ fn addressing(node: &TypedNode, facts: &[&TypedFact]) -> Option<(Addressing, TDi
 fn is_zeros(model: &TypedModel, outlet: OutletId) -> bool {
     let source =
         upstream(model, outlet, |node| node.op_is::<AxisOp>() || node.op_is::<MultiBroadcastTo>());
-    let constant =
-        model.outlet_fact(source).ok().and_then(|fact| fact.konst.as_ref()?.as_plain_ram());
-    constant.is_some_and(|constant| constant.as_bytes().iter().all(|&byte| byte == 0))
+    let value = constant(model, source).and_then(|value| value.as_plain_ram());
+    value.is_some_and(|value| value.as_bytes().iter().all(|&byte| byte == 0))
 }
 
-fn is_widening(node: &TypedNode) -> bool {
-    node.op_as::<Cast>().is_some_and(|cast| matches!(cast.to, DatumType::I64 | DatumType::TDim))
+/// tract broadcasts the values to a count that it cannot prove to be theirs. Unless there may be
+/// only one of them, that changes nothing or is an error, which the op reports too.
+fn is_recount(model: &TypedModel, node: &TypedNode) -> bool {
+    let is_never_one = |values: &TypedFact| values.rank() == 1 && values.shape[0].gcd() > 1;
+    node.op_is::<MultiBroadcastTo>()
+        && matches!(node.outputs[0].fact.shape[..], [TDim::Broadcast(_)])
+        && model.outlet_fact(node.inputs[0]).is_ok_and(is_never_one)
 }
 
-fn keeps_integers(node: &TypedNode) -> bool {
-    keeps_order(node) || is_widening(node)
+/// Whether arithmetic on a node's output is exact for every index.
+fn is_wide(node: &TypedNode) -> bool {
+    matches!(node.outputs[0].fact.datum_type, DatumType::I64 | DatumType::TDim)
+}
+
+fn is_widening(model: &TypedModel, node: &TypedNode) -> bool {
+    node.op_is::<Cast>()
+        && is_wide(node)
+        && model.outlet_fact(node.inputs[0]).is_ok_and(|input| is_integer(input.datum_type))
+}
+
+fn keeps_integers(model: &TypedModel, node: &TypedNode) -> bool {
+    keeps_order(node) || is_widening(model, node)
 }
 
 /// If `indices` is per-plane indices plus the offset of each plane of `shape`: those, and the
@@ -101,7 +112,8 @@ fn without_plane_offsets(
     indices: OutletId,
     shape: &[TDim],
 ) -> Option<(OutletId, TDim)> {
-    let sum = private_producer(model, indices).filter(|node| is_binary::<Add>(node))?;
+    let sum =
+        private_producer(model, indices).filter(|node| is_binary::<Add>(node) && is_wide(node))?;
     let ((leading, spatial), pooled) = (shape.split_at_checked(2)?, &sum.outputs[0].fact.shape);
     [[0, 1], [1, 0]].into_iter().find_map(|sides| {
         let [local, offsets] = sides.map(|side| sum.inputs[side]);
@@ -110,8 +122,9 @@ fn without_plane_offsets(
             && ones.iter().all(TDim::is_one)
             && pooled.starts_with(leading)
             && model.outlet_fact(local).ok()?.shape == *pooled;
-        (fits && counts_in_steps(model, offsets, &spatial.iter().product())?)
-            .then(|| (upstream(model, local, is_widening), leading.iter().product()))
+        (fits && counts_in_steps(model, offsets, &spatial.iter().product())?).then(|| {
+            (upstream(model, local, |node| is_widening(model, node)), leading.iter().product())
+        })
     })
 }
 
@@ -122,12 +135,13 @@ fn counts_in_steps(model: &TypedModel, outlet: OutletId, step: &TDim) -> Option<
             step.as_i64().and_then(|step| step.checked_mul(at)) == Some(*value)
         }));
     }
-    let source = |outlet| model.node(upstream(model, outlet, keeps_integers).node);
-    let product = source(outlet);
+    let source =
+        |outlet| model.node(upstream(model, outlet, |node| keeps_integers(model, node)).node);
+    let product = Some(source(outlet)).filter(|node| is_wide(node))?;
     let [a, b] = <[OutletId; 2]>::try_from(&product.inputs[..]).ok()?.map(source);
     let (range, factor) = if a.op_is::<Range>() { (a, b) } else { (b, a) };
     let factor =
-        factor.outputs[0].fact.konst.as_ref().filter(|it| it.len() == 1)?.cast_to::<TDim>().ok()?;
+        constant(model, factor.id.into()).filter(|it| it.len() == 1)?.cast_to::<TDim>().ok()?;
     let factor = factor.as_plain_ram()?.as_slice::<TDim>().ok()?[0].clone();
     let factor = match is_binary::<ShiftLeft>(product) && a.op_is::<Range>() {
         true => TDim::Val(1i64.checked_shl(factor.as_i64()?.try_into().ok()?)?),

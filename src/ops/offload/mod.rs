@@ -102,13 +102,7 @@ impl Vulkan {
                 .collect();
             wrapped.push((
                 node.id,
-                Offloaded::new(
-                    node,
-                    &model.node_input_facts(node.id)?,
-                    keep,
-                    gpu.clone(),
-                    self.health.clone(),
-                ),
+                Offloaded::new(model, node, keep, gpu.clone(), self.health.clone()),
             ));
         }
         wrapped.into_iter().for_each(|(id, op)| model.node_mut(id).op = Box::new(op));

@@ -3,6 +3,7 @@
 use super::race::{Health, Race};
 use crate::host::buffers::Buffers;
 use crate::ops::attention::DeformableAttention;
+use crate::ops::pattern::constant;
 use crate::ops::{AffineGrid, GridSample, GridSampleGrad, MaxPoolWithIndices, MaxUnpool};
 use crate::vulkan::kernels::{self, Destination};
 use crate::vulkan::{Gpu, Job, Resident, Unsupported, supported};
@@ -21,18 +22,25 @@ struct Shared {
     gpu: Arc<Gpu>,
     /// For each output, whether only the device reads it.
     keep: TVec<bool>,
-    /// For each constant input, its copy on the device once it is made.
-    constants: Vec<Option<OnceLock<TValue>>>,
+    /// Set for each input that is a constant.
+    constants: Vec<Option<OnceLock<Uploaded>>>,
     /// Set for `auto`.
     race: Option<Race>,
     logged: Once,
     buffers: Buffers,
 }
 
+/// A constant and its copy on the device.
+#[derive(Debug)]
+struct Uploaded {
+    original: TValue,
+    copy: TValue,
+}
+
 impl Offloaded {
     pub fn new(
+        model: &TypedModel,
         node: &TypedNode,
-        inputs: &[&TypedFact],
         keep: TVec<bool>,
         gpu: Arc<Gpu>,
         health: Option<Arc<Health>>,
@@ -43,10 +51,10 @@ impl Offloaded {
         } else {
             node.op_is::<MaxUnpool>().then_some(2)
         };
-        let constant = |(index, fact): (usize, &&TypedFact)| {
-            (fact.konst.is_some() && shape_input != Some(index)).then(OnceLock::new)
+        let slot = |(index, input): (usize, &OutletId)| {
+            (constant(model, *input).is_some() && shape_input != Some(index)).then(OnceLock::new)
         };
-        let constants = inputs.iter().enumerate().map(constant).collect();
+        let constants = node.inputs.iter().enumerate().map(slot).collect();
         let shared = Shared {
             name: node.name.clone(),
             gpu,
@@ -62,16 +70,20 @@ impl Offloaded {
     /// The inputs, with each constant that fits replaced by its copy on the device.
     fn with_constants(&self, inputs: &[TValue]) -> TractResult<TVec<TValue>> {
         let mut inputs = TVec::from(inputs);
-        for (input, copy) in inputs.iter_mut().zip(&self.shared.constants) {
-            let Some(copy) = copy else { continue };
-            if copy.get().is_none() {
-                let uploaded = match kernels::upload(Job::new(&self.shared.gpu), input) {
+        for (input, slot) in inputs.iter_mut().zip(&self.shared.constants) {
+            let Some(slot) = slot else { continue };
+            if slot.get().is_none() {
+                let copy = match kernels::upload(Job::new(&self.shared.gpu), input) {
                     Err(error) if error.is::<Unsupported>() => input.clone(),
-                    uploaded => uploaded?,
+                    copy => copy?,
                 };
-                copy.get_or_init(|| uploaded);
+                slot.get_or_init(|| Uploaded { original: input.clone(), copy });
             }
-            *input = copy.get().unwrap_or(input).clone();
+            // A clone of the model shares this op, and may have been given other constants.
+            if let Some(known) = slot.get().filter(|known| std::ptr::eq(&*known.original, &**input))
+            {
+                *input = known.copy.clone();
+            }
         }
         Ok(inputs)
     }
@@ -96,7 +108,11 @@ impl Offloaded {
             kernels::store_grid(job(), &field, inputs[0].datum_type(), &shape, to)
         } else if let Some(op) = op.downcast_ref::<DeformableAttention>() {
             let (shape, levels) = op.bind(inputs, symbols).map_err(bad)?;
-            kernels::attend(job(), shape, &levels, to)
+            // The host converts the sums to any other type.
+            let keep = [keep[0] && inputs[op.levels[0].input].datum_type() == DatumType::F32];
+            let mut sums =
+                kernels::attend(job(), shape, &levels, Destination { keep: &keep, ..to })?;
+            op.output(sums.remove(0), inputs)
         } else if let Some(op) = op.downcast_ref::<GridSampleGrad>() {
             let lookup = op.bind(inputs, symbols).map_err(bad)?;
             kernels::differentiate(job(), &lookup, inputs, op.gradients.wanted(), to)

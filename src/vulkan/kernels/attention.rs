@@ -4,7 +4,7 @@ use super::field::{position, with_formulas, with_taps};
 use super::{Destination, scaled, slabs};
 use crate::spec::sampling::Lookup;
 use crate::vulkan::job::Job;
-use crate::vulkan::shader::{Access, Shader};
+use crate::vulkan::shader::{Access, Shader, kind};
 use crate::vulkan::supported;
 use tract_core::internal::*;
 
@@ -23,7 +23,7 @@ pub fn attend(
     for level in levels {
         let (image, samples) = (&level.image, level.points / queries);
         supported!(
-            samples <= MAX_SAMPLES && level.batch() * level.points < 1 << 31,
+            (1..=MAX_SAMPLES).contains(&samples) && level.batch() * level.points < 1 << 31,
             "a level has {samples} samples for each of {queries} queries"
         );
         let (mut shader, sizes) = with_taps(Shader::new("attention", channels), level, true)?;
@@ -37,12 +37,12 @@ pub fn attend(
             channels,
         ]);
         let access = if numbers.all(|number| number.is_multiple_of(4)) {
-            Access::ReadTexels(4)
+            Access::ReadTexels(image.data.element.size())
         } else {
-            Access::Read(4)
+            Access::Read(image.data.element.size())
         };
         let shader = shader
-            .constant("IMAGE", "F32")
+            .constant("IMAGE", kind(image.data.element)?)
             .buffer("output", Access::Array("f32"))
             .buffer("image", access);
         let values = job.planar(image.data.tensor)?;
