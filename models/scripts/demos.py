@@ -77,8 +77,9 @@ def main() -> None:
         # The same network at a size whose tensors are small enough to keep.
         small = np.ascontiguousarray(picture[:, :, ::10, ::10])
         model = build(small)
-        expected = InferenceSession(model.SerializeToString()).run(None, {"picture": small})
-        write_case(out / "patterns" / build.__name__, model, ([small], expected))
+        session = InferenceSession(model.SerializeToString())
+        sets = [([x], session.run(None, {"picture": x})) for x in (small, small[..., ::-1].copy())]
+        write_case(out / "patterns" / build.__name__, model, *sets)
 
 
 if __name__ == "__main__":

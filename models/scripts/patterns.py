@@ -16,7 +16,7 @@ import onnx
 import torch
 import torch.nn.functional as F
 from cases import make_model, write_case
-from export_models import Net, lattice, unpool_by_scatter
+from export_models import Net, lattice, mirrored, unpool_by_scatter
 from onnx.helper import make_node
 from onnxruntime import InferenceSession, quantization
 from torch import Tensor, nn, randn
@@ -97,7 +97,7 @@ def channel_last(_: Net, x: Tensor, grid: Tensor) -> Tensor:
 
 
 def export(folder: Path, net: Net, *inputs: list[Tensor]) -> None:
-    """With two sets of inputs, the batch and the size are symbolic."""
+    """With two sets of inputs, the batch and the size are symbolic. One set gets a second of its shapes."""
     dynamo, names = folder.name.endswith("dynamo"), [f"input_{i}" for i in range(len(inputs[0]))]
     axes = {0: "n", 2: "h", 3: "w"}
     options: dict[str, object] = {"dynamic_shapes": ((axes,),)} if dynamo else {"dynamic_axes": {names[0]: axes}}
@@ -109,6 +109,8 @@ def export(folder: Path, net: Net, *inputs: list[Tensor]) -> None:
     for part in (model.graph, *model.graph.node, *model.graph.input, *model.graph.output, *model.graph.value_info):
         del part.metadata_props[:]  # stack traces, with the exporting machine's paths
         part.ClearField("doc_string")
+    if len(inputs) == 1:
+        inputs += ([mirrored(x) for x in inputs[0]],)
     outputs = [result if isinstance(result := net(*tensors), tuple) else (result,) for tensors in inputs]
     sets = [([x.numpy() for x in xs], [y.numpy() for y in ys]) for xs, ys in zip(inputs, outputs, strict=True)]
     write_case(folder, model, *sets)
@@ -174,8 +176,9 @@ def quantized(out: Path) -> None:
                 source, path, Calibration(feed), op_types_to_quantize=types, activation_type=kind
             )
             result = onnx.load(path)
-        expected = InferenceSession(result.SerializeToString()).run(None, feed)
-        write_case(out / f"quantized_{name}", result, ([feed["x"]], expected))
+        session = InferenceSession(result.SerializeToString())
+        sets = [([x], session.run(None, {"x": x})) for x in (feed["x"], feed["x"][..., ::-1].copy())]
+        write_case(out / f"quantized_{name}", result, *sets)
 
 
 def gradients(out: Path) -> None:

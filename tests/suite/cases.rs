@@ -4,8 +4,9 @@ use crate::support::*;
 
 fn passes(case: &Case, tolerance: impl Fn(DatumType) -> f64 + Copy) -> TractResult<()> {
     let model = case.load()?.into_decluttered()?;
+    let plan = model.clone().into_optimized()?.into_runnable()?;
     for [inputs, expected] in &case.sets {
-        agree(&run(model.clone().into_optimized()?, inputs)?, expected, tolerance)?;
+        agree(&run_plan(&plan, inputs)?, expected, tolerance)?;
         // Unoptimized, tract's own operators are slow on the few large cases.
         if !case.name.contains("2pow24") {
             on_every_backend(&model, inputs, |outputs| agree(outputs, expected, tolerance))?;
@@ -74,6 +75,7 @@ fn gradients_agree_with_autograd() {
 #[test]
 fn exported_patterns_pass_with_and_without_rewrites() {
     all_pass(cases("patterns"), 31, |case| {
+        ensure!(case.sets.len() == 2 && case.sets[0][1] != case.sets[1][1], "one data set");
         let mut unfused = case.load()?;
         disable_rewrites(&mut unfused);
         let plan = unfused.into_optimized()?;
@@ -86,18 +88,23 @@ fn exported_patterns_pass_with_and_without_rewrites() {
 
 #[test]
 fn symbolic_exports_run_at_two_sizes_from_one_plan_or_pinned() {
-    all_pass(cases("patterns").into_iter().filter(|case| case.sets.len() == 2), 4, |case| {
-        let plan = case.load()?.into_optimized()?.into_runnable()?;
-        for [inputs, expected] in &case.sets {
-            let outputs: Vec<_> = plan
-                .run(tvec![inputs[0].clone().into()])?
-                .into_iter()
-                .map(IntoTensor::into_tensor)
-                .collect();
-            agree(&outputs, expected, |_| 1e-3)?;
-            let pinned = case.parse()?.with_input_fact(0, f32::fact(inputs[0].shape()).into())?;
-            agree(&run(pinned.into_optimized()?, inputs)?, expected, |_| 1e-3)?;
-        }
-        Ok(())
-    });
+    all_pass(
+        cases("patterns").into_iter().filter(|case| case.name.contains("symbolic")),
+        4,
+        |case| {
+            let plan = case.load()?.into_optimized()?.into_runnable()?;
+            for [inputs, expected] in &case.sets {
+                let outputs: Vec<_> = plan
+                    .run(tvec![inputs[0].clone().into()])?
+                    .into_iter()
+                    .map(IntoTensor::into_tensor)
+                    .collect();
+                agree(&outputs, expected, |_| 1e-3)?;
+                let pinned =
+                    case.parse()?.with_input_fact(0, f32::fact(inputs[0].shape()).into())?;
+                agree(&run(pinned.into_optimized()?, inputs)?, expected, |_| 1e-3)?;
+            }
+            Ok(())
+        },
+    );
 }

@@ -3,6 +3,7 @@
 mod affine_grid;
 mod cases;
 mod gradient;
+mod graphs;
 #[cfg(target_os = "linux")]
 mod guard_pages;
 mod large;
@@ -16,6 +17,7 @@ mod program;
 mod quantized;
 mod rewrites;
 mod sampling;
+mod stock;
 mod support;
 mod unpooling;
 #[cfg(feature = "vulkan")]

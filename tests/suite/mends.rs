@@ -79,3 +79,16 @@ fn declared_shapes_get_in_the_way() {
             .is_err()
     );
 }
+
+#[test]
+fn resize_takes_blank_inputs_in_opset_11() {
+    let net = Net::default().input("x", tensor4(&[[[[1f32, 2.]]]])).ints("sizes", &[1, 1, 1, 4]);
+    let net = Net { opset: Some(11), ..net.node("y = Resize x _ _ sizes").outputs("y") };
+    net.gives(&[&[1.0, 1.0, 2.0, 2.0]]);
+}
+
+#[test]
+fn quantization_needs_a_zero_point_and_f32() {
+    let net = Net::default().input("x", tensor1(&[1f32])).constant("scale", tensor0(1f32));
+    assert!(net.node("y = QuantizeLinear x scale _").outputs("y").load_stock().is_err());
+}

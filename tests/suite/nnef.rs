@@ -107,23 +107,57 @@ fn a_damaged_file_is_refused() {
     }
 }
 
-#[test]
-fn a_lattice_whose_positions_overflow_is_refused() {
-    let text = r#"version 1.0;
+/// A fused GridSample of `x`, with the given `grid` argument.
+fn load_grid(shape: &str, grid: &str) -> TractResult<TypedModel> {
+    let text = format!(
+        r#"version 1.0;
         extension tract_registry tract_spatial;
-        graph lattice(x) -> (y) {
-            x = external<scalar>(shape = [1, 1, 4]);
-            y = tract_spatial_grid_sample([x], mode = "bilinear", padding_mode = "zeros", align_corners = false,
-                grid = [(["1", "6"], ["@0"], [("lattice", ["0", "3", "9223372036854775807", "2", "1"])])],
-                channel_last = [false, false], output_type = [], requantization = []);
-        }"#;
+        graph fused(x) -> (y) {{
+            x = external<scalar>(shape = {shape});
+            y = tract_spatial_grid_sample([x], mode = "bilinear", padding_mode = "border",
+                align_corners = true, grid = [{grid}], channel_last = [false, false],
+                output_type = [], requantization = []);
+        }}"#
+    );
     let proto = tract_nnef::ast::ProtoModel {
-        doc: tract_nnef::ast::parse::parse_document(text).unwrap(),
+        doc: tract_nnef::ast::parse::parse_document(&text)?,
         tensors: Default::default(),
         quantization: None,
         resources: Default::default(),
     };
-    let outputs =
-        NNEF.model_for_proto_model(&proto).and_then(|model| run(model, &[tensor3(&[[[0f32; 4]]])]));
-    assert_refused(outputs, &["lattice", "limit"]);
+    NNEF.model_for_proto_model(&proto)
+}
+
+#[test]
+fn a_lattice_with_a_bad_stride_is_refused() {
+    for (stride, words) in [
+        ("576460752303423488", ["lattice", "limit"]),
+        ("9223372036854775807", ["dimension", "too large"]),
+        ("20/0", ["20/0", "divisor"]),
+    ] {
+        let route = format!(r#"["0", "3", "{stride}", "2", "1"]"#);
+        let model =
+            load_grid("[1, 1, 4]", &format!(r#"(["1", "6"], ["@0"], [("lattice", {route})])"#));
+        assert_refused(model.and_then(|model| run(model, &[tensor3(&[[[0f32; 4]]])])), &words);
+    }
+}
+
+/// The first version saved such a grid as reading input 0.
+#[test]
+fn a_saved_grid_that_reads_its_own_image_is_no_constant() -> TractResult<()> {
+    let grid = r#"(["1", "2048"], ["@0"], [("0", ["0", "2048", "1"])])"#;
+    let model = load_grid("[1, 1, 2048]", grid)?;
+    let plan = model.clone().into_optimized()?.into_runnable()?;
+    for seed in 0..2 {
+        let image = [noise(&mut Rng::with_seed(seed), &[1, 1, 2048], 1.0)];
+        agree(&run_plan(&plan, &image)?, &run(model.clone(), &image)?, tolerance)?;
+    }
+    Ok(())
+}
+
+#[test]
+fn a_saved_pool_of_stride_1_is_taken_over_again() -> TractResult<()> {
+    let saved = save(&Case::pattern("peaks-legacy").load()?.into_decluttered()?)?;
+    ensure!(operators(&load(&saved)?.into_optimized()?).contains(&"PeakPool".into()));
+    Ok(())
 }

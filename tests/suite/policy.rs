@@ -125,15 +125,28 @@ fn valid_padding_ignores_ceil_mode() {
 }
 
 #[test]
-fn auto_pad_allows_only_zero_pads() {
-    let net = |pads| {
-        pool(
-            row(&[1f32, 2.]),
-            &[("kernel_shape", Ints(&[2])), ("auto_pad", Text("SAME_UPPER")), ("pads", Ints(pads))],
-        )
-    };
-    net(&[0, 0]).gives(&[&[2.0, 2.0], &[1.0, 1.0]]);
-    assert_refused(net(&[1, 0]).load(), &["node y", "[1, 0]", "auto_pad"]);
+fn pads_beside_auto_pad_are_zeros_or_what_it_gives() {
+    for outputs in ["y", "y index"] {
+        let net = |pads| {
+            let auto_pad = ("auto_pad", Text("SAME_UPPER"));
+            let attributes = [("kernel_shape", Ints(&[2])), auto_pad, ("pads", Ints(pads))];
+            let net = Net::default().input("x", row(&[1f32, 2.]));
+            net.with(&format!("{outputs} = MaxPool x"), &attributes).outputs("y")
+        };
+        net(&[0, 0]).gives(&[&[2.0, 2.0]]);
+        net(&[0, 1]).gives(&[&[2.0, 2.0]]);
+        assert_refused(net(&[1, 0]).load(), &["\"y\"", "[1, 0]", "auto_pad"]);
+    }
+}
+
+#[test]
+fn a_kernel_of_another_rank_is_refused() {
+    for outputs in ["y", "y index"] {
+        let attributes = [("kernel_shape", Ints(&[3, 3])), ("pads", Ints(&[1; 4]))];
+        let net = Net::default().input("x", row(&[1f32, 2., 3.]));
+        let net = net.with(&format!("{outputs} = MaxPool x"), &attributes).outputs("y");
+        assert_refused(net.load(), &["kernel_shape", "rank 3"]);
+    }
 }
 
 #[test]
@@ -161,6 +174,8 @@ fn an_aligned_axis_of_one_pixel_is_at_zero() {
 fn an_operator_of_another_domain_is_not_taken() {
     let mut net = sample(row(&[1f32]), &[0.0], "linear", "zeros");
     net.graph.node[0].domain = "org.example".into();
+    assert!(!net.load().unwrap().nodes().iter().any(is_ours));
+    net.graph.node[0].op_type = "MaxUnpool".into();
     assert_refused(net.run(), &["org.example"]);
 }
 

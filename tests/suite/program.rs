@@ -310,3 +310,82 @@ fn without_a_device_vulkan_fails_and_auto_warns_once() {
             && String::from_utf8_lossy(&auto.stderr).matches("running on the CPU").count() == 1
     );
 }
+
+#[test]
+fn a_jpeg_that_is_cut_short_is_refused() {
+    let desk = Desk::new();
+    let mut rng = Rng::with_seed(0);
+    let picture = RgbImage::from_fn(64, 64, |_, _| Rgb([(); 3].map(|()| rng.u8(..))));
+    picture.save(desk.path("whole.jpg")).unwrap();
+    let whole = std::fs::read(desk.path("whole.jpg")).unwrap();
+    desk.echo(tensor(DatumType::F32, &[1, 3, 64, 64], || 0.0));
+    // Cameras append data of their own.
+    desk.write("longer.jpg", [&whole[..], b"a trailer"].concat());
+    assert_eq!(desk.seen("longer.jpg"), desk.seen("whole.jpg"));
+    for tenths in [5, 9] {
+        desk.write("cut.jpg", &whole[..whole.len() * tenths / 10]);
+        desk.expect("run model.onnx cut.jpg --out out", 1, &["cut.jpg", "cut short"]);
+    }
+}
+
+#[test]
+fn an_archive_with_a_wrong_checksum_is_refused() {
+    let desk = Desk::new();
+    desk.expect("convert @/undistort.onnx model.nnef.tgz", 0, &[]);
+    let mut bytes = std::fs::read(desk.path("model.nnef.tgz")).unwrap();
+    let checksum = bytes.len() - 8;
+    bytes[checksum] ^= 1;
+    desk.write("model.nnef.tgz", bytes).expect(
+        "inspect model.nnef.tgz",
+        1,
+        &["damaged", "checksum"],
+    );
+}
+
+#[test]
+fn an_input_is_never_changed_or_ignored_in_silence() {
+    let desk = Desk::new();
+    desk.echo(tensor1(&[0f32; 2]));
+    desk.write("huge.pb", tensor_proto("x", &tensor1(&[1.0, 1e300])).encode_to_vec());
+    desk.expect("run model.onnx huge.pb --out out", 1, &["1e300", "overflows", "F32"]);
+    desk.write("x.pb", tensor_proto("x", &tensor1(&[1.0, f64::INFINITY])).encode_to_vec());
+    assert_eq!(desk.seen("x.pb"), [1.0, f32::INFINITY]);
+    desk.expect(
+        "run model.onnx x.pb --mean 0.5 --out out",
+        1,
+        &["--mean", "only apply to pictures"],
+    );
+}
+
+#[test]
+fn a_panic_in_tract_is_an_error() {
+    let desk = Desk::new();
+    let net = Net::default().input("x", tensor1(&[0f32; 2])).node("y = Relu x").outputs("missing");
+    desk.write("model.onnx", net.proto().encode_to_vec());
+    let (status, text) = desk.call("inspect model.onnx");
+    assert!(status == 1 && text.starts_with("error: ") && !text.contains("panicked"), "{text}");
+}
+
+#[test]
+fn subgraphs_are_inspected_and_kept_from_rewrites() {
+    let image = tensor(DatumType::F32, &[1, 1, 3, 3], || 0.0);
+    let body = Net::default().input("state", image.clone());
+    let body = body.input("flow", tensor(DatumType::F32, &[1, 3, 3, 2], || 0.0));
+    let body = body.constant("half", tensor0(0.5f32)).node("grid = Mul flow half");
+    let body = body.node("warped = GridSample state grid").outputs("warped").graph;
+    let net = Net::default().input("x", image);
+    let net = net.input("flows", tensor(DatumType::F32, &[2, 1, 3, 3, 2], || 0.0));
+    let net = net.with("y = Scan x flows", &[("body", Graph(&body)), ("num_scan_inputs", Int(1))]);
+    let desk = Desk::new();
+    desk.write("model.onnx", net.outputs("y").proto().encode_to_vec());
+    desk.expect("convert model.onnx model.nnef.tgz", 0, &[]);
+    for model in ["model.onnx", "model.nnef.tgz"] {
+        desk.expect(
+            &format!("inspect {model}"),
+            0,
+            &["/body/", "fused: the computation of the grid"],
+        );
+    }
+    let (status, text) = desk.call("inspect model.onnx --no-rewrites");
+    assert!(status == 0 && text.contains("GridSample") && !text.contains("fused"), "{text}");
+}

@@ -131,3 +131,24 @@ fn other_forms_stay_unfused() {
         tensor_proto("scale", &tensor0(-0.1f32));
     assert!(rewritten(&reversed, 0.0).contains(&"DequantizeLinearF32".into()));
 }
+
+#[test]
+fn output_dtype_decides_the_type_where_there_is_no_zero_point() {
+    let signed = ("output_dtype", Int(element_type(DatumType::I8).into()));
+    for float_type in [DatumType::F32, DatumType::F16] {
+        let cast = |tensor: Tensor| tensor.cast_to_dt(float_type).unwrap().into_owned();
+        let net = Net::default().input("x", cast(tensor1(&[-1.25f32, 0.5, 100.])));
+        let net = net.constant("scale", cast(tensor0(0.5f32)));
+        for zero_point in ["", "_"] {
+            let net =
+                net.clone().with(&format!("q = QuantizeLinear x scale {zero_point}"), &[signed]);
+            let net =
+                net.node(&format!("y = DequantizeLinear q scale {zero_point}")).outputs("q y");
+            let expected = [tensor1(&[-2i8, 1, 127]), cast(tensor1(&[-1f32, 0.5, 63.5]))];
+            assert_eq!(net.run().unwrap(), expected);
+        }
+        let net =
+            net.constant("zero", tensor0(0u8)).with("q = QuantizeLinear x scale zero", &[signed]);
+        assert_refused(net.outputs("q").load(), &["output_dtype", "zero point"]);
+    }
+}

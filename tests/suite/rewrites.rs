@@ -9,7 +9,7 @@ pub fn rewritten(net: &Net, tolerance: f64) -> Vec<String> {
     let mut unfused = net.load().unwrap();
     disable_rewrites(&mut unfused);
     let expected = run(unfused.into_optimized().unwrap(), &net.inputs).unwrap();
-    let fused = net.load().unwrap().into_decluttered().unwrap();
+    let fused = with_rewrites(net.load().unwrap()).unwrap();
     on_every_backend(&fused, &net.inputs, |outputs| agree(outputs, &expected, |_| tolerance))
         .unwrap();
     operators(&fused)
@@ -29,7 +29,7 @@ fn random(shape: &[usize]) -> Tensor {
 fn exports_lose_their_glue() {
     let (pool, unpool) = ("MaxPoolWithIndices", "MaxUnpool");
     for case in cases("patterns") {
-        let model = case.load().unwrap().into_decluttered().unwrap();
+        let model = with_rewrites(case.load().unwrap()).unwrap();
         let (left, pattern) = (operators(&model), case.name.split(['-', '_']).next().unwrap());
         let expected: &[&str] = match pattern {
             "affine" | "flow" | "voxels" | "channel" | "undistort" => &["GridSample"],
@@ -328,7 +328,7 @@ fn a_symbolic_slice_of_a_constant_is_no_constant_grid() -> TractResult<()> {
 fn peaks_are_those_of_tracts_own_pool() {
     for_seeds(40, |rng| {
         let (kernel, shape) =
-            (pick(rng, &[3, 3, 5, 9]), [1, rng.usize(1..4), rng.usize(9..30), rng.usize(9..70)]);
+            (pick(rng, &[3, 3, 5, 9]), [1, rng.usize(1..4), rng.usize(30..40), rng.usize(33..99)]);
         let input = tensor(F32, &shape, || {
             if rng.u8(..30) == 0 { pick(rng, &[f64::NAN, f64::NEG_INFINITY]) } else { rng.f64() }
         });
@@ -387,4 +387,48 @@ fn a_model_without_our_operators_is_planned_as_stock_tract_plans_it() {
     let stock = onnx().model_for_proto_model(&net.proto()).unwrap().into_optimized().unwrap();
     assert_eq!(operators(&net.load().unwrap().into_optimized().unwrap()), operators(&stock));
     assert_eq!(net.run().unwrap(), run(stock, &net.inputs).unwrap());
+}
+
+#[test]
+fn an_infinite_weight_gives_an_infinite_sum() {
+    let net = Net::default()
+        .input("x", tensor(F32, &[1, 4, 1, 2], || 1.0))
+        .input("grid", tensor4(&[[[[0f32, 0.], [0.5, 0.]]]]))
+        .input("weights", tensor4(&[[[[f32::INFINITY, 1.]]]]));
+    let net = net.node("samples = GridSample x grid").node("product = Mul samples weights");
+    let net = net.ints("axis", &[3]).node("y = ReduceSum product axis").outputs("y");
+    assert!(rewritten(&net, 0.0).contains(&"DeformableAttention".into()));
+    net.gives(&[&[f64::INFINITY; 4]]);
+}
+
+#[test]
+fn a_grid_computed_from_its_own_image_follows_the_image() -> TractResult<()> {
+    let net = Net::default().input("x", random(&[1, 2, 40, 40])).constant("half", tensor0(0.5f32));
+    let net = net.with("last = Transpose x", &[("perm", Ints(&[0, 2, 3, 1]))]);
+    let net = net.node("grid = Mul last half").node("y = GridSample x grid").outputs("y");
+    ensure!(rewritten(&net, 1e-5) == ["GridSample"]);
+    let plan = net.load()?.into_optimized()?.into_runnable()?;
+    for seed in 0..2 {
+        let image = [noise(&mut Rng::with_seed(seed), &[1, 2, 40, 40], 1.0)];
+        agree(&run_plan(&plan, &image)?, &run(net.load()?, &image)?, tolerance)?;
+    }
+    Ok(())
+}
+
+#[test]
+fn attention_without_samples_sums_to_zero() -> TractResult<()> {
+    for (channels, is_fused) in [(32, true), (4, false)] {
+        let net = Net::default().input("x", random(&[1, 3, 3, channels]));
+        let net = net.input("grid", random(&[1, 2, 0, 2])).symbolic(&[None, None, Some("P")]);
+        let net =
+            net.input("weights", random(&[1, 1, 2, 0])).symbolic(&[None, None, None, Some("P")]);
+        let net = net.with("image = Transpose x", &[("perm", Ints(&[0, 3, 1, 2]))]);
+        let net = net.node("samples = GridSample image grid").node("product = Mul samples weights");
+        let net = net.ints("axis", &[3]).node("y = ReduceSum product axis").outputs("y");
+        let model = with_rewrites(net.load()?)?;
+        ensure!(operators(&model).contains(&"DeformableAttention".into()) == is_fused);
+        let zeros = vec![0.0; 2 * channels];
+        on_every_backend(&model, &net.inputs, |outputs| close(&outputs[0], &zeros))?;
+    }
+    Ok(())
 }

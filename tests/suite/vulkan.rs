@@ -196,3 +196,24 @@ fn auto_never_takes_a_software_or_a_missing_device() {
         &["there is no Vulkan"],
     );
 }
+
+/// A thread that waits for its copy to be shared out takes up the next run in the meantime.
+#[cfg(feature = "threads")]
+#[test]
+fn a_plan_runs_from_rayon_with_a_threaded_executor() -> TractResult<()> {
+    use rayon::prelude::*;
+    use tract_core::internal::multithread::{Executor, multithread_tract_scope};
+
+    let Some(vulkan) = open(VulkanOptions::default()) else { return Ok(()) };
+    let rng = &mut Rng::with_seed(0);
+    let inputs = [noise(rng, &[1, 8, 256, 256], 1.0), noise(rng, &[1, 4, 4, 2], 1.0)];
+    let model = single(GridSample::new(Sampling::default()), &inputs)?;
+    let expected = run(model.clone(), &inputs)?;
+    let plan = vulkan.transform_into(model)?.into_runnable()?;
+    let executor = Executor::multithread(2);
+    let callers = rayon::ThreadPoolBuilder::new().num_threads(2).build()?;
+    let once = |_| multithread_tract_scope(executor.clone(), || run_plan(&plan, &inputs));
+    let outputs: Vec<_> =
+        callers.install(|| (0..32).into_par_iter().with_max_len(1).map(once).collect());
+    outputs.into_iter().try_for_each(|got| agree(&got?, &expected, tolerance))
+}

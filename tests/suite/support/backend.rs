@@ -18,7 +18,11 @@ pub fn single(op: impl TypedOp, inputs: &[Tensor]) -> TractResult<TypedModel> {
 }
 
 pub fn run(model: TypedModel, inputs: &[Tensor]) -> TractResult<Vec<Tensor>> {
-    let outputs = model.into_runnable()?.run(inputs.iter().cloned().map(TValue::from).collect())?;
+    run_plan(&model.into_runnable()?, inputs)
+}
+
+pub fn run_plan(plan: &Arc<TypedRunnableModel>, inputs: &[Tensor]) -> TractResult<Vec<Tensor>> {
+    let outputs = plan.run(inputs.iter().cloned().map(TValue::from).collect())?;
     outputs.into_iter().map(|output| output.into_tensor().into_plain_ram()).collect()
 }
 

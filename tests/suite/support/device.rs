@@ -29,6 +29,12 @@ pub fn open(options: VulkanOptions) -> Option<Vulkan> {
     Vulkan::new(options).inspect_err(skip).ok()
 }
 
+/// For tests that count nothing.
+pub fn shared() -> Option<&'static Vulkan> {
+    static SHARED: LazyLock<Option<Vulkan>> = LazyLock::new(|| open(VulkanOptions::default()));
+    SHARED.as_ref()
+}
+
 /// One test at a time uses a setup, so that its counts are that test's.
 static SETUPS: LazyLock<Vec<(&str, Mutex<Vulkan>)>> = LazyLock::new(|| {
     let staged = Limits { maps_device_memory: false, ..Limits::default() };

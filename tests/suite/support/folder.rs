@@ -99,6 +99,22 @@ pub fn is_ours(node: &TypedNode) -> bool {
     node.op_is::<tract_spatial::GridSample>() || others.contains(&&*node.op.name())
 }
 
+/// The model with all of the plugin's rewrites, also those that wait for the optimizer, and with
+/// tract's operators still under their plain names.
+pub fn with_rewrites(model: TypedModel) -> TractResult<TypedModel> {
+    let mut model = model.into_decluttered()?;
+    for id in model.eval_order()? {
+        let node = model.node(id);
+        if (node.op_is::<tract_spatial::GridSample>() || node.op.name() == "Anchor")
+            && let Some(patch) = node.op.codegen(&model, node)?
+        {
+            patch.apply(&mut model)?;
+            return with_rewrites(model);
+        }
+    }
+    Ok(model)
+}
+
 /// The operators that compute or move data, sorted.
 pub fn operators(model: &TypedModel) -> Vec<String> {
     let names = model.nodes().iter().map(|node| node.op.name().to_string());

@@ -13,6 +13,7 @@ pub enum Attribute<'a> {
     Int(i64),
     Ints(&'a [i64]),
     Text(&'a str),
+    Graph(&'a GraphProto),
 }
 pub use Attribute::*;
 
@@ -20,9 +21,11 @@ pub use Attribute::*;
 pub struct Net {
     pub graph: GraphProto,
     pub inputs: Vec<Tensor>,
+    /// 20 by default.
+    pub opset: Option<i64>,
 }
 
-fn element_type(datum_type: DatumType) -> i32 {
+pub fn element_type(datum_type: DatumType) -> i32 {
     (1..=16)
         .find(|&code| {
             DataType::try_from(code)
@@ -41,20 +44,35 @@ pub fn tensor_proto(name: &str, value: &Tensor) -> TensorProto {
     }
 }
 
+pub fn value_info(name: &str, datum_type: DatumType, shape: &[usize]) -> ValueInfoProto {
+    let dim = |&len: &usize| tensor_shape_proto::Dimension {
+        value: Some(tensor_shape_proto::dimension::Value::DimValue(len as i64)),
+        ..Default::default()
+    };
+    let shape = Some(TensorShapeProto { dim: shape.iter().map(dim).collect() });
+    let tensor = type_proto::Tensor { elem_type: element_type(datum_type), shape };
+    let value = Some(type_proto::Value::TensorType(tensor));
+    let r#type = Some(TypeProto { value, ..Default::default() });
+    ValueInfoProto { name: name.into(), r#type, ..Default::default() }
+}
+
 impl Net {
     pub fn input(mut self, name: &str, value: Tensor) -> Self {
-        let dim = |&len: &usize| tensor_shape_proto::Dimension {
-            value: Some(tensor_shape_proto::dimension::Value::DimValue(len as i64)),
-            ..Default::default()
-        };
-        let shape = Some(TensorShapeProto { dim: value.shape().iter().map(dim).collect() });
-        let tensor = type_proto::Tensor { elem_type: element_type(value.datum_type()), shape };
-        let r#type = Some(TypeProto {
-            value: Some(type_proto::Value::TensorType(tensor)),
-            ..Default::default()
-        });
-        self.graph.input.push(ValueInfoProto { name: name.into(), r#type, ..Default::default() });
+        self.graph.input.push(value_info(name, value.datum_type(), value.shape()));
         self.inputs.push(value);
+        self
+    }
+
+    /// Names axes of the last input.
+    pub fn symbolic(mut self, symbols: &[Option<&str>]) -> Self {
+        let declared =
+            self.graph.input.last_mut().and_then(|it| it.r#type.as_mut()?.value.as_mut());
+        let type_proto::Value::TensorType(tensor) = declared.unwrap();
+        for (dim, symbol) in tensor.shape.as_mut().unwrap().dim.iter_mut().zip(symbols) {
+            if let Some(symbol) = symbol {
+                dim.value = Some(tensor_shape_proto::dimension::Value::DimParam((*symbol).into()));
+            }
+        }
         self
     }
 
@@ -68,8 +86,10 @@ impl Net {
     }
 
     /// Adds a node written as `"y index = MaxPool x"`. It is named after its first output.
+    /// `_` leaves a name blank.
     pub fn with(mut self, line: &str, attributes: &[(&str, Attribute)]) -> Self {
-        let words = |text: &str| text.split_whitespace().map(String::from).collect::<Vec<_>>();
+        let name = |word: &str| if word == "_" { String::new() } else { word.into() };
+        let words = |text: &str| text.split_whitespace().map(name).collect::<Vec<_>>();
         let (output, mut input) =
             line.split_once('=').map(|(left, right)| (words(left), words(right))).unwrap();
         let attribute = attributes.iter().map(|&(name, value)| {
@@ -82,6 +102,9 @@ impl Net {
                 Int(i) => AttributeProto { i, ..blank(AttributeType::Int) },
                 Ints(ints) => AttributeProto { ints: ints.into(), ..blank(AttributeType::Ints) },
                 Text(text) => AttributeProto { s: text.into(), ..blank(AttributeType::String) },
+                Graph(graph) => {
+                    AttributeProto { g: Some(graph.clone()), ..blank(AttributeType::Graph) }
+                }
             }
         });
         let (name, op_type) = (output[0].clone(), input.remove(0));
@@ -109,7 +132,8 @@ impl Net {
     }
 
     pub fn proto(&self) -> ModelProto {
-        let opset_import = vec![OperatorSetIdProto { domain: String::new(), version: 20 }];
+        let opset_import =
+            vec![OperatorSetIdProto { domain: String::new(), version: self.opset.unwrap_or(20) }];
         ModelProto {
             ir_version: 9,
             opset_import,
@@ -118,8 +142,29 @@ impl Net {
         }
     }
 
-    pub fn load(&self) -> TractResult<TypedModel> {
+    pub fn parse(&self) -> TractResult<InferenceModel> {
         static LOADER: LazyLock<Onnx> = LazyLock::new(|| onnx().with_spatial());
+        LOADER.model_for_proto_model(&self.proto())
+    }
+
+    pub fn load(&self) -> TractResult<TypedModel> {
+        self.parse()?.into_typed()
+    }
+
+    pub fn load_stock(&self) -> TractResult<TypedModel> {
+        static LOADER: LazyLock<Onnx> = LazyLock::new(onnx);
         LOADER.model_for_proto_model(&self.proto())?.into_typed()
+    }
+}
+
+impl std::fmt::Display for Net {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        for (input, value) in self.graph.input.iter().zip(&self.inputs) {
+            writeln!(f, "  {}: {:?}", input.name, value.shape())?;
+        }
+        for node in &self.graph.node {
+            writeln!(f, "  {} = {} {}", node.output.join(" "), node.op_type, node.input.join(" "))?;
+        }
+        Ok(())
     }
 }
