@@ -8,6 +8,11 @@ mod nnef;
 #[cfg(feature = "onnx")]
 mod onnx;
 mod ops;
+#[doc(hidden)]
+pub mod panics;
+mod precision;
+#[cfg(feature = "onnx")]
+mod runner;
 #[cfg(feature = "vulkan")]
 mod runtime;
 mod simd;
@@ -17,10 +22,14 @@ mod transform;
 mod vulkan;
 
 pub use extension::WithSpatial;
+pub use nnef::read_nnef;
 pub use ops::{
     AffineGrid, Gradients, GridSample, GridSampleGrad, MaxPoolWithIndices, MaxUnpool,
-    disable_rewrites,
+    disable_rewrites, near_misses,
 };
+pub use precision::WidenF16;
+#[cfg(feature = "onnx")]
+pub use runner::{Extent, Port, Runner, RunnerOptions};
 pub use simd::SimdLevel;
 pub use spec::pooling::{Pads, Window};
 pub use spec::sampling::{Interpolation, Padding, Sampling};

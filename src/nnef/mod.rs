@@ -3,11 +3,14 @@
 
 mod arguments;
 mod dims;
+mod file;
 mod pooling;
 mod recipe;
 mod sampling;
 mod stock;
 mod utility;
+
+pub use file::read_nnef;
 
 use crate::extension::WithSpatial;
 use tract_nnef::internal::*;

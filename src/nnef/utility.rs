@@ -1,4 +1,4 @@
-//! The small ops that our loader and rewrites put in a graph.
+//! The small ops that our loader and rewrites put in a graph, and that tract cannot save.
 
 use super::arguments::{Arguments, declare, dims, invoke, list};
 use crate::ops::anchor::Anchor;
@@ -27,6 +27,7 @@ pub fn register(registry: &mut Registry) {
         )
     });
 
+    registry.register_binary("tract_spatial_rem", &tract_core::ops::math::Rem);
     registry.register_unit_element_wise("tract_spatial_u8_as_i8", &OffsetU8asI8);
     registry.register_unit_element_wise("tract_spatial_i8_as_u8", &OffsetI8asU8);
     declare(registry, "lookup", "table: integer[]", 1, load_table);

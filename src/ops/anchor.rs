@@ -13,8 +13,7 @@ use tract_core::ops::array::{ScatterElements, ScatterNd};
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Anchor;
 
-const RULES: [Rule<()>; 2] =
-    [("a scatter into zeros", scatter::fuse), ("a pool of stride 1", fuse_peaks)];
+const RULES: [Rule<()>; 2] = [scatter::RULE, ("a pool of stride 1", fuse_peaks)];
 
 /// Puts an anchor after one of tract's nodes, if it is of a kind that is taken over.
 pub fn place(model: &TypedModel, node: &TypedNode) -> Patch {

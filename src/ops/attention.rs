@@ -8,6 +8,7 @@ use crate::spec::limits;
 use crate::spec::sampling::Lookup;
 use smallvec::SmallVec;
 use tract_core::internal::*;
+use tract_itertools::Itertools;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct DeformableAttention {
@@ -65,11 +66,8 @@ impl Op for DeformableAttention {
 
     fn info(&self) -> TractResult<Vec<String>> {
         let level = |level: &Level| {
-            format!(
-                "fused: {:?} samples of a {:?} image",
-                level.recipe.shape.get(1).unwrap_or(&TDim::Val(0)),
-                level.sizes
-            )
+            let count = level.recipe.shape.get(1).cloned().unwrap_or_default();
+            format!("fused: {count} samples of a {} image", level.sizes.iter().join(" x "))
         };
         Ok([self.levels[0].sampling.to_string()]
             .into_iter()

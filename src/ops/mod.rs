@@ -7,6 +7,7 @@ mod gradient;
 mod grid_sample;
 mod max_pool;
 mod max_unpool;
+mod near_miss;
 #[cfg(feature = "vulkan")]
 pub mod offload;
 mod pattern;
@@ -23,10 +24,23 @@ pub use max_pool::MaxPoolWithIndices;
 pub use max_pool::stock::adopt_indexed as adopt_indexed_pool;
 pub use max_unpool::MaxUnpool;
 pub(crate) use max_unpool::Target;
+pub use near_miss::near_misses;
+#[cfg(feature = "onnx")]
+pub use near_miss::note_near_misses;
 pub use pattern::disable_rewrites;
 pub(crate) use pattern::{Patch, replace, subgraphs_mut};
 
 use tract_core::internal::*;
+
+/// Whether a node runs one of our kernels.
+pub fn is_spatial(node: &TypedNode) -> bool {
+    node.op_is::<GridSample>()
+        || node.op_is::<GridSampleGrad>()
+        || node.op_is::<attention::DeformableAttention>()
+        || node.op_is::<AffineGrid>()
+        || node.op_is::<MaxPoolWithIndices>()
+        || node.op_is::<MaxUnpool>()
+}
 
 /// The inputs of an op that takes a fixed number of them.
 fn exactly<'a, T, const N: usize>(inputs: &'a [T], names: &str) -> TractResult<&'a [T; N]> {

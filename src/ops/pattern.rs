@@ -46,13 +46,29 @@ pub type Patch = TractResult<Option<TypedModelPatch>>;
 /// What a rewrite does, for the log, and the function that tries it at a node.
 pub type Rule<O> = (&'static str, fn(&O, &TypedModel, &TypedNode) -> Patch);
 
+/// The error with which a rule says why it leaves a pattern that comes close.
+#[derive(Debug)]
+pub struct Declined(pub &'static str);
+
+impl std::fmt::Display for Declined {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(self.0)
+    }
+}
+
+impl std::error::Error for Declined {}
+
 /// The patch of the first rule that matches.
 pub fn rewrite<O>(op: &O, model: &TypedModel, node: &TypedNode, rules: &[Rule<O>]) -> Patch {
     rule_if!(rewrites_are_on(model));
     for (name, rule) in rules {
-        if let Some(patch) = rule(op, model, node)? {
-            log::debug!("{:?}: fused {name}", node.name);
-            return Ok(Some(patch.with_context(*name)));
+        match rule(op, model, node) {
+            Ok(Some(patch)) => {
+                log::debug!("{:?}: fused {name}", node.name);
+                return Ok(Some(patch.with_context(*name)));
+            }
+            Err(error) if !error.is::<Declined>() => return Err(error),
+            _ => {}
         }
     }
     Ok(None)

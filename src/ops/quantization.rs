@@ -1,10 +1,13 @@
 //! The two ends of a per-tensor quantized operator.
 
-use super::pattern::sole_consumer;
+use super::pattern::{Declined, sole_consumer};
 use crate::ops::wiring::Wiring;
 use tract_core::internal::*;
 use tract_core::ops::element_wise::ElementWiseOp;
 use tract_core::ops::quant::{self, DequantizeLinearF32, QuantizeLinearI8, QuantizeLinearU8};
+
+pub const NOT_QUANTIZED: Declined =
+    Declined("something other than one QuantizeLinear reads the output");
 
 pub fn is_byte(datum_type: DatumType) -> bool {
     matches!(datum_type, DatumType::U8 | DatumType::I8)

@@ -1,8 +1,8 @@
 //! `tract-spatial bench`
 
-use crate::case;
 use crate::engine::Engine;
 use crate::inputs::Inputs;
+use crate::model::Model;
 use clap::Args;
 use indicatif::ProgressBar;
 use serde_json::json;
@@ -13,6 +13,9 @@ use std::time::{Duration, Instant};
 use tract_core::internal::*;
 
 const MIN_RUNS: usize = 3;
+
+/// The row of a profile for what happens outside plans, such as NonZero and NonMaxSuppression.
+const BETWEEN: &str = "(between plans)";
 
 /// Times whole runs, with the allocation and release of their outputs, and without loading.
 #[derive(Args)]
@@ -51,22 +54,13 @@ fn median_ms(times: &mut [Duration]) -> f64 {
 impl Bench {
     pub fn run(&self, engine: &Engine, out: &mut impl Write) -> TractResult<()> {
         self.inputs.check_normalization()?;
-        let is_case = case::is_case(&self.model);
-        let loaded = engine.load(&if is_case {
-            case::model_path(&self.model)
-        } else {
-            self.model.clone()
-        })?;
-        let inputs = match is_case && self.inputs.is_empty() {
-            true => case::data_sets(&self.model)?.remove(0).inputs,
-            false => self.inputs.read_or_make(&loaded.ports()?)?,
-        };
-        let plan = engine.prepare(loaded, &inputs)?;
-        let mut times = self.repeat(|| plan.run(inputs.clone()).map(drop))?;
-        let device_ms =
-            engine.device.milliseconds_per_run(|| plan.run(inputs.clone()).map(drop))?;
+        let model = Model::open(engine, &self.model)?;
+        let inputs = self.inputs.read_or_make(&self.model, model.inputs())?;
+        let run = || model.run(&inputs).map(drop);
+        let mut times = self.repeat(run)?;
+        let device_ms = engine.device.milliseconds_per_run(run)?;
         let (median, runs) = (median_ms(&mut times), times.len());
-        let profile = if self.profile { self.profile(&plan, &inputs)? } else { vec![] };
+        let profile = if self.profile { self.profile(&model, &inputs)? } else { vec![] };
         if self.json {
             let mut report = json!({ "median_ms": median, "min_ms": times[0].as_secs_f64() * 1e3, "runs": runs, "threads": engine.threads });
             if let Some(device_ms) = device_ms {
@@ -110,33 +104,44 @@ impl Bench {
         Ok(times)
     }
 
-    /// Each node's median, summed by operator, slowest first.
-    fn profile(
-        &self,
-        plan: &Arc<TypedRunnableModel>,
-        inputs: &[TValue],
-    ) -> TractResult<Vec<(String, Share)>> {
-        let mut times = vec![vec![]; plan.model().nodes().len()];
+    /// The median time of each operator in a run, slowest first.
+    fn profile(&self, model: &Model, inputs: &[TValue]) -> TractResult<Vec<(String, Share)>> {
+        // For each operator: its nodes in the last run, and its time in each run.
+        let mut runs = BTreeMap::<StaticName, (usize, Vec<Duration>)>::new();
         self.repeat(|| {
-            let outputs =
-                plan.spawn()?.run_plan_with_eval(inputs.into(), |context, state, node, inputs| {
-                    let start = Instant::now();
-                    let outputs = tract_core::plan::eval(context, state, node, inputs);
-                    times[node.id].push(start.elapsed());
-                    outputs
-                });
-            outputs.map(drop)
+            let mut run = BTreeMap::<StaticName, (usize, Duration)>::new();
+            let mut outside = Duration::ZERO;
+            let mut left = Instant::now();
+            model.run_with(inputs, |plan, inputs| {
+                outside += left.elapsed();
+                let outputs =
+                    plan.spawn()?.run_plan_with_eval(inputs, |context, state, node, inputs| {
+                        let start = Instant::now();
+                        let outputs = tract_core::plan::eval(context, state, node, inputs);
+                        let time = start.elapsed();
+                        log::trace!("{:.4} ms {node}", time.as_secs_f64() * 1e3);
+                        if !node.inputs.is_empty() {
+                            let (nodes, total) = run.entry(node.op.name()).or_default();
+                            *nodes += 1;
+                            *total += time;
+                        }
+                        outputs
+                    });
+                left = Instant::now();
+                outputs
+            })?;
+            run.insert(BETWEEN.into(), (1, outside + left.elapsed()));
+            for (op, (nodes, time)) in run {
+                let entry = runs.entry(op).or_default();
+                entry.0 = nodes;
+                entry.1.push(time);
+            }
+            Ok(())
         })?;
-        let mut shares = BTreeMap::<String, Share>::new();
-        for (node, times) in
-            plan.model().nodes().iter().zip(&mut times).filter(|(node, _)| !node.inputs.is_empty())
-        {
-            let share = shares.entry(node.op.name().into()).or_default();
-            share.nodes += 1;
-            share.milliseconds += median_ms(times);
-            log::trace!("{:.4} ms {node}", median_ms(times));
-        }
-        let mut shares: Vec<_> = shares.into_iter().collect();
+        let share = |(op, (nodes, mut times)): (StaticName, (_, Vec<_>))| {
+            (op.into(), Share { nodes, milliseconds: median_ms(&mut times) })
+        };
+        let mut shares: Vec<_> = runs.into_iter().map(share).collect();
         shares.sort_by(|a, b| b.1.milliseconds.total_cmp(&a.1.milliseconds));
         Ok(shares)
     }

@@ -11,7 +11,7 @@ pub struct DataSet {
     pub outputs: TVec<TValue>,
 }
 
-pub fn model_path(folder: &Path) -> PathBuf {
+fn model_path(folder: &Path) -> PathBuf {
     let nnef = folder.join("model.nnef.tgz");
     if nnef.exists() && !folder.join("model.onnx").exists() {
         nnef
@@ -22,6 +22,11 @@ pub fn model_path(folder: &Path) -> PathBuf {
 
 pub fn is_case(folder: &Path) -> bool {
     model_path(folder).exists()
+}
+
+/// The model of a test folder. Any other path is a model already.
+pub fn model_in(path: &Path) -> PathBuf {
+    if is_case(path) { model_path(path) } else { path.into() }
 }
 
 pub fn read_tensor(path: &Path) -> TractResult<Tensor> {

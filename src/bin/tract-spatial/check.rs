@@ -1,13 +1,15 @@
 //! `tract-spatial check`
 
 use crate::case::{self, DataSet};
-use crate::compare::Tolerance;
+use crate::compare::{Errors, Tolerance};
 use crate::engine::Engine;
+use crate::model::Model;
 use clap::Args;
 use indicatif::ProgressBar;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use tract_core::internal::*;
+use tract_spatial::panics::as_error;
 
 /// Runs ONNX backend-test folders and compares their outputs.
 ///
@@ -25,9 +27,10 @@ impl Check {
     pub fn run(&self, engine: &Engine, out: &mut impl Write) -> TractResult<()> {
         let cases: Vec<_> = self.folders.iter().flat_map(|folder| cases_in(folder)).collect();
         let (progress, mut failed) = (ProgressBar::new(cases.len() as u64), 0);
+        let mut errors = Errors::default();
         progress.tick();
         for folder in &cases {
-            if let Err(error) = crate::panics::as_error(|| self.check(engine, folder)) {
+            if let Err(error) = as_error(|| self.check(engine, folder, &mut errors)) {
                 failed += 1;
                 let reason = format!("{error:#}").replace('\n', " ");
                 progress.suspend(|| writeln!(out, "FAIL {}: {reason}", folder.display()))?;
@@ -36,12 +39,13 @@ impl Check {
         }
         progress.finish_and_clear();
         engine.device.report(out)?;
+        writeln!(out, "{errors}")?;
         writeln!(out, "{} passed, {failed} failed", cases.len() - failed)?;
         ensure!(failed == 0, "{failed} of {} cases failed", cases.len());
         Ok(())
     }
 
-    fn check(&self, engine: &Engine, folder: &Path) -> TractResult<()> {
+    fn check(&self, engine: &Engine, folder: &Path, errors: &mut Errors) -> TractResult<()> {
         let sets = case::data_sets(folder)?;
         ensure!(case::is_case(folder), "there is no model.onnx");
         let results = outputs(engine, folder, &sets);
@@ -59,7 +63,7 @@ impl Check {
             );
             for (index, (got, expected)) in got.iter().zip(&set.outputs).enumerate() {
                 self.tolerance
-                    .compare(got, expected)
+                    .compare(got, expected, errors)
                     .with_context(|| format!("data set {number}, output {index}"))?;
             }
         }
@@ -67,13 +71,13 @@ impl Check {
     }
 }
 
-/// One plan runs every data set, unless it is pinned to the shapes of each.
+/// One model runs every data set, unless it is a plan that is pinned to the shapes of each.
 fn outputs(engine: &Engine, folder: &Path, sets: &[DataSet]) -> TractResult<Vec<TVec<TValue>>> {
     let mut results = vec![];
-    for sets in sets.chunks(if engine.pin { 1 } else { sets.len() }) {
-        let plan = engine.prepare(engine.load(&case::model_path(folder))?, &sets[0].inputs)?;
+    for sets in sets.chunks(if engine.pin && engine.wants_one_plan() { 1 } else { sets.len() }) {
+        let model = Model::open(engine, folder)?;
         for set in sets {
-            results.push(plan.run(set.inputs.clone())?);
+            results.push(model.run(&set.inputs)?);
         }
     }
     Ok(results)

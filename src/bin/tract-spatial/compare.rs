@@ -16,6 +16,39 @@ pub struct Tolerance {
     mismatch_budget: f64,
 }
 
+/// The absolute differences between floats and their expected values, where both are finite.
+#[derive(Clone, Copy, Default)]
+pub struct Errors {
+    largest: f64,
+    sum: f64,
+    count: usize,
+}
+
+impl Errors {
+    fn of(got: &Tensor, expected: &Tensor) -> TractResult<Self> {
+        let [got, expected] =
+            [got, expected].map(|it| it.cast_to::<f64>()?.into_owned().into_plain_array::<f64>());
+        let differences = got?.into_iter().zip(expected?).map(|(a, b)| (a - b).abs());
+        let one = |error| Self { largest: error, sum: error, count: 1 };
+        Ok(differences.filter(|error| error.is_finite()).map(one).fold(Self::default(), Self::and))
+    }
+
+    fn and(self, other: Self) -> Self {
+        Self {
+            largest: self.largest.max(other.largest),
+            sum: self.sum + other.sum,
+            count: self.count + other.count,
+        }
+    }
+}
+
+impl std::fmt::Display for Errors {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let mean = self.sum / self.count.max(1) as f64;
+        write!(f, "the largest error is {:.2e}, and the mean {mean:.2e}", self.largest)
+    }
+}
+
 impl Tolerance {
     fn of(&self, datum_type: DatumType) -> f64 {
         match (datum_type.size_of(), self.strict) {
@@ -26,7 +59,8 @@ impl Tolerance {
         }
     }
 
-    pub fn compare(&self, got: &Tensor, expected: &Tensor) -> TractResult<()> {
+    /// Also adds to the `errors` of all outputs.
+    pub fn compare(&self, got: &Tensor, expected: &Tensor, errors: &mut Errors) -> TractResult<()> {
         let got = &*crate::files::with_plain_integers(got)?;
         let datum_type = expected.datum_type();
         ensure!(
@@ -42,11 +76,14 @@ impl Tolerance {
         );
         if datum_type.is_float() {
             let tolerance = self.of(datum_type);
-            self.count::<f64>(got, expected, |&a, &b| {
+            let own = Errors::of(got, expected)?;
+            *errors = errors.and(own);
+            let verdict = self.count::<f64>(got, expected, |&a, &b| {
                 a == b
                     || (a.is_nan() && b.is_nan())
                     || (b.is_finite() && (a - b).abs() <= tolerance * (1.0 + b.abs()))
-            })
+            });
+            verdict.map_err(|error| format_err!("{error}; {own}"))
         } else if datum_type == DatumType::String {
             self.count::<String>(got, expected, PartialEq::eq)
         } else {

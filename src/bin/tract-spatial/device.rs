@@ -4,8 +4,7 @@ use clap::{Args, ValueEnum};
 use std::io::Write;
 use std::sync::OnceLock;
 use tract_core::internal::*;
-use tract_core::transform::ModelTransform;
-use tract_spatial::{Packing, Vulkan, VulkanOptions};
+use tract_spatial::{Packing, RunnerOptions, Vulkan, VulkanOptions};
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Pack {
@@ -30,9 +29,10 @@ pub struct Device {
 }
 
 impl Device {
-    pub fn offload(&self, auto: bool, model: &mut TypedModel) -> TractResult<()> {
-        if let Some(vulkan) = self.opened.get() {
-            return vulkan.transform(model);
+    pub fn offload(&self, auto: bool, runner: &mut RunnerOptions) -> TractResult<()> {
+        runner.vulkan = self.opened.get().cloned();
+        if runner.vulkan.is_some() {
+            return Ok(());
         }
         let packing = match self.packing {
             Pack::Auto => Packing::Auto,
@@ -46,7 +46,8 @@ impl Device {
             ..VulkanOptions::default()
         };
         let vulkan = if auto { Vulkan::auto(options) } else { Vulkan::new(options)? };
-        self.opened.get_or_init(|| vulkan).transform(model)
+        runner.vulkan = Some(self.opened.get_or_init(|| vulkan).clone());
+        Ok(())
     }
 
     /// Says how much the device has really done.

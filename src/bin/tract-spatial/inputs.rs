@@ -1,24 +1,49 @@
 //! Matches the files on the command line to a model's inputs.
 
-use crate::engine::Port;
 use crate::picture::Normalization;
 use crate::{case, npy};
 use clap::Args;
 use std::path::{Path, PathBuf};
 use tract_core::internal::*;
+use tract_spatial::Port;
 
 #[derive(Args)]
 pub struct Inputs {
     /// .npy, .pb, .png or .jpg files, in the order of the model's inputs or as NAME=FILE.
     #[arg(value_name = "INPUT")]
     files: Vec<PathBuf>,
+    /// Stands in for a file: noise of this shape. NAME= may be left out if there is one input.
+    #[arg(long = "shape", value_name = "NAME=1,3,480,640", value_parser = named_shape)]
+    shapes: Vec<NamedShape>,
     #[command(flatten)]
     pub normalization: Normalization,
 }
 
+type NamedShape = (Option<String>, Vec<usize>);
+
+fn named_shape(text: &str) -> Result<NamedShape, std::num::ParseIntError> {
+    let (name, lens) =
+        text.rsplit_once('=').map_or((None, text), |(name, lens)| (Some(name), lens));
+    let shape =
+        lens.split_terminator(',').map(|len| len.trim().parse()).collect::<Result<_, _>>()?;
+    Ok((name.map(String::from), shape))
+}
+
+/// Where an input comes from.
+#[derive(Clone, Copy)]
+enum Origin<'a> {
+    File(&'a Path),
+    Noise(&'a [usize]),
+}
+
 impl Inputs {
-    pub fn is_empty(&self) -> bool {
-        self.files.is_empty()
+    pub fn has_shapes(&self) -> bool {
+        !self.shapes.is_empty()
+    }
+
+    /// Whether the command line, or a test folder in place of the `model`, gives any input.
+    pub fn are_given(&self, model: &Path) -> bool {
+        !self.files.is_empty() || self.has_shapes() || case::is_case(model)
     }
 
     /// Refuses a normalization that would have no effect.
@@ -30,38 +55,61 @@ impl Inputs {
         Ok(())
     }
 
-    pub fn read(&self, ports: &[Port]) -> TractResult<TVec<TValue>> {
-        self.read_or(ports, |port| {
-            bail!(
-                "no file is given for the input {:?}, of shape {}",
-                port.name,
-                port.describe_shape()
-            )
+    pub fn read(&self, model: &Path, ports: &[Port]) -> TractResult<TVec<TValue>> {
+        self.read_or(model, ports, |port| {
+            bail!("no file is given for the input {:?}, {port}", port.name)
         })
     }
 
-    pub fn read_or_make(&self, ports: &[Port]) -> TractResult<TVec<TValue>> {
-        self.read_or(ports, noise)
+    pub fn read_or_make(&self, model: &Path, ports: &[Port]) -> TractResult<TVec<TValue>> {
+        self.read_or(model, ports, |port| {
+            let shape = port.fixed_shape().with_context(|| {
+                format!("the input {:?} is {port}; give a file or --shape for it", port.name)
+            })?;
+            noise(port, &shape)
+        })
     }
 
+    /// What the command line leaves out comes from a test folder's first data set, or is `missing`.
     fn read_or(
         &self,
+        model: &Path,
         ports: &[Port],
         missing: impl Fn(&Port) -> TractResult<Tensor>,
     ) -> TractResult<TVec<TValue>> {
-        let read = |(port, path): (&Port, Option<&Path>)| match path {
-            Some(path) => self.read_file(path, port).with_context(|| {
-                format!("reading {} for the input {:?}", path.display(), port.name)
-            }),
-            None => missing(port),
+        let stored =
+            if case::is_case(model) { case::data_sets(model)?.remove(0).inputs } else { tvec![] };
+        let read = |(index, (port, origin)): (usize, (&Port, _))| match origin {
+            Some(Origin::File(path)) => {
+                self.read_file(path, port).map(TValue::from).with_context(|| {
+                    format!("reading {} for the input {:?}", path.display(), port.name)
+                })
+            }
+            Some(Origin::Noise(shape)) => noise(port, shape).map(TValue::from),
+            None => stored.get(index).cloned().map_or_else(|| Ok(missing(port)?.into()), Ok),
         };
-        ports.iter().zip(self.assign(ports)?).map(|pair| read(pair).map(TValue::from)).collect()
+        ports.iter().zip(self.assign(ports)?).enumerate().map(read).collect()
     }
 
-    /// Named files go to their inputs, and the others fill the gaps in order.
-    fn assign(&self, ports: &[Port]) -> TractResult<Vec<Option<&Path>>> {
+    /// Named files and shapes go to their inputs, and the other files fill the gaps in order.
+    fn assign(&self, ports: &[Port]) -> TractResult<Vec<Option<Origin<'_>>>> {
         let names: Vec<_> = ports.iter().map(|port| &port.name).collect();
         let (mut paths, mut unnamed) = (vec![None; ports.len()], vec![]);
+        for (name, shape) in &self.shapes {
+            let is_meant =
+                |known: &&String| name.as_ref().map_or(ports.len() == 1, |it| it == *known);
+            let index = names.iter().position(is_meant).with_context(|| {
+                format!(
+                    "--shape names {:?}, expected one of {names:?}",
+                    name.as_deref().unwrap_or_default()
+                )
+            })?;
+            ensure!(
+                paths[index].replace(Origin::Noise(shape)).is_none(),
+                "the input {:?} is given twice",
+                names[index]
+            );
+        }
         for file in &self.files {
             let text = file.to_str().unwrap_or_default();
             let named = names.iter().enumerate().find_map(|(index, name)| {
@@ -69,7 +117,7 @@ impl Inputs {
             });
             match (named, text.split_once('=')) {
                 (Some((index, path)), _) => ensure!(
-                    paths[index].replace(Path::new(path)).is_none(),
+                    paths[index].replace(Origin::File(Path::new(path))).is_none(),
                     "the input {:?} is given twice",
                     names[index]
                 ),
@@ -80,15 +128,15 @@ impl Inputs {
             }
         }
         ensure!(
-            self.files.len() <= ports.len(),
+            self.files.len() + self.shapes.len() <= ports.len(),
             "{} files are given, but the model's inputs are {names:?}",
-            self.files.len()
+            self.files.len() + self.shapes.len()
         );
         paths
             .iter_mut()
             .filter(|path| path.is_none())
             .zip(unnamed)
-            .for_each(|(path, file)| *path = Some(file));
+            .for_each(|(path, file)| *path = Some(Origin::File(file)));
         Ok(paths)
     }
 
@@ -101,9 +149,8 @@ impl Inputs {
         };
         ensure!(
             port.accepts(tensor.shape()),
-            "the shape is {:?}, but the model expects {}",
-            tensor.shape(),
-            port.describe_shape()
+            "the shape is {:?}, but the model expects {port}",
+            tensor.shape()
         );
         match port.datum_type {
             Some(wanted) => convert(tensor, wanted),
@@ -146,12 +193,15 @@ fn convert(tensor: Tensor, wanted: DatumType) -> TractResult<Tensor> {
 }
 
 /// Floats from -1 to 1, or zeros of any other type, since those may be indices.
-fn noise(port: &Port) -> TractResult<Tensor> {
-    let shape: Option<Vec<usize>> =
-        port.shape.as_ref().and_then(|dims| dims.iter().copied().collect());
-    let (Some(shape), Some(datum_type)) = (shape, port.datum_type) else {
-        bail!("the input {:?} has shape {}; give a file for it", port.name, port.describe_shape())
-    };
+pub fn noise(port: &Port, shape: &[usize]) -> TractResult<Tensor> {
+    ensure!(
+        port.accepts(shape),
+        "the input {:?} is given the shape {shape:?}, expected {port}",
+        port.name
+    );
+    let datum_type = port
+        .datum_type
+        .with_context(|| format!("the input {:?} has no type; give a file for it", port.name))?;
     let len = shape
         .iter()
         .try_fold(1usize, |len, &dim| len.checked_mul(dim))
@@ -160,7 +210,7 @@ fn noise(port: &Port) -> TractResult<Tensor> {
         format!("the input {:?} of shape {shape:?} is too large to make up", port.name)
     })?;
     if !datum_type.is_float() {
-        return Tensor::zero_dt(datum_type, &shape);
+        return Tensor::zero_dt(datum_type, shape);
     }
     let mut random = fastrand::Rng::with_seed(0);
     let values: Vec<f32> = (0..len).map(|_| 2.0 * random.f32() - 1.0).collect();

@@ -1,15 +1,15 @@
 //! `tract-spatial inspect`
 
-use crate::engine::{Backend, Engine, Loaded};
+use crate::engine::{Backend, Engine};
 use crate::inputs::Inputs;
+use crate::model::{Model, OnePlan, Plan};
 use clap::Args;
 use std::io::Write;
 use std::path::PathBuf;
 use tract_core::internal::*;
 use tract_core::ops::logic::IfThenElse;
 use tract_core::ops::scan::OptScan;
-use tract_core::ops::unimpl::UnimplementedOp;
-use tract_spatial::SimdLevel;
+use tract_spatial::{SimdLevel, near_misses};
 
 const OURS: [&str; 7] = [
     "GridSample",
@@ -21,11 +21,11 @@ const OURS: [&str; 7] = [
     "MaxUnpool",
 ];
 
-/// Lists the nodes that the plugin took, what it fused into them and where each runs, or the
-/// operators that nothing implements.
+/// Lists the nodes that the plugin took, what it fused into them or why it did not, and where each
+/// runs. Inputs that are not given are filled with noise.
 #[derive(Args)]
 pub struct Inspect {
-    /// An ONNX or NNEF model, or a backend-test folder. Inputs are only needed with --pin.
+    /// An ONNX or NNEF model, or a backend-test folder.
     model: PathBuf,
     /// Lists tract's own nodes too.
     #[arg(long)]
@@ -34,36 +34,49 @@ pub struct Inspect {
     inputs: Inputs,
 }
 
+#[derive(Default)]
+struct Count {
+    ours: usize,
+    all: usize,
+}
+
 impl Inspect {
     pub fn run(&self, engine: &Engine, out: &mut impl Write) -> TractResult<()> {
-        let is_case = crate::case::is_case(&self.model);
-        let loaded = engine.load(&if is_case {
-            crate::case::model_path(&self.model)
-        } else {
-            self.model.clone()
-        })?;
-        if let Loaded::Onnx(model) = &loaded {
-            let missing: Vec<_> = model
-                .eval_order()?
-                .into_iter()
-                .map(|id| model.node(id))
-                .filter(|node| node.op_is::<UnimplementedOp>())
-                .collect();
-            for node in &missing {
-                writeln!(out, "{:?}: {}", node.name, node.op.name())?;
-            }
-            ensure!(
-                missing.is_empty(),
-                "nothing implements the operators of {} nodes",
-                missing.len()
-            );
-        }
-        let inputs =
-            if self.inputs.is_empty() { tvec![] } else { self.inputs.read(&loaded.ports()?)? };
-        let model = engine.optimize(loaded, &inputs)?;
+        let plans = self.plans(engine)?;
         let mut count = Count::default();
-        self.list(engine, &model, "", &mut count, out)?;
-        Ok(writeln!(out, "the plugin runs {} of {} nodes", count.ours, count.all)?)
+        for plan in &plans {
+            self.list(engine, plan.model(), "", &mut count, out)?;
+            near_misses(plan.model()).iter().try_for_each(|miss| writeln!(out, "{miss}"))?;
+        }
+        write!(out, "the plugin runs {} of {} nodes", count.ours, count.all)?;
+        if plans.len() > 1 {
+            write!(out, ", in {} plans", plans.len())?;
+        }
+        Ok(writeln!(out)?)
+    }
+
+    /// Those that one run goes through.
+    fn plans(&self, engine: &Engine) -> TractResult<Vec<Plan>> {
+        let model = Model::open(engine, &self.model)?;
+        let is_symbolic = model.inputs().iter().any(|port| port.fixed_shape().is_none());
+        if is_symbolic && !self.inputs.are_given(&self.model) {
+            let plan = OnePlan::open(engine, &self.model)?.plan(&[]).cloned();
+            return Ok(vec![plan.context("there is no plan for all sizes; give --shape")?]);
+        }
+        let mut plans = Vec::<Plan>::new();
+        let mut has_failed = false;
+        let inputs = self.inputs.read_or_make(&self.model, model.inputs())?;
+        let outputs = model.run_with(&inputs, |plan, inputs| {
+            if !plans.iter().any(|known| Arc::ptr_eq(known, plan)) {
+                plans.push(plan.clone());
+            }
+            plan.run(inputs).inspect_err(|_| has_failed = true)
+        });
+        match outputs {
+            Err(error) if has_failed => log::warn!("the list ends where a run fails: {error:#}"),
+            outputs => drop(outputs?),
+        }
+        Ok(plans)
     }
 
     fn list(
@@ -83,7 +96,8 @@ impl Inspect {
             count.all += 1;
             count.ours += usize::from(is_ours);
             if is_ours || self.all {
-                writeln!(out, "{name:?}: {op} -> {:?}", node.outputs[0].fact.without_value())?;
+                let fact = &node.outputs[0].fact;
+                writeln!(out, "{name:?}: {op} -> {:?},{:?}", fact.shape, fact.datum_type)?;
             }
             if is_ours {
                 node.op.info()?.iter().try_for_each(|line| writeln!(out, "    {line}"))?;
@@ -97,12 +111,6 @@ impl Inspect {
         }
         Ok(())
     }
-}
-
-#[derive(Default)]
-struct Count {
-    ours: usize,
-    all: usize,
 }
 
 fn subgraphs(node: &TypedNode) -> Vec<(&str, &TypedModel)> {

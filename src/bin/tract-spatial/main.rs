@@ -12,10 +12,11 @@ mod engine;
 mod files;
 mod inputs;
 mod inspect;
+mod model;
 mod npy;
-mod panics;
 mod picture;
 mod run;
+mod whole;
 
 use clap::{Parser, Subcommand};
 use std::process::ExitCode;
@@ -48,7 +49,8 @@ fn main() -> ExitCode {
     .init();
     let Program { command, engine } = Program::parse();
     let out = &mut std::io::stdout();
-    panics::silence();
+    // `as_error` reports it.
+    std::panic::set_hook(Box::new(|panic| log::debug!("{panic}")));
     let run = || match command {
         Command::Run(command) => command.run(&engine, out),
         Command::Check(command) => command.run(&engine, out),
@@ -57,7 +59,7 @@ fn main() -> ExitCode {
         Command::Convert(command) => command.run(&engine),
         Command::Devices => devices::run(out),
     };
-    match engine.scope(|| panics::as_error(run)) {
+    match engine.scope(|| tract_spatial::panics::as_error(run)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error:#}");

@@ -9,7 +9,7 @@ const MISSING: &str = "this build has no Vulkan; install it with --features cli,
 pub struct Device {}
 
 impl Device {
-    pub fn offload(&self, auto: bool, _: &mut TypedModel) -> TractResult<()> {
+    pub fn offload(&self, auto: bool, _: &mut tract_spatial::RunnerOptions) -> TractResult<()> {
         static WARNING: std::sync::Once = std::sync::Once::new();
         ensure!(auto, MISSING);
         WARNING.call_once(|| log::warn!("running on the CPU: {MISSING}"));

@@ -1,6 +1,5 @@
 //! Pictures as tensors.
 
-use crate::engine::Port;
 use clap::Args;
 use image::{
     DynamicImage, ExtendedColorType, ImageDecoder, ImageEncoder, ImageFormat, ImageReader,
@@ -9,6 +8,7 @@ use std::io::Write;
 use std::path::Path;
 use tract_core::internal::*;
 use tract_ndarray::{Array3, Ix3};
+use tract_spatial::Port;
 use zune_jpeg::JpegDecoder;
 use zune_jpeg::zune_core::bytestream::ZCursor;
 use zune_jpeg::zune_core::options::DecoderOptions;
@@ -114,9 +114,8 @@ impl Normalization {
             .filter(|it| port.accepts(&it.shape(height, width)));
         let arrangement = fitting.min_by_key(|it| it.channels != own_channels).with_context(|| {
             format!(
-                "the picture is {width} wide and {height} high, but the model expects {}: [1, channels, height, width] or \
-                 [1, height, width, channels] with 1, 3 or 4 channels. Resize the picture, or give a .npy file",
-                port.describe_shape()
+                "the picture is {width} wide and {height} high, but the model expects {port}: [1, channels, height, width] or \
+                 [1, height, width, channels] with 1, 3 or 4 channels. Resize the picture, or give a .npy file"
             )
         })?;
         let channels = arrangement.channels;

@@ -3,6 +3,7 @@
 use crate::engine::Engine;
 use crate::files::{self, Staged};
 use crate::inputs::Inputs;
+use crate::model::Model;
 use crate::{npy, picture};
 use clap::Args;
 use std::io::Write;
@@ -12,7 +13,7 @@ use tract_core::internal::*;
 /// Runs a model once, and writes each output as a .npy file.
 #[derive(Args)]
 pub struct Run {
-    /// An ONNX or NNEF model.
+    /// An ONNX or NNEF model, or a backend-test folder.
     model: PathBuf,
     /// The folder for the outputs.
     #[arg(long, value_name = "DIR")]
@@ -29,10 +30,10 @@ impl Run {
         if !self.pictures {
             self.inputs.check_normalization()?;
         }
-        let loaded = engine.load(&self.model)?;
-        let (inputs, stems) =
-            (self.inputs.read(&loaded.ports()?)?, files::stems(&loaded.output_names()));
-        let outputs = engine.prepare(loaded, &inputs)?.run(inputs)?;
+        let model = Model::open(engine, &self.model)?;
+        let outputs = model.run(&self.inputs.read(&self.model, model.inputs())?)?;
+        let names: Vec<_> = model.outputs().iter().map(|port| port.name.clone()).collect();
+        let stems = files::stems(&names);
         if self.pictures && !outputs.iter().any(|output| picture::is_picture(output)) {
             log::warn!("no output is shaped like one picture with 1, 3 or 4 channels");
         }

@@ -8,7 +8,7 @@ mod remedy;
 mod reshape;
 
 use super::stock::{Builder, Built, hooked, stock};
-use super::wrapper::wrap;
+use super::wrapper::{Hooks, Known, Refined, infer, wrap};
 use crate::ops::relabel::Relabel;
 use crate::ops::wiring::Wiring;
 use crate::spec::proof::quotient;
@@ -19,10 +19,11 @@ use tract_core::ops::cast::{cast, wire_cast};
 use tract_core::ops::{logic, math};
 use tract_onnx::model::ParsingContext;
 use tract_onnx::pb::NodeProto;
+use tract_onnx::tract_hir::infer::InferenceOp;
 use tract_onnx::tract_hir::internal::*;
 use tract_onnx::tract_hir::ops::array::ConstantOfShape;
 
-pub const BUILDERS: [(&str, Builder); 11] = [
+pub const BUILDERS: [(&str, Builder); 13] = [
     ("ConstantOfShape", constant_of_shape),
     ("Equal", |context, node| hooked(context, node, Remedy::new(equal_on_bool))),
     ("Add", |context, node| hooked(context, node, EqualSizes::Arithmetic)),
@@ -30,6 +31,8 @@ pub const BUILDERS: [(&str, Builder); 11] = [
     ("Mul", mul),
     ("Concat", |context, node| hooked(context, node, EqualSizes::Concat(node.get_attr("axis")?))),
     ("Cast", cast_to_float),
+    ("CumSum", |context, node| hooked(context, node, AxisOfAnyRank)),
+    ("IsInf", is_inf),
     ("Resize", resize),
     ("Reshape", reshape::build),
     ("QuantizeLinear", quantization::build),
@@ -55,6 +58,40 @@ fn constant_of_shape(context: &ParsingContext, node: &NodeProto) -> Built {
         true => stock(context, node),
         false => Ok((expand(ConstantOfShape::new(rctensor0(0f32))), vec![])),
     }
+}
+
+/// ONNX asks for a scalar, but PyTorch writes CumSum's axis as a list of one.
+struct AxisOfAnyRank;
+
+impl Hooks for AxisOfAnyRank {
+    fn infer(&self, op: &mut dyn InferenceOp, known: Known) -> TractResult<Refined> {
+        let &[data, axis] = known.inputs else { return infer(op, known) };
+        let inputs = &[data, &InferenceFact::default()];
+        let mut refined = infer(op, Known { inputs, ..known })?;
+        refined.0[1] = axis.clone();
+        Ok(refined)
+    }
+}
+
+/// tract's IsInf does not take f64, and then claims to give f64.
+fn is_inf(context: &ParsingContext, node: &NodeProto) -> Built {
+    let detects = |name| TractResult::Ok(node.get_attr_opt::<i64>(name)? != Some(0));
+    let signs = (detects("detect_positive")?, detects("detect_negative")?);
+    let remedy = Remedy::new(move |model, name, inputs| {
+        rule_if!(matches!(&facts(model, inputs)?[..], [only] if only.datum_type == DatumType::F64));
+        let (values, infinity) = match signs {
+            (true, true) => {
+                (model.add_op(format!("{name}.abs"), math::abs(), inputs)?[0], f64::INFINITY)
+            }
+            (true, false) => (inputs[0], f64::INFINITY),
+            (false, true) => (inputs[0], f64::NEG_INFINITY),
+            (false, false) => (inputs[0], f64::NAN),
+        };
+        let infinity = model.add_const(format!("{name}.infinity"), tensor0(infinity))?;
+        let equal = TypedBinOp(logic::comp_eq(), None);
+        wire_binary(model, name, equal, &[values, infinity], DatumType::F64).map(Some)
+    });
+    hooked(context, node, remedy)
 }
 
 fn is_symbolic_size(fact: &TypedFact) -> bool {

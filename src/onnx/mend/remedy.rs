@@ -20,10 +20,10 @@ impl Remedy {
     }
 }
 
-/// Remedies are for symbolic sizes and for bool, so other nodes are spared the attempt.
+/// Remedies are for symbolic sizes, bool and f64, so other nodes are spared the attempt.
 fn is_suspect(fact: &InferenceFact) -> bool {
     let is_symbolic = |dim: TDim| dim.as_i64().is_none();
-    fact.datum_type() == Some(DatumType::Bool)
+    matches!(fact.datum_type(), Some(DatumType::Bool | DatumType::F64))
         || fact.shape.dims().any(|dim| dim.concretize().is_some_and(is_symbolic))
 }
 

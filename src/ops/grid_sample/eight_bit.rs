@@ -2,7 +2,7 @@
 
 use super::{Fusion, GridSample};
 use crate::ops::pattern::{Patch, replace};
-use crate::ops::quantization::{Dequantized, Quantized, is_byte};
+use crate::ops::quantization::{Dequantized, NOT_QUANTIZED, Quantized, is_byte};
 use crate::spec::sampling::Requantization;
 use tract_core::internal::*;
 use tract_core::ops::cast::Cast;
@@ -17,7 +17,7 @@ pub fn fuse_cast(op: &GridSample, model: &TypedModel, node: &TypedNode) -> Patch
 
 pub fn fuse_quantization(op: &GridSample, model: &TypedModel, node: &TypedNode) -> Patch {
     rule_if_some!(input = Dequantized::at(model, node.inputs[0]));
-    rule_if_some!(output = Quantized::after(model, node.id.into()));
+    let output = Quantized::after(model, node.id.into()).ok_or(NOT_QUANTIZED)?;
     let requantization = Requantization {
         input_zero: input.zero_point,
         scale: input.scale * output.inverse_scale,

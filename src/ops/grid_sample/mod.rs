@@ -9,7 +9,7 @@ mod empty_sum;
 mod selection;
 mod trace;
 
-use super::pattern::{Patch, rewrite};
+use super::pattern::{Patch, Rule, rewrite};
 use super::quantization::is_byte;
 use super::{exactly, output_fact, set_symbols_in_dims};
 use crate::exec;
@@ -138,6 +138,21 @@ impl GridSample {
     }
 }
 
+/// Those that apply while a model is decluttered.
+pub(super) fn rules(model: &TypedModel, node: &TypedNode) -> &'static [Rule<GridSample>] {
+    // The other rewrites would hide this node from the one that takes all levels together.
+    if attention::weighted_sum(model, node).is_some() {
+        return &[("deformable attention", attention::fuse)];
+    }
+    &[
+        ("quantization", eight_bit::fuse_quantization),
+        ("a channel-last input", channel_last::fuse_input),
+        ("a channel-last output", channel_last::fuse_output),
+        ("AffineGrid", computed_grid::fuse_affine),
+        ("the computation of the grid", computed_grid::fuse_arithmetic),
+    ]
+}
+
 impl Op for GridSample {
     fn name(&self) -> StaticName {
         "GridSample".into()
@@ -201,22 +216,7 @@ impl TypedOp for GridSample {
     }
 
     fn declutter(&self, model: &TypedModel, node: &TypedNode) -> Patch {
-        // The other rewrites would hide this node from the one that takes all levels together.
-        if attention::weighted_sum(model, node).is_some() {
-            return rewrite(self, model, node, &[("deformable attention", attention::fuse)]);
-        }
-        rewrite(
-            self,
-            model,
-            node,
-            &[
-                ("quantization", eight_bit::fuse_quantization),
-                ("a channel-last input", channel_last::fuse_input),
-                ("a channel-last output", channel_last::fuse_output),
-                ("AffineGrid", computed_grid::fuse_affine),
-                ("the computation of the grid", computed_grid::fuse_arithmetic),
-            ],
-        )
+        rewrite(self, model, node, rules(model, node))
     }
 
     fn codegen(&self, model: &TypedModel, node: &TypedNode) -> Patch {

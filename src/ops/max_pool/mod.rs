@@ -4,12 +4,15 @@ mod plane_indices;
 mod quantized;
 pub mod stock;
 
-use super::pattern::{Patch, rewrite};
+use super::pattern::{Patch, Rule, rewrite};
 use super::{exactly, output_fact};
 use crate::exec;
 use crate::host::buffers::Buffers;
 use crate::spec::pooling::{Numbering, Pooling, Window};
 use tract_core::internal::*;
+
+pub(super) const RULES: [Rule<MaxPoolWithIndices>; 2] =
+    [("per-plane indices", plane_indices::fuse), ("quantization", quantized::fuse)];
 
 /// ONNX MaxPool with both its outputs: the maxima of an input `[N, C, spatial...]`, and their i64
 /// offsets into the whole input.
@@ -101,12 +104,7 @@ impl TypedOp for MaxPoolWithIndices {
     }
 
     fn declutter(&self, model: &TypedModel, node: &TypedNode) -> Patch {
-        rewrite(
-            self,
-            model,
-            node,
-            &[("per-plane indices", plane_indices::fuse), ("quantization", quantized::fuse)],
-        )
+        rewrite(self, model, node, &RULES)
     }
 
     as_op!();

@@ -2,7 +2,7 @@
 //! first index of each plane, which they take from a full-size pool with a window of 1.
 
 use super::MaxPoolWithIndices;
-use crate::ops::pattern::{Patch, is_binary, replace, sole_consumer};
+use crate::ops::pattern::{Declined, Patch, is_binary, replace, sole_consumer};
 use crate::spec::pooling::Numbering;
 use tract_core::internal::*;
 use tract_core::ops::array::Slice;
@@ -12,14 +12,11 @@ use tract_num_traits::Zero;
 pub fn fuse(op: &MaxPoolWithIndices, model: &TypedModel, node: &TypedNode) -> Patch {
     rule_if_some!(numbering = op.numbering.filter(|numbering| !numbering.per_plane));
     let (indices, input) = (OutletId::new(node.id, 1), model.outlet_fact(node.inputs[0])?);
-    rule_if_some!(
-        difference = sole_consumer(model, indices)
-            .filter(|it| is_binary::<Sub>(it) && it.inputs[0] == indices)
-    );
-    rule_if!(
-        op.window.is_never_empty(&input.shape)
-            && holds_plane_starts(model, difference.inputs[1], input)
-    );
+    let mut readers = model.outlet_successors(indices).iter().map(|it| model.node(it.node));
+    rule_if_some!(difference = readers.find(|it| is_binary::<Sub>(it) && it.inputs[0] == indices));
+    rule_if!(holds_plane_starts(model, difference.inputs[1], input));
+    sole_consumer(model, indices).ok_or(Declined("something else reads the indices"))?;
+    ensure!(op.window.is_never_empty(&input.shape), Declined("a window may hold only padding"));
     let fused = MaxPoolWithIndices::numbered(
         op.window.clone(),
         Some(Numbering { per_plane: true, ..numbering }),

@@ -2,7 +2,7 @@
 
 use super::MaxPoolWithIndices;
 use crate::ops::pattern::Patch;
-use crate::ops::quantization::{Dequantized, Quantized};
+use crate::ops::quantization::{Dequantized, NOT_QUANTIZED, Quantized};
 use crate::ops::wiring::Wiring;
 use tract_core::internal::*;
 
@@ -12,7 +12,7 @@ pub fn fuse(op: &MaxPoolWithIndices, model: &TypedModel, node: &TypedNode) -> Pa
             && op.window.is_never_empty(&model.outlet_fact(node.inputs[0])?.shape)
     );
     rule_if_some!(input = Dequantized::at(model, node.inputs[0]));
-    rule_if_some!(output = Quantized::after(model, node.id.into()));
+    let output = Quantized::after(model, node.id.into()).ok_or(NOT_QUANTIZED)?;
     let mut patch = TypedModelPatch::default();
     let bytes = patch.tap_model(model, input.bytes)?;
     let pooled = patch.add_op(&node.name, op.clone(), &[bytes])?;

@@ -3,8 +3,8 @@
 use super::{MaxUnpool, Target};
 use crate::ops::anchor::Anchor;
 use crate::ops::pattern::{
-    Patch, constant, constant_integers, is_binary, is_integer, keeps_order, private_producer,
-    sole_consumer, upstream,
+    Declined, Patch, Rule, constant, constant_integers, is_binary, is_integer, keeps_order,
+    private_producer, sole_consumer, upstream,
 };
 use crate::ops::wiring::Wiring;
 use crate::spec::element::Element;
@@ -18,12 +18,16 @@ use tract_core::ops::array::{
 use tract_core::ops::cast::{Cast, cast};
 use tract_core::ops::math::{Add, Mul, ShiftLeft};
 
-pub fn fuse(_: &(), model: &TypedModel, node: &TypedNode) -> Patch {
+pub const RULE: Rule<()> = ("a scatter into zeros", fuse);
+
+fn fuse(_: &(), model: &TypedModel, node: &TypedNode) -> Patch {
     rule_if_let!(&[zeros, indices, values] = &node.inputs[..]);
-    rule_if_some!((mut addressing, mut planes) = addressing(node, &model.node_input_facts(node.id)?));
+    rule_if!(node.op_is::<ScatterNd>() || node.op_is::<ScatterElements>());
     rule_if!(
         is_zeros(model, zeros) && Element::of(model.outlet_fact(values)?.datum_type, "").is_ok()
     );
+    let (mut addressing, mut planes) = addressing(node, &model.node_input_facts(node.id)?)
+        .ok_or(Declined("it has a reduction, or does not scatter along the last axis"))?;
 
     // With the reshapes around it, the kernel sees the windows again.
     let values = upstream(model, values, |node| keeps_order(node) || is_recount(model, node));

@@ -3,9 +3,8 @@
 mod node;
 mod race;
 
-use super::attention::DeformableAttention;
 use super::pattern::keeps_order;
-use super::{AffineGrid, GridSample, GridSampleGrad, MaxPoolWithIndices, MaxUnpool};
+use super::{MaxUnpool, is_spatial};
 use crate::vulkan::{self, DeviceInfo, Gpu, Statistics, VulkanOptions};
 use node::Offloaded;
 use race::Health;
@@ -108,15 +107,6 @@ impl Vulkan {
         wrapped.into_iter().for_each(|(id, op)| model.node_mut(id).op = Box::new(op));
         Ok(())
     }
-}
-
-fn is_spatial(node: &TypedNode) -> bool {
-    node.op_is::<GridSample>()
-        || node.op_is::<GridSampleGrad>()
-        || node.op_is::<DeformableAttention>()
-        || node.op_is::<AffineGrid>()
-        || node.op_is::<MaxPoolWithIndices>()
-        || node.op_is::<MaxUnpool>()
 }
 
 /// What is known before a run to keep a node off the device.

@@ -1,0 +1,30 @@
+//! How the outputs of ONNX's operators depend on their inputs.
+
+use std::ops::Range;
+
+/// The positions of the inputs whose values tract has to know before it can type a node.
+pub fn parameters(op_type: &str) -> Range<usize> {
+    match op_type {
+        "BlackmanWindow" | "ConstantOfShape" | "HammingWindow" | "HannWindow"
+        | "MelWeightMatrix" | "Range" => 0..usize::MAX,
+        "AffineGrid" | "CumSum" | "DFT" | "DequantizeLinear" | "Dropout" | "Expand" | "OneHot"
+        | "Pad" | "QuantizeLinear" | "Reshape" | "Resize" | "STFT" | "Slice" | "Split"
+        | "Squeeze" | "Tile" | "TopK" | "Trilu" | "Unsqueeze" => 1..usize::MAX,
+        "MaxUnpool" => 2..3,
+        _ if op_type.starts_with("Reduce") => 1..2,
+        _ => 0..0,
+    }
+}
+
+/// Whether only running a node tells the shape of its output.
+pub fn selects(op_type: &str) -> bool {
+    matches!(op_type, "Compress" | "NonMaxSuppression" | "NonZero")
+}
+
+pub fn reads_only_shapes(op_type: &str) -> bool {
+    matches!(op_type, "Shape" | "Size")
+}
+
+pub fn is_random(op_type: &str) -> bool {
+    op_type.starts_with("Random") || op_type == "Multinomial"
+}
