@@ -1,5 +1,5 @@
 // One level of deformable attention. A thread sums the samples of one query and head, for a group
-// of channels. The host writes `item_start`.
+// of channels. The host writes `item_start` and `term`.
 
 struct Parameters {
     launch: Launch,
@@ -28,7 +28,7 @@ fn run(thread: u32) {
     var sum = vec4(0.0);
     for (var sample = 0u; sample < p.samples; sample++) {
         let point = (item * p.samples + sample) * p.queries + query % p.queries;
-        sum += field(AXES, point) * blend(point_taps(point), start, p.channels - channel, 0.0);
+        sum += term(blend(point_taps(point), start, p.channels - channel, 0.0), field(AXES, point));
     }
     let at = p.output_base + row * p.channels + channel;
     for (var lane = 0u; lane < min(4u, p.channels - channel); lane++) {

@@ -44,6 +44,13 @@ fn nan() -> f32 {
     return bitcast<f32>(0x7fc00000u | p.launch.zero);
 }
 
+// `q` is the inverse scale, the lowest and the highest step, and the scale.
+fn quantize(values: vec4<f32>, q: vec4<f32>) -> vec4<f32> {
+    let is_number = (bitcast<vec4<u32>>(values) & vec4(0x7fffffffu)) <= vec4(0x7f800000u);
+    let steps = round(select(vec4(0.0), values, is_number) * q.x);
+    return bitcast<vec4<f32>>(bitcast<vec4<u32>>(clamp(steps, q.yyyy, q.zzzz) * q.w) | vec4(p.launch.zero));
+}
+
 fn decode(kind: u32, bits: u32) -> f32 {
     switch kind {
         case F32: { return bitcast<f32>(bits); }

@@ -43,5 +43,6 @@ pub use {
 #[cfg(all(doctest, feature = "threads", feature = "vulkan"))]
 #[doc = include_str!("../docs/deploying.md")]
 #[doc = include_str!("../docs/nnef.md")]
+#[doc = include_str!("../docs/runner.md")]
 #[doc = include_str!("../docs/vulkan.md")]
 mod manual {}

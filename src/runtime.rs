@@ -1,7 +1,7 @@
 //! Vulkan as one of tract's transforms and runtimes.
 
 use crate::ops::anchor::Anchor;
-use crate::ops::subgraphs_mut;
+use crate::ops::scan_bodies;
 use crate::transform::apply;
 use crate::{GridSample, SpatialTransform, Vulkan, VulkanOptions};
 use tract_core::internal::*;
@@ -19,7 +19,7 @@ impl ModelTransform for Vulkan {
 }
 
 fn finish_and_offload(vulkan: &Vulkan, model: &mut TypedModel) -> TractResult<()> {
-    subgraphs_mut(model).try_for_each(|body| finish_and_offload(vulkan, body))?;
+    scan_bodies(model).try_for_each(|body| finish_and_offload(vulkan, body))?;
     // An offloaded op is never rewritten, so what waits for the optimizer has to happen now.
     let last_rewrites = |model: &TypedModel, node: &TypedNode| {
         rule_if!(node.op_is::<Anchor>() || node.op_is::<GridSample>());

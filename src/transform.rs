@@ -1,6 +1,6 @@
 //! Brings the fast operators to a model that is already typed.
 
-use crate::ops::{GridSample, Patch, adopt_indexed_pool, anchor, replace, subgraphs_mut};
+use crate::ops::{GridSample, Patch, adopt_indexed_pool, anchor, branches, replace, scan_bodies};
 use crate::spec::sampling::Sampling;
 use tract_core::internal::*;
 use tract_core::ops::nn::grid_sample as stock;
@@ -34,15 +34,20 @@ fn adopt_grid_sample(model: &TypedModel, node: &TypedNode) -> Patch {
     replace(model, node, GridSample::new(sampling), &node.inputs, &[node.id.into()])
 }
 
+fn adopt(model: &mut TypedModel) -> TractResult<()> {
+    branches(model).try_for_each(adopt)?;
+    apply(model, adopt_grid_sample)?;
+    apply(model, adopt_indexed_pool).map(drop)
+}
+
 impl ModelTransform for SpatialTransform {
     fn name(&self) -> StaticName {
         "spatial".into()
     }
 
     fn transform(&self, model: &mut TypedModel) -> TractResult<()> {
-        subgraphs_mut(model).try_for_each(|body| self.transform(body))?;
-        apply(model, adopt_grid_sample)?;
-        apply(model, adopt_indexed_pool)?;
+        scan_bodies(model).try_for_each(|body| self.transform(body))?;
+        adopt(model)?;
         model.declutter()?;
         // Scatters come last, so that they find the pools' own rewrites done.
         apply(model, anchor::place)?;

@@ -1,5 +1,6 @@
 //! Evaluates formulas over a tile of points.
 
+use super::quantize::quantize;
 use super::scratch::{Row, Scratch, TILE};
 use crate::simd::prelude::*;
 use crate::simd::{Codec, Format, Rounding, Storable};
@@ -63,6 +64,10 @@ impl<'a, R: Storable> Evaluator<'a, R> {
         match formula {
             Formula::Constant(bits) => rows[0].fill(R::of(f32::from_bits(*bits).into())),
             Formula::Operand(index) => self.read(*index, points.clone(), &mut rows[0]),
+            Formula::Quantized(quantizer, inner) => {
+                self.compute(inner, points, rows);
+                quantize(self.level, *quantizer, &mut rows[0][..len.next_multiple_of(MAX_LANES)]);
+            }
             Formula::Binary(op, sides) => {
                 self.compute(&sides[0], points, rows);
                 let (left, rest) = rows.split_at_mut(1);

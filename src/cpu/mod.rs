@@ -2,6 +2,8 @@
 
 pub mod field;
 pub mod pool;
+mod quantize;
 pub mod sample;
 pub mod scratch;
+pub mod transpose;
 pub mod unpool;

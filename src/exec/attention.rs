@@ -6,23 +6,30 @@ use crate::cpu::scratch::Scratch;
 use crate::host::buffers::Buffers;
 use crate::host::threads::Team;
 use crate::simd::{SimdLevel, Storable};
+use crate::spec::attention::BoundLevel;
 use crate::spec::element::{Element, typed_mut};
 use crate::spec::sampling::{Delivery, Layout, Lookup};
 use smallvec::SmallVec;
 use tract_core::internal::*;
 
 /// Fills `output`, an f32 tensor `[batch, queries, heads, channels]`. There is at least one level.
-pub fn attend(buffers: &Buffers, levels: &[Lookup], output: &mut Tensor) -> TractResult<()> {
+pub fn attend(buffers: &Buffers, levels: &[BoundLevel], output: &mut Tensor) -> TractResult<()> {
     let is_narrow =
         |level: &Lookup| level.addressable_in_32_bits() && level.image.data.element.fits_f32();
     match output.len() {
         0 => Ok(()),
-        _ if levels.iter().all(is_narrow) => fill::<f32>(buffers, levels, output),
+        _ if levels.iter().all(|level| is_narrow(&level.lookup)) => {
+            fill::<f32>(buffers, levels, output)
+        }
         _ => fill::<f64>(buffers, levels, output),
     }
 }
 
-fn fill<R: Storable>(buffers: &Buffers, levels: &[Lookup], output: &mut Tensor) -> TractResult<()> {
+fn fill<R: Storable>(
+    buffers: &Buffers,
+    levels: &[BoundLevel],
+    output: &mut Tensor,
+) -> TractResult<()> {
     let (simd, delivery) = (
         SimdLevel::current()?.level,
         Delivery {
@@ -34,7 +41,7 @@ fn fill<R: Storable>(buffers: &Buffers, levels: &[Lookup], output: &mut Tensor) 
     );
     let samplers: SmallVec<[_; 4]> = levels
         .iter()
-        .map(|level| Sampler::<R>::new(simd, level, delivery))
+        .map(|level| Ok((Sampler::<R>::new(simd, &level.lookup, delivery)?, level.quantizers)))
         .collect::<TractResult<_>>()?;
     let &[_, queries, heads, channels] = output.shape() else {
         bail!("the output has shape {:?}, expected rank 4", output.shape())
@@ -48,11 +55,14 @@ fn fill<R: Storable>(buffers: &Buffers, levels: &[Lookup], output: &mut Tensor) 
             .zip(output.chunks_mut(QUERIES * heads * channels))
             .map(move |part| (item, part))
     });
-    Team::for_work(levels.iter().map(Lookup::work).sum::<u64>() / 8).run(parts, |parts| {
-        let mut scratch = buffers.scratch(attention.scratch_size())?;
-        parts.for_each(|(item, (query, output))| {
-            attention.run(item, query, output, Scratch(&mut scratch))
-        });
-        Ok(())
-    })
+    Team::for_work(levels.iter().map(|level| level.lookup.work()).sum::<u64>() / 8).run(
+        parts,
+        |parts| {
+            let mut scratch = buffers.scratch(attention.scratch_size())?;
+            parts.for_each(|(item, (query, output))| {
+                attention.run(item, query, output, Scratch(&mut scratch))
+            });
+            Ok(())
+        },
+    )
 }

@@ -7,4 +7,5 @@ pub mod grid;
 mod pack;
 pub mod pool;
 pub mod sample;
+pub mod transpose;
 pub mod unpool;

@@ -42,6 +42,7 @@ fn postfix(formula: &Formula) -> String {
     match formula {
         Formula::Constant(bits) => format!("{:?}", f32::from_bits(*bits)),
         Formula::Operand(index) => format!("@{index}"),
+        Formula::Quantized(quantizer, inner) => format!("{} {quantizer}", postfix(inner)),
         Formula::Binary(op, sides) => {
             format!("{} {} {}", postfix(&sides[0]), postfix(&sides[1]), op.symbol())
         }
@@ -95,6 +96,9 @@ fn parse(text: &str, operands: usize) -> Option<Formula> {
             }
             (_, Some(index)) => {
                 Formula::Operand(index.parse().ok().filter(|index| *index < operands)?)
+            }
+            _ if word.starts_with("q:") => {
+                Formula::Quantized(word.parse().ok()?, stack.pop()?.into())
             }
             _ => Formula::Constant(word.parse::<f32>().ok()?.to_bits()),
         };

@@ -6,9 +6,10 @@ use crate::ops::attention::DeformableAttention;
 use crate::ops::{AffineGrid, Fusion, Gradients, GridSample, GridSampleGrad};
 use crate::spec::attention::Level;
 use crate::spec::formula::Source;
+use crate::spec::quantizer::{Quantizer, Quantizers};
 use crate::spec::sampling::{Layout, Requantization, Sampling};
 use tract_nnef::internal::*;
-use tract_nnef::ser::{datum_type, invocation, logical, numeric, string, tuple_3};
+use tract_nnef::ser::{datum_type, invocation, logical, numeric, string, tuple_2, tuple_3};
 
 const PLAIN: &str = "tract_core_grid_sample";
 const SAMPLING: &str = "mode: string, padding_mode: string, align_corners: logical";
@@ -40,7 +41,8 @@ pub fn register(registry: &mut Registry) {
     registry.register_dumper(dump_fused);
 
     let levels = format!(
-        "samplings: (string, string, logical)[], images: (integer, string[], string[])[], recipes: {recipe}[]"
+        "samplings: (string, string, logical)[], images: (integer, string[], string[])[], recipes: {recipe}[], \
+         quantizers: (string[], string[])[] = []"
     );
     declare(
         registry,
@@ -178,6 +180,17 @@ fn load_fused(builder: &mut ModelBuilder, invocation: &ResolvedInvocation) -> Tr
     builder.wire(op, &inputs)
 }
 
+fn dump_quantizers(quantizers: &Quantizers) -> RValue {
+    let texts = |all: &[Quantizer]| list(all, |quantizer| string(quantizer.to_string()));
+    tuple_2(texts(&quantizers.samples), texts(&quantizers.products))
+}
+
+fn load_quantizers((samples, products): &(TVec<String>, TVec<String>)) -> TractResult<Quantizers> {
+    let parse =
+        |texts: &[String]| texts.iter().map(|text| text.parse()).collect::<TractResult<_>>();
+    Ok(Quantizers { samples: parse(samples)?, products: parse(products)? })
+}
+
 fn dump_attention(ast: &mut IntoAst, node: &TypedNode, op: &DeformableAttention) -> Dumped {
     let sampling = |level: &Level| {
         RValue::Tuple(dump_sampling(level.sampling).into_iter().map(|(_, value)| value).collect())
@@ -195,6 +208,7 @@ fn dump_attention(ast: &mut IntoAst, node: &TypedNode, op: &DeformableAttention)
         ("samplings", list(&op.levels, sampling)),
         ("images", list(&op.levels, image)),
         ("recipes", recipes),
+        ("quantizers", list(&op.levels, |level| dump_quantizers(&level.quantizers))),
     ];
     invoke(ast, node, "deformable_attention", &named)
 }
@@ -216,6 +230,7 @@ fn load_attention(
         samplings.len() == images.len() && recipes.len() == images.len(),
         "samplings, images and recipes differ in length"
     );
+    let quantizers: TVec<_> = arguments.get("quantizers")?;
     let mut levels = vec![];
     for (((input, items, layout), sampling), stored) in
         images.into_iter().zip(&samplings).zip(&recipes)
@@ -231,6 +246,11 @@ fn load_attention(
             sizes: sizes.into(),
             pixel_stride: pixel_stride.clone(),
             recipe,
+            quantizers: quantizers
+                .get(levels.len())
+                .map(load_quantizers)
+                .transpose()?
+                .unwrap_or_default(),
         });
     }
     arguments.wire(DeformableAttention::new(shape, levels)?)

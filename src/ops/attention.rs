@@ -3,9 +3,8 @@
 use super::{output_fact, set_symbols_in_dims};
 use crate::exec;
 use crate::host::buffers::Buffers;
-use crate::spec::attention::Level;
+use crate::spec::attention::{BoundLevel, Level};
 use crate::spec::limits;
-use crate::spec::sampling::Lookup;
 use smallvec::SmallVec;
 use tract_core::internal::*;
 use tract_itertools::Itertools;
@@ -18,7 +17,7 @@ pub struct DeformableAttention {
     buffers: Buffers,
 }
 
-pub type Lookups<'a> = SmallVec<[Lookup<'a>; 4]>;
+pub type BoundLevels<'a> = SmallVec<[BoundLevel<'a>; 4]>;
 
 impl DeformableAttention {
     pub fn new(shape: [TDim; 4], levels: Vec<Level>) -> TractResult<Self> {
@@ -35,17 +34,17 @@ impl DeformableAttention {
         &'a self,
         inputs: &'a [TValue],
         symbols: &SymbolValues,
-    ) -> TractResult<([usize; 4], Lookups<'a>)> {
+    ) -> TractResult<([usize; 4], BoundLevels<'a>)> {
         let [batch, queries, heads, channels] =
             self.shape.each_ref().map(|dim| limits::length(dim, symbols));
         let shape = [batch?, queries?, heads?, channels?];
         limits::byte_size(&shape, size_of::<f32>())?;
-        let levels: Lookups = self
+        let levels: BoundLevels = self
             .levels
             .iter()
             .map(|level| level.bind(inputs, shape, symbols))
             .collect::<TractResult<_>>()?;
-        limits::check_work(levels.iter().map(Lookup::work).sum())?;
+        limits::check_work(levels.iter().map(|level| level.lookup.work()).sum())?;
         Ok((shape, levels))
     }
 
@@ -67,7 +66,8 @@ impl Op for DeformableAttention {
     fn info(&self) -> TractResult<Vec<String>> {
         let level = |level: &Level| {
             let count = level.recipe.shape.get(1).cloned().unwrap_or_default();
-            format!("fused: {count} samples of a {} image", level.sizes.iter().join(" x "))
+            let kind = if level.quantizers.is_empty() { "samples" } else { "quantized samples" };
+            format!("fused: {count} {kind} of a {} image", level.sizes.iter().join(" x "))
         };
         Ok([self.levels[0].sampling.to_string()]
             .into_iter()

@@ -14,6 +14,7 @@ mod pattern;
 mod quantization;
 pub mod relabel;
 pub mod shape_input;
+mod transpose;
 pub mod wiring;
 
 pub use affine_grid::AffineGrid;
@@ -28,7 +29,7 @@ pub use near_miss::near_misses;
 #[cfg(feature = "onnx")]
 pub use near_miss::note_near_misses;
 pub use pattern::disable_rewrites;
-pub(crate) use pattern::{Patch, replace, subgraphs_mut};
+pub(crate) use pattern::{Patch, branches, replace, scan_bodies};
 
 use tract_core::internal::*;
 

@@ -23,22 +23,23 @@ const SWITCH: &str = "tract_spatial.no_rewrites";
 /// ```
 pub fn disable_rewrites(model: &mut TypedModel) {
     model.properties.insert(SWITCH.into(), rctensor0(true));
-    subgraphs_mut(model).for_each(disable_rewrites);
+    scan_bodies(model).for_each(disable_rewrites);
+    branches(model).for_each(disable_rewrites);
 }
 
 pub fn rewrites_are_on(model: &TypedModel) -> bool {
     !model.properties.contains_key(SWITCH)
 }
 
-/// The bodies of a model's Scan and If nodes.
-pub fn subgraphs_mut(model: &mut TypedModel) -> impl Iterator<Item = &mut TypedModel> {
-    model.nodes.iter_mut().flat_map(|node| {
-        if node.op_is::<Scan>() {
-            return node.op_as_mut::<Scan>().map(|scan| vec![&mut scan.body]).unwrap_or_default();
-        }
-        let branches = node.op_as_mut::<IfThenElse>();
-        branches.map(|op| vec![&mut op.then_body, &mut op.else_body]).unwrap_or_default()
-    })
+/// The bodies of a model's Scan nodes.
+pub fn scan_bodies(model: &mut TypedModel) -> impl Iterator<Item = &mut TypedModel> {
+    model.nodes.iter_mut().filter_map(|node| Some(&mut node.op_as_mut::<Scan>()?.body))
+}
+
+/// The branches of its If nodes. tract runs them as they are, and some only run undecluttered.
+pub fn branches(model: &mut TypedModel) -> impl Iterator<Item = &mut TypedModel> {
+    let nodes = model.nodes.iter_mut().filter_map(|node| node.op_as_mut::<IfThenElse>());
+    nodes.flat_map(|op| [&mut op.then_body, &mut op.else_body])
 }
 
 pub type Patch = TractResult<Option<TypedModelPatch>>;

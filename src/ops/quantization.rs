@@ -2,6 +2,7 @@
 
 use super::pattern::{Declined, sole_consumer};
 use crate::ops::wiring::Wiring;
+use crate::spec::quantizer::Quantizer;
 use tract_core::internal::*;
 use tract_core::ops::element_wise::ElementWiseOp;
 use tract_core::ops::quant::{self, DequantizeLinearF32, QuantizeLinearI8, QuantizeLinearU8};
@@ -21,7 +22,7 @@ pub struct Dequantized {
     pub zero_point: i32,
 }
 
-/// Bytes that QuantizeLinear makes of floats that nothing else reads.
+/// Bytes that QuantizeLinear makes of floats.
 pub struct Quantized {
     pub bytes: OutletId,
     pub datum_type: DatumType,
@@ -41,6 +42,25 @@ impl Dequantized {
             scale,
             zero_point,
         })
+    }
+
+    /// What `first` and then this make of a float, if they agree on the zero point.
+    pub fn after(&self, first: &Quantized) -> Option<Quantizer> {
+        let lowest = if self.datum_type == DatumType::I8 { -128 } else { 0 } - self.zero_point;
+        (first.zero_point == self.zero_point).then_some(Quantizer {
+            inverse_scale: first.inverse_scale,
+            lowest: lowest as f32,
+            highest: (lowest + 255) as f32,
+            scale: self.scale,
+        })
+    }
+
+    /// Whether `quantizer` leaves each of these floats as it is.
+    pub fn is_kept_by(&self, quantizer: Quantizer) -> bool {
+        let Self { bytes, datum_type, zero_point, .. } = *self;
+        let inverse =
+            Quantized { bytes, datum_type, inverse_scale: self.scale.recip(), zero_point };
+        self.after(&inverse) == Some(quantizer)
     }
 
     /// Wires what dequantizing `bytes` and quantizing them again as `output` would give.
@@ -79,8 +99,12 @@ impl Dequantized {
 }
 
 impl Quantized {
+    /// If nothing else reads the floats.
     pub fn after(model: &TypedModel, floats: OutletId) -> Option<Self> {
-        let node = sole_consumer(model, floats)?;
+        Self::by(sole_consumer(model, floats)?)
+    }
+
+    pub fn by(node: &TypedNode) -> Option<Self> {
         let op = &node.op_as::<ElementWiseOp>()?.0;
         let unsigned = op
             .downcast_ref::<QuantizeLinearU8>()

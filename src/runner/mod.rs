@@ -2,6 +2,7 @@
 
 mod compile;
 mod cut;
+mod empty;
 mod graph;
 mod guards;
 mod operators;

@@ -62,6 +62,9 @@ impl Calls {
         typer.constants.extend(self.parameters.iter().copied().zip(given));
         for ((value, name), fact) in self.inputs.iter().zip(inputs) {
             typer.source(*value, name, fact.clone())?;
+            if let Some(shape) = fact.shape.as_concrete().filter(|shape| shape.contains(&0)) {
+                typer.constants.insert(*value, Tensor::zero_dt(fact.datum_type, shape)?.into());
+            }
         }
         let is_symbolic = inputs.iter().any(|fact| !fact.shape.is_concrete());
         let mut guards = Guards::default();

@@ -3,8 +3,10 @@
 //! Unlike tract's analysis, this never reasons backwards, and it keeps integers as i64: tract's own
 //! type for sizes is very slow in large tensors.
 
+use super::empty::{empty_summands, reversed_slice};
 use super::graph::{Call, Constants, Value};
 use super::operators;
+use crate::ops::relabel::Relabel;
 use crate::ops::wiring::Wiring;
 use crate::spec::limits;
 use tract_core::ops::cast::{Cast, cast};
@@ -14,6 +16,10 @@ use tract_onnx::tract_hir::internal::*;
 /// A constant may always grow to this many bytes, and else to what dequantizing makes of it.
 const FREE_BYTES: usize = 4 << 20;
 const MAX_GROWTH: usize = 4;
+
+/// tract moves each slice of a concatenation onto each of its parts. With this many, an op that it
+/// does not know stands in the way, or the graph would grow to the product of the two counts.
+const MANY_PARTS: usize = 16;
 
 #[derive(Default)]
 pub struct Typer {
@@ -61,6 +67,15 @@ impl Typer {
     pub fn add(&mut self, call: &Call) -> TractResult<()> {
         let inputs = call.inputs.iter().map(|&input| self.outlet(input));
         let mut inputs = inputs.collect::<TractResult<TVec<_>>>()?;
+        if let Some(data) =
+            inputs.first().map(|input| self.model.outlet_fact(*input)).transpose()?
+            && let Some(shape) = data.shape.as_concrete()
+            && let Some(sliced) = reversed_slice(call, shape, &self.constants)
+        {
+            self.constants
+                .insert(call.outputs[0], Tensor::zero_dt(data.datum_type, &sliced)?.into());
+            return Ok(());
+        }
         let is_data =
             |input: &OutletId| self.model.outlet_fact(*input).is_ok_and(|it| it.konst.is_none());
         if inputs.iter().any(is_data) {
@@ -70,7 +85,13 @@ impl Typer {
                 }
             }
         }
-        let outputs = wire(call, &mut self.model, &inputs)?;
+        let mut outputs = wire(call, &mut self.model, &inputs)?;
+        if call.op_type == "Concat" && inputs.len() >= MANY_PARTS {
+            let fact = self.model.outlet_fact(outputs[0])?;
+            let barrier = Relabel { shape: fact.shape.to_tvec(), reshapes: false };
+            let name = self.model.unique_name(format!("{}.whole", call.name)).into_owned();
+            outputs = self.model.add_op(name, barrier, &outputs)?;
+        }
         call.outputs.iter().zip(outputs).try_for_each(|(value, outlet)| self.record(*value, outlet))
     }
 
@@ -144,6 +165,14 @@ pub fn fold(
     let given: usize =
         inputs.values().map(|input| input.len() * input.datum_type().size_of()).sum();
     let mut typer = Typer { constants: inputs, ..Typer::default() };
+    // tract's sum panics on an empty tensor, so it is only asked for the shape.
+    if let Some(empty) = empty_summands(call, &typer.constants).cloned() {
+        typer.source(call.inputs[0], "empty", empty.datum_type().fact(empty.shape()))?;
+        typer.add(call)?;
+        let sum = typer.outlet(call.outputs[0])?;
+        let shape = typer.model.outlet_fact(sum)?.shape.as_concrete().context("no shape")?;
+        return Ok(Some(vec![Tensor::zero_dt(empty.datum_type(), shape)?.into()]));
+    }
     typer.add(call)?;
     if let Some(outputs) = call.outputs.iter().map(|it| typer.constants.get(it).cloned()).collect()
     {

@@ -3,6 +3,7 @@
 use super::PerAxis;
 use super::element::Elements;
 use super::limits::{self, length};
+use super::quantizer::Quantizers;
 use super::recipe::{Recipe, Route};
 use super::sampling::{Image, Layout, Lookup, Sampling};
 use tract_core::internal::*;
@@ -19,6 +20,13 @@ pub struct Level {
     pub pixel_stride: TDim,
     /// The coordinates and then the weight, over `[batch, samples, queries]`.
     pub recipe: Recipe,
+    pub quantizers: Quantizers,
+}
+
+/// A level with its data.
+pub struct BoundLevel<'a> {
+    pub lookup: Lookup<'a>,
+    pub quantizers: &'a Quantizers,
 }
 
 impl Level {
@@ -37,7 +45,7 @@ impl Level {
         inputs: &'a [TValue],
         output: [usize; 4],
         symbols: &SymbolValues,
-    ) -> TractResult<Lookup<'a>> {
+    ) -> TractResult<BoundLevel<'a>> {
         let ([batch, queries, heads, channels], shape) =
             (output, self.recipe.resolve_shape(symbols)?);
         let batch = batch * heads;
@@ -68,6 +76,6 @@ impl Level {
             width: queries,
         };
         lookup.validate()?;
-        Ok(lookup)
+        Ok(BoundLevel { lookup, quantizers: &self.quantizers })
     }
 }

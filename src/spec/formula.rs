@@ -5,6 +5,7 @@
 
 use super::element::Elements;
 use super::limits::MAX_SPATIAL_AXES;
+use super::quantizer::Quantizer;
 use super::walk::Walk;
 use smallvec::SmallVec;
 
@@ -31,6 +32,7 @@ pub enum Formula {
     /// An index into the operands.
     Operand(usize),
     Binary(Arithmetic, Box<[Formula; 2]>),
+    Quantized(Quantizer, Box<Formula>),
 }
 
 impl Formula {
@@ -42,6 +44,7 @@ impl Formula {
     pub fn temporaries(&self) -> usize {
         match self {
             Self::Binary(_, sides) => sides[0].temporaries().max(1 + sides[1].temporaries()),
+            Self::Quantized(_, inner) => inner.temporaries(),
             _ => 0,
         }
     }

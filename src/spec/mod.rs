@@ -7,6 +7,7 @@ pub mod formula;
 pub mod limits;
 pub mod pooling;
 pub mod proof;
+pub mod quantizer;
 pub mod recipe;
 pub mod sampling;
 pub mod unpooling;

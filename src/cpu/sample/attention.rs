@@ -3,8 +3,11 @@
 use super::Sampler;
 use super::maker::Weighting;
 use super::taps::Reader;
+use crate::cpu::quantize::quantize;
 use crate::cpu::scratch::Scratch;
 use crate::simd::Storable;
+use crate::simd::prelude::*;
+use crate::spec::quantizer::Quantizers;
 use std::ops::Range;
 
 /// Queries whose sums stay in the L1 cache while all their samples are added.
@@ -12,7 +15,7 @@ pub const QUERIES: usize = 128;
 
 pub struct Attention<'a, R: Storable> {
     /// At least one. Each has `samples * queries` points per item.
-    pub levels: &'a [Sampler<'a, R>],
+    pub levels: &'a [(Sampler<'a, R>, &'a Quantizers)],
     pub queries: usize,
     pub heads: usize,
 }
@@ -27,24 +30,24 @@ struct Sums<'a, R> {
 
 impl<R: Storable> Attention<'_, R> {
     fn block_len(&self) -> usize {
-        QUERIES * self.levels[0].lanes
+        QUERIES * self.levels[0].0.lanes
     }
 
     fn blocks_len(&self) -> usize {
-        self.levels[0].image.channels.div_ceil(self.levels[0].lanes) * self.block_len()
+        self.levels[0].0.image.channels.div_ceil(self.levels[0].0.lanes) * self.block_len()
     }
 
     /// How many samples of each query go in a tile, each into sums of their own. A few queries
     /// would otherwise leave most of every vector idle.
     fn samples_per_tile(&self) -> usize {
-        let most = self.levels.iter().map(|level| level.points / self.queries).max();
+        let most = self.levels.iter().map(|(level, _)| level.points / self.queries).max();
         (QUERIES / self.queries).min(most.unwrap_or(1)).max(1)
     }
 
     pub fn scratch_size(&self) -> usize {
         Scratch::size::<R>(self.blocks_len())
             + Scratch::size::<R>(self.block_len())
-            + self.levels.iter().map(Sampler::scratch_size).max().unwrap_or(0)
+            + self.levels.iter().map(|(level, _)| level.scratch_size()).max().unwrap_or(0)
     }
 
     /// Fills `output`, which has all heads of at most `QUERIES` queries of one batch item.
@@ -55,8 +58,8 @@ impl<R: Storable> Attention<'_, R> {
         output: &mut [f32],
         mut scratch: Scratch,
     ) {
-        let channels = self.levels[0].image.channels;
-        let lanes = self.levels[0].lanes;
+        let channels = self.levels[0].0.image.channels;
+        let lanes = self.levels[0].0.lanes;
         let len = output.len() / (self.heads * channels);
         let used = self.samples_per_tile() * len * lanes;
         let mut sums =
@@ -73,7 +76,9 @@ impl<R: Storable> Attention<'_, R> {
             let blocks = sums.blocks.chunks_exact_mut(self.block_len());
             for (channel, block) in (0..channels).step_by(lanes).zip(blocks) {
                 let (totals, further) = block[..used].split_at_mut(len * lanes);
-                further.chunks_exact(len * lanes).for_each(|sums| add_scaled(totals, sums, 1.0));
+                for sums in further.chunks_exact(len * lanes) {
+                    dispatch!(self.levels[0].0.level, simd => add::<R, _>(simd, totals, sums));
+                }
                 let columns =
                     head * channels + channel..head * channels + channels.min(channel + lanes);
                 let rows = output.chunks_exact_mut(self.heads * channels);
@@ -89,14 +94,19 @@ impl<R: Storable> Attention<'_, R> {
     /// Adds a level's samples to `sums`.
     fn add(
         &self,
-        level: &Sampler<R>,
+        (level, quantizers): &(Sampler<R>, &Quantizers),
         item: usize,
         queries: Range<usize>,
         sums: &mut Sums<R>,
         mut scratch: Scratch,
     ) {
         let mut tile = level.taps.tile(Reader::ChannelLast, &mut scratch);
-        let weighting = Weighting::Formula(level.image.sizes.len());
+        let formula = level.image.sizes.len();
+        let weighting = if quantizers.is_empty() {
+            Weighting::Formula(formula)
+        } else {
+            Weighting::Apart(formula)
+        };
         let samples = self.samples_per_tile();
         let full = samples * queries.len();
         let end = (item + 1) * level.points;
@@ -111,17 +121,30 @@ impl<R: Storable> Attention<'_, R> {
                     continue;
                 }
                 (level.blender.channel_last)(level.level, &patch, sums.spare, false);
-                let points = block.chunks_mut(level.lanes).zip(sums.spare.chunks(level.lanes));
-                for (point, (sums, sample)) in points.take(len).enumerate() {
-                    add_scaled(sums, sample, taps.factors.map_or(1.0, |row| row[point].into()));
+                let terms = &mut sums.spare[..len * level.lanes];
+                quantizers.samples.iter().for_each(|it| quantize(level.level, *it, terms));
+                if let Some(factors) = taps.factors {
+                    dispatch!(level.level, simd => scale::<R, _>(simd, terms, factors));
                 }
+                quantizers.products.iter().for_each(|it| quantize(level.level, *it, terms));
+                dispatch!(level.level, simd => add::<R, _>(simd, block, terms));
             }
         }
     }
 }
 
-fn add_scaled<R: Storable>(sums: &mut [R], terms: &[R], factor: f64) {
-    for (sum, &term) in sums.iter_mut().zip(terms) {
-        *sum = R::of((*sum).into() + term.into() * factor);
+/// Multiplies each vector by its own factor.
+#[inline(always)]
+fn scale<R: Real, S: Simd>(simd: S, vectors: &mut [R], factors: &[R]) {
+    for (vector, &factor) in vectors.chunks_exact_mut(lanes::<R, S>()).zip(factors) {
+        R::write::<S>(R::read(simd, vector, 0) * factor, vector, 0);
+    }
+}
+
+#[inline(always)]
+fn add<R: Real, S: Simd>(simd: S, sums: &mut [R], terms: &[R]) {
+    let lanes = lanes::<R, S>();
+    for (sum, term) in sums.chunks_exact_mut(lanes).zip(terms.chunks_exact(lanes)) {
+        R::write::<S>(R::read(simd, sum, 0) + R::read(simd, term, 0), sum, 0);
     }
 }

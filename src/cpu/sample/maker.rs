@@ -21,6 +21,8 @@ pub enum Weighting {
     Plain,
     /// The value of one more formula of the grid.
     Formula(usize),
+    /// Nothing. The value of this formula comes beside them.
+    Apart(usize),
     /// They are differentiated by this coordinate.
     Slope(usize),
 }
@@ -149,9 +151,10 @@ impl<'a, R: Storable> TapMaker<'a, R> {
             }
         }
         let mut scaled = true;
-        if let Weighting::Formula(formula) = weighting {
+        if let Weighting::Formula(formula) | Weighting::Apart(formula) = weighting {
             self.grid.evaluate(formula, points, tile.coordinates);
-            scaled = dispatch!(self.level, simd => tile.scale(simd, len));
+            scaled = matches!(weighting, Weighting::Formula(_))
+                && dispatch!(self.level, simd => tile.scale(simd, len));
         }
         if masked && !tile.zeroed.is_empty() {
             dispatch!(self.level, simd => tile.zero_masked(simd, len));

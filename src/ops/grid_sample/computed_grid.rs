@@ -3,19 +3,22 @@
 use super::trace::{Input, Rounding, Tracer};
 use super::{Fusion, GridSample};
 use crate::ops::AffineGrid;
-use crate::ops::pattern::{Patch, keeps_order, private_producer, replace};
+use crate::ops::pattern::{Declined, Patch, keeps_order, private_producer, replace};
 use crate::ops::wiring::Wiring;
 use crate::spec::affine;
 use crate::spec::recipe::Recipe;
 use crate::spec::sampling::Interpolation;
 use tract_core::internal::*;
+use tract_core::ops::array::Slice;
 
-/// The shape of an f32 grid without its last axis, unless the grid is computed already.
+/// The shape of a grid without its last axis, unless the grid is computed already.
 fn points(op: &GridSample, model: &TypedModel, node: &TypedNode) -> Option<TVec<TDim>> {
-    let grid = model
-        .outlet_fact(*node.inputs.get(1)?)
-        .ok()
-        .filter(|grid| grid.datum_type == DatumType::F32)?;
+    // A formula computes f16 in f32, which could make `nearest` pick another pixel.
+    let takes = |grid: &&TypedFact| match grid.datum_type {
+        DatumType::F16 => op.sampling.mode != Interpolation::Nearest,
+        other => other == DatumType::F32,
+    };
+    let grid = model.outlet_fact(*node.inputs.get(1)?).ok().filter(takes)?;
     let (coordinates, points) = grid.shape.split_last()?;
     (op.fusion.grid.is_none() && *coordinates == (points.len() - 1).to_dim()).then(|| points.into())
 }
@@ -37,13 +40,17 @@ pub fn fuse_affine(op: &GridSample, model: &TypedModel, node: &TypedNode) -> Pat
 
 pub fn fuse_arithmetic(op: &GridSample, model: &TypedModel, node: &TypedNode) -> Patch {
     rule_if_some!(shape = points(op, model, node));
-    rule_if!(private_producer(model, node.inputs[1]).is_some());
+    let producer = model.node(node.inputs[1].node);
+    rule_if!(!producer.inputs.is_empty());
+    private_producer(model, node.inputs[1]).ok_or(Declined("something else reads the grid"))?;
     // One rounding more or less could pick another pixel.
     let is_nearest = op.sampling.mode == Interpolation::Nearest;
     let mut tracer =
         Tracer::new(model, node, if is_nearest { Rounding::Same } else { Rounding::Reordered });
     tracer.inputs.push(Input::Image(node.inputs[0]));
     rule_if_some!(formulas = tracer.coordinates(node.inputs[1], &[]));
+    let is_slice = producer.op_is::<Slice>() && tracer.absorbed.is_empty();
+    ensure!(!is_slice, Declined("its slice may reach past a symbolic axis"));
     rule_if!(!tracer.absorbed.iter().all(|absorbed| keeps_order(absorbed)));
     // tract may yet simplify these nodes, and the formula must round as its final graph would.
     for absorbed in &tracer.absorbed {

@@ -1,14 +1,14 @@
 //! tract's sum panics on an empty axis. Attention that stays unfused gets one that gives zeros.
 
 use super::GridSample;
-use super::attention::weighted_sum;
+use super::attention::WeightedSum;
 use crate::ops::pattern::{Patch, replace};
 use crate::spec::proof::at_most;
 use tract_core::internal::*;
 use tract_core::ops::nn::Reduce;
 
 pub fn guard(_: &GridSample, model: &TypedModel, node: &TypedNode) -> Patch {
-    rule_if_some!((_, product, sum) = weighted_sum(model, node));
+    rule_if_some!(WeightedSum { product, sum, .. } = WeightedSum::after(model, node));
     rule_if_some!(op = sum.op_as::<Reduce>());
     let shape = &product.outputs[0].fact.shape;
     rule_if!(!op.axes.iter().all(|&axis| at_most(&TDim::Val(1), &shape[axis])));

@@ -141,7 +141,7 @@ impl GridSample {
 /// Those that apply while a model is decluttered.
 pub(super) fn rules(model: &TypedModel, node: &TypedNode) -> &'static [Rule<GridSample>] {
     // The other rewrites would hide this node from the one that takes all levels together.
-    if attention::weighted_sum(model, node).is_some() {
+    if attention::WeightedSum::after(model, node).is_some() {
         return &[("deformable attention", attention::fuse)];
     }
     &[
@@ -226,6 +226,7 @@ impl TypedOp for GridSample {
             model,
             node,
             &[
+                ("quantization", eight_bit::fuse_quantization),
                 ("a cast from 8 bits", eight_bit::fuse_cast),
                 ("a channel-last input", channel_last::fuse_input),
                 ("a channel-last output", channel_last::fuse_output),

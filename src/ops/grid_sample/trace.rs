@@ -2,8 +2,11 @@
 
 use super::selection::select;
 use crate::ops::pattern::{constant, is_binary};
+use crate::ops::quantization::{Dequantized, Quantized};
+use crate::ops::wiring::Wiring;
 use crate::spec::formula::{Arithmetic, Formula, Source};
 use crate::spec::proof::at_most;
+use crate::spec::quantizer::Quantizer;
 use crate::spec::recipe::{Ingredient, Recipe, Route};
 use crate::spec::view::{Change, View};
 use std::collections::HashSet;
@@ -25,7 +28,7 @@ const MAX_TERMS: i64 = 4;
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub enum Rounding {
     Same,
-    /// Sums may be added up in another order.
+    /// Sums may be added up in another order, and f16 is computed in f32.
     Reordered,
     /// Also, f32 values that the graph widens to f64 stay f32, and its f64 constants become so.
     Narrowed,
@@ -36,6 +39,8 @@ pub enum Input {
     /// No formula reads this input, so that later rewrites are free to replace it.
     Image(OutletId),
     Outlet(OutletId),
+    /// A planar 2-D image, transposed.
+    ChannelLast(OutletId),
     Constant(Tensor),
 }
 
@@ -63,6 +68,32 @@ pub fn rearrangement(model: &TypedModel, node: &TypedNode) -> Option<Change> {
     }
     let unchanged = node.op_is::<Identity>().then(|| Change::Broadcast(shape.to_tvec()));
     node.op_as::<AxisOp>().cloned().map(Change::Axes).or(unchanged)
+}
+
+/// QuantizeLinear and DequantizeLinear, with nothing but rearrangements between them.
+pub struct RoundTrip<'m> {
+    pub quantizer: Quantizer,
+    /// From the last to the first.
+    pub between: Vec<(&'m TypedNode, Change)>,
+    pub first: &'m TypedNode,
+}
+
+impl<'m> RoundTrip<'m> {
+    pub fn ending_in(model: &'m TypedModel, last: &TypedNode) -> Option<Self> {
+        let floats = Dequantized::at(model, last.id.into())?;
+        let mut first = model.node(floats.bytes.node);
+        let mut between = vec![];
+        while let Some(change) = rearrangement(model, first) {
+            between.push((first, change));
+            first = model.node(first.inputs[0].node);
+        }
+        Some(Self { quantizer: floats.after(&Quantized::by(first)?)?, between, first })
+    }
+
+    /// What happens to the input of `first`, if `later` follows the round trip.
+    pub fn changes(&self, later: &[Change]) -> Vec<Change> {
+        self.between.iter().rev().map(|(_, change)| change).chain(later).cloned().collect()
+    }
 }
 
 fn arithmetic(node: &TypedNode) -> Option<Arithmetic> {
@@ -157,6 +188,14 @@ impl<'m> Tracer<'m> {
     ) -> TractResult<TVec<OutletId>> {
         let wire = |(index, input)| match input {
             Input::Image(outlet) | Input::Outlet(outlet) => patch.tap_model(self.model, outlet),
+            Input::ChannelLast(outlet) => {
+                let planar = patch.tap_model(self.model, outlet)?;
+                Ok(patch.add_op(
+                    format!("{name}.channel-last-{index}"),
+                    AxisOp::Move(1, 3),
+                    &[planar],
+                )?[0])
+            }
             Input::Constant(tensor) => patch.add_const(format!("{name}.constant-{index}"), tensor),
         };
         self.inputs.into_iter().enumerate().map(wire).collect()
@@ -164,9 +203,13 @@ impl<'m> Tracer<'m> {
 
     fn follow(&mut self, outlet: OutletId, changes: &[Change]) -> Option<Formula> {
         let (node, fact) = (self.model.node(outlet.node), self.model.outlet_fact(outlet).ok()?);
-        if fact.datum_type != DatumType::F32
-            && (fact.datum_type, self.rounding) != (DatumType::F64, Rounding::Narrowed)
-        {
+        let least = match fact.datum_type {
+            DatumType::F32 => Rounding::Same,
+            DatumType::F16 => Rounding::Reordered,
+            DatumType::F64 => Rounding::Narrowed,
+            _ => return None,
+        };
+        if self.rounding < least {
             return None;
         }
         let view = View::of(&fact.shape).after(changes)?;
@@ -204,7 +247,12 @@ impl<'m> Tracer<'m> {
         if let Some((input, placement)) = select(self.model, node, changes) {
             return self.follow(input, &[&placement, changes].concat());
         }
-        if node.op_as::<Cast>().is_some_and(|cast| cast.to == DatumType::F64) {
+        // A cast that widens changes no value.
+        let is_wider = |cast: &Cast| {
+            let from = self.model.outlet_fact(node.inputs[0]);
+            from.is_ok_and(|from| from.datum_type.size_of() <= cast.to.size_of())
+        };
+        if node.op_as::<Cast>().is_some_and(is_wider) {
             return self.follow(node.inputs[0], changes);
         }
         let shape = &node.outputs[0].fact.shape;
@@ -217,6 +265,12 @@ impl<'m> Tracer<'m> {
         // What is computed once for many points stays so.
         if view.repeats() {
             return None;
+        }
+        if let Some(trip) = RoundTrip::ending_in(self.model, node) {
+            // If others need the bytes, the work is done anyway.
+            self.is_private(trip.first).then_some(())?;
+            let floats = self.follow(trip.first.inputs[0], &trip.changes(changes))?;
+            return Some(Formula::Quantized(trip.quantizer, floats.into()));
         }
         if let Some(op) = arithmetic(node) {
             return Some(Formula::binary(

@@ -107,5 +107,9 @@ impl TypedOp for MaxPoolWithIndices {
         rewrite(self, model, node, &RULES)
     }
 
+    fn codegen(&self, model: &TypedModel, node: &TypedNode) -> Patch {
+        rewrite(self, model, node, &[("a transpose", super::transpose::take_over)])
+    }
+
     as_op!();
 }

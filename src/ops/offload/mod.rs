@@ -3,7 +3,7 @@
 mod node;
 mod race;
 
-use super::pattern::keeps_order;
+use super::pattern::{branches, keeps_order};
 use super::{MaxUnpool, is_spatial};
 use crate::vulkan::{self, DeviceInfo, Gpu, Statistics, VulkanOptions};
 use node::Offloaded;
@@ -69,6 +69,7 @@ impl Vulkan {
     /// Wraps the nodes of a decluttered model that the device can take.
     pub(crate) fn offload(&self, model: &mut TypedModel) -> TractResult<()> {
         let Some(gpu) = &self.gpu else { return Ok(()) };
+        branches(model).try_for_each(|branch| self.offload(branch))?;
         let (order, mut placed) = (model.eval_order()?, HashSet::new());
         for node in order.iter().map(|&id| model.node(id)).filter(|node| is_spatial(node)) {
             match obstacle(model, node)? {

@@ -1,8 +1,8 @@
 //! Deformable attention, a launch to a level.
 
-use super::field::{position, with_formulas, with_taps};
+use super::field::{position, quantized, with_formulas, with_taps};
 use super::{Destination, scaled, slabs};
-use crate::spec::sampling::Lookup;
+use crate::spec::attention::BoundLevel;
 use crate::vulkan::job::Job;
 use crate::vulkan::shader::{Access, Shader, kind};
 use crate::vulkan::supported;
@@ -14,13 +14,13 @@ const MAX_SAMPLES: usize = 256;
 pub fn attend(
     mut job: Job,
     shape: [usize; 4],
-    levels: &[Lookup],
+    levels: &[BoundLevel],
     to: Destination,
 ) -> TractResult<TVec<TValue>> {
     let [batch, queries, heads, channels] = shape;
     let output = job.output(to.buffers, DatumType::F32, &shape, to.keep[0], None)?;
     let mut launches = vec![];
-    for level in levels {
+    for BoundLevel { lookup: level, quantizers } in levels {
         let (image, samples) = (&level.image, level.points / queries);
         supported!(
             (1..=MAX_SAMPLES).contains(&samples) && level.batch() * level.points < 1 << 31,
@@ -31,6 +31,10 @@ pub fn attend(
             "fn item_start(item: u32) -> u32 {{ return {}; }}\n",
             position(&image.items, "item")
         );
+        let sample = quantizers.samples.iter().fold("sample".into(), quantized);
+        let term = quantizers.products.iter().fold(format!("{sample} * weight"), quantized);
+        shader.header +=
+            &format!("fn term(sample: vec4<f32>, weight: f32) -> vec4<f32> {{ return {term}; }}\n");
         let mut numbers = image.items.steps().map(|step| step.stride).chain([
             image.items.at(0),
             image.stride,

@@ -2,6 +2,7 @@
 
 use crate::spec::element::Elements;
 use crate::spec::formula::{Arithmetic, Field, Formula, Source};
+use crate::spec::quantizer::Quantizer;
 use crate::spec::sampling::{Lookup, Padding};
 use crate::spec::walk::Walk;
 use crate::vulkan::job::{Binding, Job};
@@ -99,6 +100,9 @@ fn expression(formula: &Formula, operands: &[String]) -> String {
     match formula {
         Formula::Constant(bits) => format!("bitcast<f32>({bits}u | p.launch.zero)"),
         Formula::Operand(index) => operands[*index].clone(),
+        Formula::Quantized(quantizer, inner) => {
+            format!("{}.x", quantized(format!("vec4({})", expression(inner, operands)), quantizer))
+        }
         Formula::Binary(op, sides) => format!(
             "rounded({} {} {})",
             expression(&sides[0], operands),
@@ -106,4 +110,10 @@ fn expression(formula: &Formula, operands: &[String]) -> String {
             expression(&sides[1], operands)
         ),
     }
+}
+
+/// For an expression of type `vec4<f32>`.
+pub fn quantized(values: String, quantizer: &Quantizer) -> String {
+    let bits = quantizer.numbers().map(|number| format!("{}u", number.to_bits())).join(", ");
+    format!("quantize({values}, bitcast<vec4<f32>>(vec4({bits}) | vec4(p.launch.zero)))")
 }
