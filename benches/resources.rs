@@ -1,38 +1,14 @@
 //! Memory and scaling: `cargo bench --bench resources --features vulkan`. Linux only.
 
 mod common;
+#[path = "common/heap.rs"]
+mod heap;
 
 use DatumType::F32;
 use common::{noise, plan, pool, warp};
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Instant;
 use tract_core::internal::*;
 use tract_spatial::{GridSample, MaxUnpool, Sampling, Window};
-
-static LIVE: AtomicUsize = AtomicUsize::new(0);
-static TOTAL: AtomicUsize = AtomicUsize::new(0);
-
-struct Counting;
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
-
-// SAFETY: every call is passed on to the system's allocator.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        LIVE.fetch_add(layout.size(), Relaxed);
-        TOTAL.fetch_add(layout.size(), Relaxed);
-        // SAFETY: the caller's promises are passed on.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        LIVE.fetch_sub(layout.size(), Relaxed);
-        // SAFETY: as above.
-        unsafe { System.dealloc(block, layout) }
-    }
-}
 
 /// A field of /proc/self/stat, counted from 1.
 fn status(field: usize) -> usize {
@@ -57,15 +33,15 @@ fn report(name: &str, op: impl TypedOp + Clone, inputs: impl Fn(usize) -> TVec<T
     let bytes =
         |tensors: &[TValue]| tensors.iter().map(|tensor| tensor.as_bytes().len()).sum::<usize>();
     let (small, large) = (inputs(1), inputs(10));
-    let (before, model) = (LIVE.load(Relaxed), plan(op.clone(), &small));
+    let (before, model) = (heap::live(), plan(op.clone(), &small));
     let outputs = bytes(&model.run(small.clone()).unwrap());
-    let scratch = LIVE.load(Relaxed) - before - outputs;
-    let (faults, allocated) = (status(PAGE_FAULTS), TOTAL.load(Relaxed));
+    let scratch = heap::live() - before - outputs;
+    let (faults, allocated) = (status(PAGE_FAULTS), heap::total());
     let seconds = best_seconds(&model, &small);
     let (allocated, faults) =
-        ((TOTAL.load(Relaxed) - allocated) / 20, (status(PAGE_FAULTS) - faults) / 20);
+        ((heap::total() - allocated) / 20, (status(PAGE_FAULTS) - faults) / 20);
     drop(model);
-    let kept = LIVE.load(Relaxed).saturating_sub(before);
+    let kept = heap::live().saturating_sub(before);
     let growth = best_seconds(&plan(op, &large), &large) / seconds;
     println!(
         "| {name} | {} | {} | {allocated} | {faults} | {kept} | {growth:.1} |",

@@ -41,4 +41,5 @@ def write_case(folder: Path, model: onnx.ModelProto, *data_sets: tuple[Arrays, A
         data.mkdir(exist_ok=True)
         for stem, arrays in zip(("input", "output"), data_set, strict=True):
             for index, array in enumerate(arrays):
-                onnx.save_tensor(numpy_helper.from_array(np.asarray(array)), data / f"{stem}_{index}.pb")
+                tensor = array if isinstance(array, onnx.TensorProto) else numpy_helper.from_array(np.asarray(array))
+                onnx.save_tensor(tensor, data / f"{stem}_{index}.pb")

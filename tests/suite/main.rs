@@ -16,6 +16,7 @@ mod pooling;
 mod program;
 mod quantized;
 mod rewrites;
+mod runner;
 mod sampling;
 mod stock;
 mod support;

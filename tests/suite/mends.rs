@@ -92,3 +92,26 @@ fn quantization_needs_a_zero_point_and_f32() {
     let net = Net::default().input("x", tensor1(&[1f32])).constant("scale", tensor0(1f32));
     assert!(net.node("y = QuantizeLinear x scale _").outputs("y").load_stock().is_err());
 }
+
+#[test]
+fn is_inf_takes_f64() {
+    let x = tensor1(&[1.0, f64::INFINITY, f64::NAN, f64::NEG_INFINITY, f64::MAX]);
+    for (positive, negative) in [(1, 1), (1, 0), (0, 1), (0, 0)] {
+        let signs = [("detect_positive", Int(positive)), ("detect_negative", Int(negative))];
+        let net = Net::default().input("x", x.clone()).with("y = IsInf x", &signs);
+        let net = net.node("z = Or y y").outputs("z");
+        assert_eq!(
+            net.run().unwrap(),
+            [tensor1(&[false, positive == 1, false, negative == 1, false])]
+        );
+        assert!(net.load_stock().and_then(|model| run(model, &net.inputs)).is_err());
+    }
+}
+
+#[test]
+fn cum_sum_takes_its_axis_as_a_list() {
+    let net = Net::default().input("x", tensor1(&[1f32, 2., 3.])).ints("axis", &[0]);
+    let net = net.node("y = CumSum x axis").outputs("y");
+    net.gives(&[&[1.0, 3.0, 6.0]]);
+    assert!(net.load_stock().is_err());
+}

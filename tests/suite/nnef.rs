@@ -87,6 +87,7 @@ fn stored_files_still_load() {
         .primitives
         .keys()
         .chain(registry.unit_element_wise_ops.iter().map(|(name, _)| name))
+        .chain(registry.binary_ops.iter().map(|(name, _)| name))
     {
         assert!(text.contains(&format!("{:?}", name.0)), "models/nnef has no {}", name.0);
     }

@@ -117,7 +117,7 @@ fn npy_files_are_read_as_numpy_saves_them() {
     desk.write("other.npy", npy("<f4", false, "6,", [0; 24])).expect(
         "run model.onnx other.npy --out out",
         1,
-        &["[6]", "expects [2, 3]"],
+        &["[6]", "expects F32 [2, 3]"],
     );
     desk.expect("run model.onnx z=big.npy --out out", 1, &["no input \"z\"", "\"x\""]);
     desk.echo(Tensor::zero::<u8>(&[1]).unwrap())
@@ -388,4 +388,51 @@ fn subgraphs_are_inspected_and_kept_from_rewrites() {
     }
     let (status, text) = desk.call("inspect model.onnx --no-rewrites");
     assert!(status == 0 && text.contains("GridSample") && !text.contains("fused"), "{text}");
+}
+
+#[test]
+fn shapes_and_test_folders_stand_in_for_files_in_every_command() {
+    let desk = Desk::new();
+    let folder = "@/patterns/pool_indices_symbolic-legacy";
+    let model = format!("{folder}/model.onnx");
+    for command in
+        ["run {} --out out", "bench {} --seconds 0", "inspect {}", "convert {} saved.nnef.tgz"]
+    {
+        for flags in ["", " --pin", " --symbolic"] {
+            desk.expect(&(command.replace("{}", folder) + flags), 0, &[]);
+        }
+        desk.expect(&(command.replace("{}", &model) + " --shape input_0=1,2,6,6"), 0, &[]);
+        desk.expect(
+            &(command.replace("{}", &model) + " --shape 1,3,6,6"),
+            1,
+            &["input_0", "[1, 3, 6, 6]", "[n, 2, h, w]"],
+        );
+    }
+    desk.expect("inspect saved.nnef.tgz", 0, &["1,2,3,3,F32"]);
+    desk.expect(&format!("check {folder}"), 0, &["the largest error is 0.00e0, and the mean"]);
+}
+
+#[test]
+fn convert_writes_nothing_that_cannot_run() {
+    let desk = Desk::new();
+    let net = Net::default().input("x", tensor1(&[0f32; 6])).symbolic(&[Some("N")]);
+    let net = net.ints("one", &[1]).ints("end", &[i64::MAX]).ints("axis", &[0]).ints("two", &[2]);
+    desk.write(
+        "strided.onnx",
+        net.clone().node("y = Slice x one end axis two").outputs("y").proto().encode_to_vec(),
+    );
+    desk.expect("convert strided.onnx saved.nnef.tgz", 1, &["--shape"]);
+    let net = net
+        .input("len", tensor1(&[0i64]))
+        .node("y = Slice x axis len")
+        .node("z = Tile y len")
+        .outputs("z");
+    desk.write("cut.onnx", net.proto().encode_to_vec());
+    desk.expect(
+        "convert cut.onnx saved.nnef.tgz --shape x=6",
+        1,
+        &["Slice node \"y\"", "depend on data"],
+    );
+    assert!(!desk.path("saved.nnef.tgz").exists());
+    desk.expect("convert strided.onnx saved.nnef.tgz --shape 6", 0, &[]);
 }

@@ -152,3 +152,30 @@ fn output_dtype_decides_the_type_where_there_is_no_zero_point() {
         assert_refused(net.outputs("q").load(), &["output_dtype", "zero point"]);
     }
 }
+
+/// Attention as onnxruntime's quantizer leaves it, with steps so coarse that each of them shows.
+pub fn quantized_attention() -> Net {
+    let rng = &mut Rng::with_seed(0);
+    let mut net = Net::default().constant("zero", tensor0(3i8)).constant("two", tensor0(2f32));
+    net =
+        net.input("x", noise(rng, &[2, 5, 6, 19], 1.0)).input("at", noise(rng, &[2, 7, 3, 2], 0.5));
+    net = net.input("weights", noise(rng, &[2, 1, 7, 3], 1.0)).ints("axis", &[3]);
+    let round_trip = |net: Net, value: &str, scale: f32| {
+        net.constant(&format!("{value}_scale"), tensor0(scale))
+            .node(&format!("{value}_bytes = QuantizeLinear {value} {value}_scale zero"))
+            .node(&format!("{value}_q = DequantizeLinear {value}_bytes {value}_scale zero"))
+    };
+    net = round_trip(net, "x", 0.1).with("image = Transpose x_q", &[("perm", Ints(&[0, 3, 1, 2]))]);
+    net = round_trip(net, "image", 0.1).node("grid = Mul at two");
+    net = round_trip(net, "grid", 0.113).node("samples = GridSample image_q grid_q");
+    net = round_trip(net, "samples", 0.2371).node("product = Mul samples_q weights");
+    // This one saturates.
+    round_trip(net, "product", 0.00313).node("y = ReduceSum product_q axis").outputs("y")
+}
+
+#[test]
+fn attention_and_its_grid_keep_every_rounding_of_a_qdq_graph() {
+    let left = crate::rewrites::rewritten(&quantized_attention(), 1e-5);
+    assert!(left.contains(&"DeformableAttention".into()), "{left:?}");
+    assert_eq!(left.iter().filter(|name| name.contains("uantize")).count(), 2, "{left:?}");
+}

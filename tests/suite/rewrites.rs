@@ -432,3 +432,55 @@ fn attention_without_samples_sums_to_zero() -> TractResult<()> {
     }
     Ok(())
 }
+
+#[test]
+fn attention_and_computed_grids_fuse_in_f16() -> TractResult<()> {
+    for (name, expected) in
+        [("attention-dynamo", "DeformableAttention"), ("flow-dynamo", "GridSample")]
+    {
+        let case = Case::pattern(name);
+        let narrow = tract_core::transform::get_transform("f32_to_f16")?.context("no transform")?;
+        let model = with_rewrites(narrow.transform_into(case.load()?)?)?;
+        ensure!(operators(&model) == [expected], "{name}: {:?}", operators(&model));
+        let [inputs, outputs] = &case.sets[0];
+        let inputs: Vec<_> =
+            inputs.iter().map(|it| it.cast_to_dt(F16).unwrap().into_owned()).collect();
+        on_every_backend(&model, &inputs, |got| within(&got[0], &values(&outputs[0]), 0.03))?;
+    }
+    Ok(())
+}
+
+#[test]
+fn a_near_miss_says_why() {
+    let why = |net: Net| near_misses(&net.load().unwrap().into_decluttered().unwrap()).concat();
+    assert!(
+        why(attention(&[2, 19, 150, 3], 3).outputs("y"))
+            .contains("weights differ between channels")
+    );
+    assert!(why(attention(&[2, 1, 150, 3], 2).outputs("y")).contains("not over the last axis"));
+    assert!(why(flow("linear").outputs("y grid")).contains("something else reads the grid"));
+    assert!(why(plane_indices(&[0, 0]).outputs("local index")).contains("reads the indices"));
+    assert_eq!(why(flow("linear").outputs("y")), "");
+}
+
+#[test]
+fn transposes_around_a_pool_move_every_bit() {
+    for_seeds(40, |rng| {
+        let shape = [rng.usize(1..3), rng.usize(2..20), rng.usize(2..20), rng.usize(2..40)];
+        let datum_type = pick(rng, &[F32, F32, DatumType::F64, U8]);
+        let net = Net::default().input("x", any_values(rng, datum_type, &shape));
+        let to_last = [("perm", Ints(&[0, 2, 3, 1]))];
+        let net = net.with("planar = Transpose x", &[("perm", Ints(&[0, 3, 1, 2]))]);
+        let net = net.with("y index = MaxPool planar", &WINDOW);
+        let net = net
+            .with("a = Transpose y", &to_last)
+            .with("b = Transpose index", &to_last)
+            .outputs("a b");
+        let optimized = net.load()?.into_optimized()?;
+        ensure!(operators(&optimized).contains(&"Transpose".into()));
+        let expected = run(net.load()?, &net.inputs)?;
+        SimdLevel::available().into_iter().try_for_each(|level| {
+            level.scope(|| agree(&run(optimized.clone(), &net.inputs)?, &expected, |_| 0.0))
+        })
+    });
+}

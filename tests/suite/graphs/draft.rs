@@ -3,7 +3,8 @@
 use crate::support::*;
 use tract_onnx::pb::GraphProto;
 
-pub const SETS: usize = 3;
+/// Enough shapes that a `Runner` goes over to a symbolic plan.
+pub const SETS: usize = 5;
 
 /// The scale of quantized values.
 pub const STEP: f32 = 0.004;
@@ -75,11 +76,12 @@ impl Draft {
     }
 
     pub fn size(&mut self, least: usize, most: usize) -> Size {
-        let [first, last] = [(); 2].map(|()| self.rng.usize(least..=most));
+        let mut lens = [(); SETS].map(|()| self.rng.usize(least..=most));
+        lens[1] = lens[0];
         if self.is_symbolic && !self.one_in(3) {
-            Size { symbol: Some(self.name("S")), lens: [first, first, last] }
+            Size { symbol: Some(self.name("S")), lens }
         } else {
-            first.into()
+            lens[0].into()
         }
     }
 
@@ -170,6 +172,13 @@ impl Draft {
         self.with("Cast", &[input], &[("to", Int(element_type(to).into()))])
     }
 
+    /// A QuantizeLinear and its DequantizeLinear.
+    pub fn round_trip(&mut self, input: &str) -> String {
+        let steps = [self.constant(tensor0(STEP)), self.constant(tensor0(0i8))];
+        let bytes = self.node("QuantizeLinear", &[input, &steps[0], &steps[1]]);
+        self.node("DequantizeLinear", &[&bytes, &steps[0], &steps[1]])
+    }
+
     /// As floats, so that all outputs compare alike.
     pub fn output(&mut self, value: &str) {
         let name = self.name("output");
@@ -186,7 +195,10 @@ impl Draft {
             // An output holds either the bytes or the floats that they stand for.
             let is_byte = |value: f64| value.fract() == 0.0;
             compare(got, &values(expected), |a, b| {
-                (a - b).abs() <= if is_byte(a) && is_byte(b) { 1.0 } else { 1.01 * STEP as f64 }
+                a == b
+                    || (a.is_nan() && b.is_nan())
+                    || (a - b).abs()
+                        <= if is_byte(a) && is_byte(b) { 1.0 } else { self.tolerance + STEP as f64 }
             })
         })
     }

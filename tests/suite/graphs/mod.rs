@@ -10,6 +10,7 @@ mod sizes;
 
 use crate::support::*;
 use draft::{Draft, SETS};
+use tract_spatial::panics::as_error as caught;
 
 const PATTERNS: [fn(&mut Draft); 12] = [
     sampling::warp,
@@ -29,12 +30,6 @@ const PATTERNS: [fn(&mut Draft); 12] = [
 /// What each data set gives.
 type Outcomes = [TractResult<Vec<Tensor>>; SETS];
 
-/// tract's own operators panic on some of these graphs.
-fn caught<T>(task: impl FnOnce() -> TractResult<T>) -> TractResult<T> {
-    std::panic::catch_unwind(std::panic::AssertUnwindSafe(task))
-        .unwrap_or_else(|_| Err(TractError::msg("a panic")))
-}
-
 fn through_one_plan(draft: &Draft, model: impl FnOnce() -> TractResult<TypedModel>) -> Outcomes {
     let plan = caught(|| model()?.into_optimized()?.into_runnable());
     draft.sets.each_ref().map(|inputs| match &plan {
@@ -48,13 +43,19 @@ fn unfused(mut model: TypedModel) -> TypedModel {
     model
 }
 
-/// With no rewrite, no symbol and no earlier run.
-fn reference(draft: &Draft, inputs: &[Tensor]) -> TractResult<Vec<Tensor>> {
-    let mut model = draft.net.parse()?;
-    for (index, input) in inputs.iter().enumerate() {
-        model.set_input_fact(index, input.datum_type().fact(input.shape()).into())?;
+/// With no rewrite, no symbol and no earlier run. Also says whether tract could optimize that.
+fn reference(draft: &Draft, inputs: &[Tensor]) -> (TractResult<Vec<Tensor>>, bool) {
+    let pinned = || {
+        let mut model = draft.net.parse()?;
+        for (index, input) in inputs.iter().enumerate() {
+            model.set_input_fact(index, input.datum_type().fact(input.shape()).into())?;
+        }
+        model.into_typed().map(unfused)
+    };
+    match caught(|| run(pinned()?.into_optimized()?, inputs)) {
+        Ok(outputs) => (Ok(outputs), true),
+        Err(_) => (caught(|| run(pinned()?, inputs)), false),
     }
-    run(unfused(model.into_typed()?).into_optimized()?, inputs)
 }
 
 /// `None` if tract cannot save one of its own operators, or cannot load it again.
@@ -85,9 +86,11 @@ fn check(draft: &Draft) -> TractResult<bool> {
         routes.push(("Vulkan", outcomes));
     }
 
+    let runner = draft.net.runner(RunnerOptions::default())?;
+
     let mut compared = false;
     for (set, inputs) in draft.sets.iter().enumerate() {
-        let expected = caught(|| reference(draft, inputs));
+        let (expected, can_pin) = reference(draft, inputs);
         let matches = |got: &[Tensor]| match &expected {
             Ok(expected) => draft.compare(got, expected),
             Err(error) => Err(TractError::msg(format!("it ran, expected the error {error:#}"))),
@@ -95,6 +98,13 @@ fn check(draft: &Draft) -> TractResult<bool> {
         if let (Ok(got), Ok(_), false) = (&stock[set], &expected, draft.differs_from_stock) {
             matches(got).with_context(|| format!("stock tract, data set {set}"))?;
         }
+        // A runner may get further than tract's analysis, and then there is nothing to compare with.
+        let verdict = match run_runner(&runner, inputs) {
+            Ok(got) if expected.is_ok() => matches(&got),
+            Err(error) if can_pin => Err(error),
+            _ => Ok(()),
+        };
+        verdict.with_context(|| format!("Runner, data set {set}"))?;
         // A route may only fail where tract cannot run the graph either.
         let must_run = [&stock, &plain]
             .iter()
@@ -115,7 +125,7 @@ fn check(draft: &Draft) -> TractResult<bool> {
 
 #[test]
 fn random_graphs_give_the_same_on_every_route() {
-    let count = std::env::var("GRAPHS").map_or(300, |count| count.parse().unwrap());
+    let count = std::env::var("GRAPHS").map_or(240, |count| count.parse().unwrap());
     let mut failures = vec![];
     let mut compared = 0;
     for seed in 0..count {

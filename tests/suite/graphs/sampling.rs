@@ -31,6 +31,9 @@ fn arithmetic(draft: &mut Draft, mut value: String, shape: &[Size], shared: &[St
             }
         };
         value = draft.node(op, &[&value, &operand]);
+        if draft.one_in(12) {
+            value = draft.round_trip(&value);
+        }
     }
     value
 }
@@ -145,6 +148,14 @@ pub fn attention(draft: &mut Draft) {
     let counts: Vec<_> =
         (0..draft.rng.usize(1..=3)).map(|_| draft.pick(&[1, 2, 3, 4, 20])).collect();
     let is_flat = draft.one_in(6);
+    draft.is_quantized = draft.one_in(5);
+    if draft.is_quantized {
+        // A step in a sample may move its product by another.
+        draft.tolerance += 2.0 * STEP as f64;
+    }
+    let requantized = |draft: &mut Draft, value: String| {
+        if draft.is_quantized && !draft.one_in(4) { draft.round_trip(&value) } else { value }
+    };
     let mut total = 0;
     let mut level = |&count: &usize| {
         let shape = [batch.clone(), channels.clone(), draft.size(1, 5), draft.size(1, 5)];
@@ -152,7 +163,9 @@ pub fn attention(draft: &mut Draft) {
             draft.floats(&shape)
         } else {
             let last = draft.floats(&TO_LAST.map(|axis| shape[axis as usize].clone()));
-            draft.transpose(&last, &TO_PLANAR)
+            let last = requantized(draft, last);
+            let planar = draft.transpose(&last, &TO_PLANAR);
+            requantized(draft, planar)
         };
         // Flattened, levels need not agree on how many queries there are.
         let rows = if is_flat { draft.rng.usize(1..=2).into() } else { queries.clone() };
@@ -161,14 +174,17 @@ pub fn attention(draft: &mut Draft) {
         let grid = draft.floats(&shape);
         let grid = arithmetic(draft, grid, &shape, &[]);
         let samples = sample(draft, &image, &grid);
+        let samples = requantized(draft, samples);
         if is_flat { draft.by("Reshape", &samples, &[&[0, 0, 1, -1]]) } else { samples }
     };
     let levels: Vec<_> = counts.iter().map(&mut level).collect();
     let samples = draft.concat(&levels, 3);
+    let samples = requantized(draft, samples);
     let per_channel = if draft.one_in(10) { channels } else { 1.into() };
     let rows = if is_flat { 1.into() } else { queries };
     let weights = draft.input_of(&[batch, per_channel, rows, total.into()], weights);
     let product = draft.node("Mul", &[&samples, &weights]);
+    let product = requantized(draft, product);
     let axis = draft.pick(&[3, 3, 3, 3, -1, 2, 1]);
     let sums = draft.by("ReduceSum", &product, &[&[axis]]);
     let sums = if draft.rng.bool() { draft.transpose(&sums, &[0, 2, 1, 3]) } else { sums };

@@ -1,7 +1,7 @@
 //! Runs one model on everything that can run it.
 
 use tract_core::internal::*;
-use tract_spatial::SimdLevel;
+use tract_spatial::{Runner, SimdLevel};
 
 /// A model of one node, with a source for each input.
 pub fn single(op: impl TypedOp, inputs: &[Tensor]) -> TractResult<TypedModel> {
@@ -22,7 +22,14 @@ pub fn run(model: TypedModel, inputs: &[Tensor]) -> TractResult<Vec<Tensor>> {
 }
 
 pub fn run_plan(plan: &Arc<TypedRunnableModel>, inputs: &[Tensor]) -> TractResult<Vec<Tensor>> {
-    let outputs = plan.run(inputs.iter().cloned().map(TValue::from).collect())?;
+    plain(plan.run(inputs.iter().cloned().map(TValue::from).collect())?)
+}
+
+pub fn run_runner(runner: &Runner, inputs: &[Tensor]) -> TractResult<Vec<Tensor>> {
+    plain(runner.run(inputs.iter().cloned().map(TValue::from).collect())?)
+}
+
+fn plain(outputs: TVec<TValue>) -> TractResult<Vec<Tensor>> {
     outputs.into_iter().map(|output| output.into_tensor().into_plain_ram()).collect()
 }
 

@@ -6,7 +6,9 @@ use tract_onnx::pb::attribute_proto::AttributeType;
 use tract_onnx::pb::tensor_proto::DataType;
 use tract_onnx::pb::*;
 use tract_onnx::prelude::*;
-use tract_spatial::WithSpatial;
+use tract_spatial::{Runner, RunnerOptions, WithSpatial};
+
+static LOADER: LazyLock<Onnx> = LazyLock::new(|| onnx().with_spatial());
 
 #[derive(Clone, Copy)]
 pub enum Attribute<'a> {
@@ -143,8 +145,11 @@ impl Net {
     }
 
     pub fn parse(&self) -> TractResult<InferenceModel> {
-        static LOADER: LazyLock<Onnx> = LazyLock::new(|| onnx().with_spatial());
         LOADER.model_for_proto_model(&self.proto())
+    }
+
+    pub fn runner(&self, options: RunnerOptions) -> TractResult<Runner> {
+        Runner::from_proto(&LOADER, &self.proto(), None, options)
     }
 
     pub fn load(&self) -> TractResult<TypedModel> {
@@ -152,8 +157,8 @@ impl Net {
     }
 
     pub fn load_stock(&self) -> TractResult<TypedModel> {
-        static LOADER: LazyLock<Onnx> = LazyLock::new(onnx);
-        LOADER.model_for_proto_model(&self.proto())?.into_typed()
+        static STOCK: LazyLock<Onnx> = LazyLock::new(onnx);
+        STOCK.model_for_proto_model(&self.proto())?.into_typed()
     }
 }
 
