@@ -12,10 +12,11 @@ use crate::support::*;
 use draft::{Draft, SETS};
 use tract_spatial::panics::as_error as caught;
 
-const PATTERNS: [fn(&mut Draft); 12] = [
+const PATTERNS: [fn(&mut Draft); 13] = [
     sampling::warp,
     sampling::warp,
     sampling::warp,
+    sampling::cropped_flow,
     sampling::self_warp,
     sampling::attention,
     sampling::attention,
@@ -91,6 +92,11 @@ fn check(draft: &Draft) -> TractResult<bool> {
     let mut compared = false;
     for (set, inputs) in draft.sets.iter().enumerate() {
         let (expected, can_pin) = reference(draft, inputs);
+        if let (Ok(_), Err(error)) = (&stock[set], &expected) {
+            return Err(TractError::msg(format!(
+                "only stock tract runs data set {set}: {error:#}"
+            )));
+        }
         let matches = |got: &[Tensor]| match &expected {
             Ok(expected) => draft.compare(got, expected),
             Err(error) => Err(TractError::msg(format!("it ran, expected the error {error:#}"))),
@@ -125,7 +131,7 @@ fn check(draft: &Draft) -> TractResult<bool> {
 
 #[test]
 fn random_graphs_give_the_same_on_every_route() {
-    let count = std::env::var("GRAPHS").map_or(240, |count| count.parse().unwrap());
+    let count = std::env::var("GRAPHS").map_or(260, |count| count.parse().unwrap());
     let mut failures = vec![];
     let mut compared = 0;
     for seed in 0..count {

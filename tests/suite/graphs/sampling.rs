@@ -111,6 +111,19 @@ pub fn warp(draft: &mut Draft) {
     draft.output(&samples);
 }
 
+/// The offsets into a cropped flow are sums and products of its sizes.
+pub fn cropped_flow(draft: &mut Draft) {
+    let shape = [1.into(), draft.size(7, 10), draft.size(7, 10), 2.into()];
+    let flow = draft.input(&shape);
+    let starts = [(); 2].map(|()| draft.rng.i64(0..4));
+    let ends = [(); 2].map(|()| draft.pick(&[-3, -1, i64::MAX]));
+    let cropped = draft.by("Slice", &flow, &[&starts, &ends, &[1, 2]]);
+    let grid = arithmetic(draft, cropped, &[], &[]);
+    let image = draft.input(&[1, 2, 4, 4].map(Size::from));
+    let samples = sample(draft, &image, &grid);
+    draft.output(&samples);
+}
+
 /// VoxelMorph's scaling and squaring: a flow is sampled at points that it gives itself.
 pub fn self_warp(draft: &mut Draft) {
     let shape = [draft.size(1, 2), 2.into(), draft.size(8, 40), draft.size(8, 40)];
