@@ -115,10 +115,13 @@ pub fn warp(draft: &mut Draft) {
 pub fn cropped_flow(draft: &mut Draft) {
     let shape = [1.into(), draft.size(7, 10), draft.size(7, 10), 2.into()];
     let flow = draft.input(&shape);
-    let starts = [(); 2].map(|()| draft.rng.i64(0..4));
+    // tract only puts brackets around terms with an odd common factor, as in 3*(1+2*W).
+    let starts = [draft.pick(&[1, 3, 3, 3]), draft.pick(&[0, 1, 1, 1])];
     let ends = [(); 2].map(|()| draft.pick(&[-3, -1, i64::MAX]));
     let cropped = draft.by("Slice", &flow, &[&starts, &ends, &[1, 2]]);
-    let grid = arithmetic(draft, cropped, &[], &[]);
+    let half = draft.constant(tensor0(0.5f32));
+    let scaled = draft.node("Mul", &[&cropped, &half]);
+    let grid = arithmetic(draft, scaled, &[], &[]);
     let image = draft.input(&[1, 2, 4, 4].map(Size::from));
     let samples = sample(draft, &image, &grid);
     draft.output(&samples);
