@@ -214,5 +214,5 @@ pub fn noise(port: &Port, shape: &[usize]) -> TractResult<Tensor> {
     }
     let mut random = fastrand::Rng::with_seed(0);
     let values: Vec<f32> = (0..len).map(|_| 2.0 * random.f32() - 1.0).collect();
-    Ok(Tensor::from_shape(&shape, &values)?.cast_to_dt(datum_type)?.into_owned())
+    Ok(Tensor::from_shape(shape, &values)?.cast_to_dt(datum_type)?.into_owned())
 }
