@@ -32,14 +32,17 @@ fn best_seconds(plan: &Arc<TypedRunnableModel>, inputs: &[TValue]) -> f64 {
 fn report(name: &str, op: impl TypedOp + Clone, inputs: impl Fn(usize) -> TVec<TValue>) {
     let bytes =
         |tensors: &[TValue]| tensors.iter().map(|tensor| tensor.as_bytes().len()).sum::<usize>();
-    let (small, large) = (inputs(1), inputs(10));
-    let (before, model) = (heap::live(), plan(op.clone(), &small));
+    let small = inputs(1);
+    let large = inputs(10);
+    let before = heap::live();
+    let model = plan(op.clone(), &small);
     let outputs = bytes(&model.run(small.clone()).unwrap());
     let scratch = heap::live() - before - outputs;
-    let (faults, allocated) = (status(PAGE_FAULTS), heap::total());
+    let faults = status(PAGE_FAULTS);
+    let allocated = heap::total();
     let seconds = best_seconds(&model, &small);
-    let (allocated, faults) =
-        ((heap::total() - allocated) / 20, (status(PAGE_FAULTS) - faults) / 20);
+    let allocated = (heap::total() - allocated) / 20;
+    let faults = (status(PAGE_FAULTS) - faults) / 20;
     drop(model);
     let kept = heap::live().saturating_sub(before);
     let growth = best_seconds(&plan(op, &large), &large) / seconds;
@@ -69,13 +72,14 @@ fn symbolic_chain() -> TractResult<TypedModel> {
 
 /// 100,000 runs of changing shapes, from four threads.
 fn soak(runtime: &dyn Runtime) {
-    let (plan, image) =
-        (runtime.prepare(symbolic_chain().unwrap()).unwrap(), noise(F32, &[1, 3, 40, 40]));
+    let plan = runtime.prepare(symbolic_chain().unwrap()).unwrap();
+    let image = noise(F32, &[1, 3, 40, 40]);
     let resident = (0..5).map(|round| {
         std::thread::scope(|scope| {
             for thread in 0..4 {
-                let (plan, image, mut rng) =
-                    (&plan, &image, fastrand::Rng::with_seed(4 * round + thread));
+                let plan = &plan;
+                let image = &image;
+                let mut rng = fastrand::Rng::with_seed(4 * round + thread);
                 scope.spawn(move || {
                     (0..5000).for_each(|_| {
                         drop(

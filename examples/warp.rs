@@ -23,7 +23,8 @@ fn main() -> TractResult<()> {
     let plan = model.into_optimized()?.into_runnable()?;
 
     // Coordinates run from -1 to 1 on both axes, whatever their lengths.
-    let ((sin, cos), aspect) = (20f32.to_radians().sin_cos(), size[3] as f32 / size[2] as f32);
+    let (sin, cos) = 20f32.to_radians().sin_cos();
+    let aspect = size[3] as f32 / size[2] as f32;
     let theta = tensor3(&[[[cos, -sin / aspect, 0.0], [sin * aspect, cos, 0.0]]]);
     common::save("warped", &plan.run(tvec![picture.into(), theta.into()])?[0])
 }

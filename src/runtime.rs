@@ -1,6 +1,6 @@
 //! Vulkan as one of tract's transforms and runtimes.
 
-use crate::ops::anchor::Anchor;
+use crate::ops::rewrite_hook::RewriteHook;
 use crate::ops::scan_bodies;
 use crate::transform::apply;
 use crate::{GridSample, SpatialTransform, Vulkan, VulkanOptions};
@@ -22,7 +22,7 @@ fn finish_and_offload(vulkan: &Vulkan, model: &mut TypedModel) -> TractResult<()
     scan_bodies(model).try_for_each(|body| finish_and_offload(vulkan, body))?;
     // An offloaded op is never rewritten, so what waits for the optimizer has to happen now.
     let last_rewrites = |model: &TypedModel, node: &TypedNode| {
-        rule_if!(node.op_is::<Anchor>() || node.op_is::<GridSample>());
+        rule_if!(node.op_is::<RewriteHook>() || node.op_is::<GridSample>());
         node.op.codegen(model, node)
     };
     while apply(model, last_rewrites)? {

@@ -1,6 +1,8 @@
 //! Brings the fast operators to a model that is already typed.
 
-use crate::ops::{GridSample, Patch, adopt_indexed_pool, anchor, branches, replace, scan_bodies};
+use crate::ops::{
+    GridSample, Patch, adopt_indexed_pool, branches, replace, rewrite_hook, scan_bodies,
+};
 use crate::spec::sampling::Sampling;
 use tract_core::internal::*;
 use tract_core::ops::nn::grid_sample as stock;
@@ -50,7 +52,7 @@ impl ModelTransform for SpatialTransform {
         adopt(model)?;
         model.declutter()?;
         // Scatters come last, so that they find the pools' own rewrites done.
-        apply(model, anchor::place)?;
+        apply(model, rewrite_hook::place)?;
         model.declutter()
     }
 }

@@ -5,8 +5,8 @@ use tract_core::internal::*;
 use tract_spatial::{MaxPoolWithIndices, Pads, Window};
 
 pub fn noise(datum_type: DatumType, shape: &[usize]) -> TValue {
-    let (mut rng, scale) =
-        (fastrand::Rng::with_seed(0), if datum_type.is_float() { 1.0 } else { 255.0 });
+    let mut rng = fastrand::Rng::with_seed(0);
+    let scale = if datum_type.is_float() { 1.0 } else { 255.0 };
     let values = tract_ndarray::ArrayD::from_shape_simple_fn(shape, || scale * rng.f32());
     values.into_tensor().cast_to_dt(datum_type).unwrap().into_owned().into()
 }
@@ -14,8 +14,8 @@ pub fn noise(datum_type: DatumType, shape: &[usize]) -> TValue {
 /// A slight zoom and turn.
 pub fn warp(batch: usize, height: usize, width: usize) -> TValue {
     let coordinate = |(_, row, column, axis): (usize, usize, usize, usize)| {
-        let (x, y) =
-            (2.0 * column as f32 / width as f32 - 1.0, 2.0 * row as f32 / height as f32 - 1.0);
+        let x = 2.0 * column as f32 / width as f32 - 1.0;
+        let y = 2.0 * row as f32 / height as f32 - 1.0;
         if axis == 0 { 0.97 * x - 0.05 * y } else { 0.05 * x + 0.97 * y }
     };
     tract_ndarray::Array4::from_shape_fn((batch, height, width, 2), coordinate).into_tvalue()

@@ -13,15 +13,14 @@ use libfuzzer_sys::arbitrary::{Result, Unstructured};
 use tract_onnx::prelude::*;
 
 fn net(bytes: &mut Unstructured) -> Result<Net> {
-    let (axes, element) = (bytes.int_in_range(1..=4)?, datum_type(bytes)?);
+    let axes = bytes.int_in_range(1..=4)?;
+let element = datum_type(bytes)?;
     let image = shape(bytes, axes + 2)?;
     let net = Net::default().input("x", tensor(bytes, element, &image)?);
-    let (kernel, strides, dilations, pads) = (
-        numbers(bytes, axes)?,
-        numbers(bytes, axes)?,
-        numbers(bytes, axes)?,
-        numbers(bytes, 2 * axes)?,
-    );
+    let kernel = numbers(bytes, axes)?;
+let strides = numbers(bytes, axes)?;
+let dilations = numbers(bytes, axes)?;
+let pads = numbers(bytes, 2 * axes)?;
     let mut attributes = vec![("kernel_shape", Ints(&kernel))];
     for optional in [
         ("strides", Ints(&strides)),
@@ -39,7 +38,8 @@ fn net(bytes: &mut Unstructured) -> Result<Net> {
     ] {
         attributes.extend(bytes.arbitrary::<bool>()?.then_some(optional));
     }
-    let (points, grid_type) = (shape(bytes, axes)?, datum_type(bytes)?);
+    let points = shape(bytes, axes)?;
+let grid_type = datum_type(bytes)?;
     let grid = [&image[..1], &points, &[axes]].concat();
     let sizes =
         [image[..2].iter().map(|&len| len as i64).collect(), numbers(bytes, axes)?].concat();

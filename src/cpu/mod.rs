@@ -1,6 +1,6 @@
 //! CPU kernels: slices in and out, on the calling thread.
 
-pub mod field;
+pub mod grid_expr;
 pub mod pool;
 mod quantize;
 pub mod sample;

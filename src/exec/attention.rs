@@ -4,18 +4,19 @@ use crate::cpu::sample::Sampler;
 use crate::cpu::sample::attention::{Attention, QUERIES};
 use crate::cpu::scratch::Scratch;
 use crate::host::buffers::Buffers;
-use crate::host::threads::Team;
+use crate::host::threads::ThreadBudget;
 use crate::simd::{SimdLevel, Storable};
 use crate::spec::attention::BoundLevel;
 use crate::spec::element::{Element, typed_mut};
-use crate::spec::sampling::{Delivery, Layout, Lookup};
+use crate::spec::sampling::{Layout, OutputFormat, SampleInputs};
 use smallvec::SmallVec;
 use tract_core::internal::*;
 
 /// Fills `output`, an f32 tensor `[batch, queries, heads, channels]`. There is at least one level.
 pub fn attend(buffers: &Buffers, levels: &[BoundLevel], output: &mut Tensor) -> TractResult<()> {
-    let is_narrow =
-        |level: &Lookup| level.addressable_in_32_bits() && level.image.data.element.fits_f32();
+    let is_narrow = |level: &SampleInputs| {
+        level.addressable_in_32_bits() && level.image.data.element.fits_f32()
+    };
     match output.len() {
         0 => Ok(()),
         _ if levels.iter().all(|level| is_narrow(&level.lookup)) => {
@@ -30,18 +31,16 @@ fn fill<R: Storable>(
     levels: &[BoundLevel],
     output: &mut Tensor,
 ) -> TractResult<()> {
-    let (simd, delivery) = (
-        SimdLevel::current()?.level,
-        Delivery {
-            element: Element::F32,
-            layout: Layout::Planar,
-            requantization: None,
-            weighted: true,
-        },
-    );
+    let simd = SimdLevel::current()?.level;
+    let output_format = OutputFormat {
+        element: Element::F32,
+        layout: Layout::Planar,
+        requantization: None,
+        weighted: true,
+    };
     let samplers: SmallVec<[_; 4]> = levels
         .iter()
-        .map(|level| Ok((Sampler::<R>::new(simd, &level.lookup, delivery)?, level.quantizers)))
+        .map(|level| Ok((Sampler::<R>::new(simd, &level.lookup, output_format)?, level.quantizers)))
         .collect::<TractResult<_>>()?;
     let &[_, queries, heads, channels] = output.shape() else {
         bail!("the output has shape {:?}, expected rank 4", output.shape())
@@ -55,7 +54,7 @@ fn fill<R: Storable>(
             .zip(output.chunks_mut(QUERIES * heads * channels))
             .map(move |part| (item, part))
     });
-    Team::for_work(levels.iter().map(|level| level.lookup.work()).sum::<u64>() / 8).run(
+    ThreadBudget::for_work(levels.iter().map(|level| level.lookup.work()).sum::<u64>() / 8).run(
         parts,
         |parts| {
             let mut scratch = buffers.scratch(attention.scratch_size())?;

@@ -4,14 +4,14 @@
 //! as much for a quad of channels. Costs are in tenths of a cycle.
 
 use crate::simd::MAX_LANES;
-use crate::simd::quad::QUAD;
-use crate::spec::sampling::{Layout, Lookup};
+use crate::simd::pack4::PACK;
+use crate::spec::sampling::{Layout, SampleInputs};
 
 /// What the L2 cache holds beside the streams that pass through it.
 pub const CACHED_BYTES: usize = 512 << 10;
 
 /// A larger quad would be packed into main memory, and read back from there.
-const MAX_QUAD_BYTES: usize = 32 << 20;
+const MAX_PACK_BYTES: usize = 32 << 20;
 
 /// A block of sparser points does not fit a window.
 const MAX_PIXELS_PER_POINT_IN_WINDOW: u64 = 3;
@@ -28,12 +28,13 @@ pub struct Cost {
 impl Cost {
     /// `has_window` is whether smooth grids need no gathering, and `can_pack` whether a kernel for
     /// quads exists.
-    pub fn of(lookup: &Lookup, output_size: usize, has_window: bool, can_pack: bool) -> Self {
+    pub fn of(lookup: &SampleInputs, output_size: usize, has_window: bool, can_pack: bool) -> Self {
         let image = &lookup.image;
         let [points, pixels, channels, taps] =
             [lookup.points, image.pixels(), image.channels, lookup.taps()]
                 .map(|count| count as u64);
-        let (quads, per_read) = (channels.div_ceil(QUAD as u64), 5 * (taps + 1));
+        let quads = channels.div_ceil(PACK as u64);
+        let per_read = 5 * (taps + 1);
         let gathered = points
             * match image.layout {
                 Layout::ChannelLast => quads * per_read,
@@ -44,17 +45,17 @@ impl Cost {
                 }
                 Layout::Planar => channels * per_read,
             };
-        let per_pixel = match image.quad_bytes() {
+        let per_pixel = match image.pack_bytes() {
             ..=CACHED_BYTES => 5,
             bytes if bytes <= 4 * CACHED_BYTES => 8,
             _ => 20,
         };
         let packed = quads * (points * per_read + pixels * per_pixel);
         // Between the caches of two cores. Larger quads go through the shared cache anyway.
-        let moving = if image.quad_bytes() <= 4 * CACHED_BYTES { 100 } else { 0 };
+        let moving = if image.pack_bytes() <= 4 * CACHED_BYTES { 100 } else { 0 };
         let packs = can_pack
             && image.layout == Layout::Planar
-            && image.quad_bytes() <= MAX_QUAD_BYTES
+            && image.pack_bytes() <= MAX_PACK_BYTES
             && image.pixels() >= MAX_LANES
             && packed < gathered;
 
@@ -63,7 +64,7 @@ impl Cost {
         let image_bytes =
             image.data.len().saturating_mul(output_size.max(image.data.element.size()));
         let room = image_bytes.saturating_add(coordinates.saturating_mul(size_of::<f32>()))
-            / image.quad_bytes();
+            / image.pack_bytes();
         let per_item =
             5 * points * image.sizes.len() as u64 + if packs { packed } else { gathered };
         Self {
@@ -75,7 +76,7 @@ impl Cost {
 }
 
 /// Whether a channel-last image is sampled so densely that it pays to make planes of it.
-pub fn pays_to_transpose(lookup: &Lookup, output: Layout, lanes: usize) -> bool {
+pub fn pays_to_transpose(lookup: &SampleInputs, output: Layout, lanes: usize) -> bool {
     let image = &lookup.image;
     // Transposing a channel-last output as well only pays if a fifth of the lanes would be idle.
     let idles = 4 * image.channels.next_multiple_of(lanes) > 5 * image.channels;

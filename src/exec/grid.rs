@@ -1,16 +1,16 @@
 //! Stores a computed grid.
 
-use crate::cpu::field::Evaluator;
+use crate::cpu::grid_expr::Evaluator;
 use crate::cpu::scratch::{Scratch, TILE};
 use crate::host::buffers::Buffers;
-use crate::host::threads::Team;
+use crate::host::threads::ThreadBudget;
 use crate::simd::{SimdLevel, Storable};
 use crate::spec::element::Element;
-use crate::spec::formula::Field;
+use crate::spec::formula::BoundGridExpr;
 use tract_core::internal::*;
 
 /// Fills `grid`, whose last axis has one value per formula.
-pub fn store(buffers: &Buffers, field: &Field, grid: &mut Tensor) -> TractResult<()> {
+pub fn store(buffers: &Buffers, field: &BoundGridExpr, grid: &mut Tensor) -> TractResult<()> {
     match grid.len() {
         0 => Ok(()),
         _ if field.fits_f32() => fill::<f32>(buffers, field, grid),
@@ -18,12 +18,17 @@ pub fn store(buffers: &Buffers, field: &Field, grid: &mut Tensor) -> TractResult
     }
 }
 
-fn fill<R: Storable>(buffers: &Buffers, field: &Field, grid: &mut Tensor) -> TractResult<()> {
+fn fill<R: Storable>(
+    buffers: &Buffers,
+    field: &BoundGridExpr,
+    grid: &mut Tensor,
+) -> TractResult<()> {
     let evaluator = Evaluator::<R>::new(SimdLevel::current()?.level, field)?;
-    let (element, axes) = (Element::of(grid.datum_type(), "the grid")?, field.formulas.len());
-    let team = Team::for_work(2 * grid.len() as u64);
-    let points_each = (grid.len() / axes).div_ceil(team.tasks()).next_multiple_of(TILE);
-    team.run(
+    let element = Element::of(grid.datum_type(), "the grid")?;
+    let axes = field.formulas.len();
+    let budget = ThreadBudget::for_work(2 * grid.len() as u64);
+    let points_each = (grid.len() / axes).div_ceil(budget.tasks()).next_multiple_of(TILE);
+    budget.run(
         grid.as_bytes_mut().chunks_mut(points_each * axes * element.size()).enumerate(),
         |tasks| {
             let mut scratch = buffers.scratch(evaluator.store_scratch_size())?;

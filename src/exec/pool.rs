@@ -3,7 +3,7 @@
 use crate::cpu::pool::Pooler;
 use crate::cpu::scratch::Scratch;
 use crate::host::buffers::Buffers;
-use crate::host::threads::Team;
+use crate::host::threads::ThreadBudget;
 use crate::simd::{SimdLevel, Storable};
 use crate::spec::element::{Elements, typed_mut};
 use crate::spec::pooling::Pooling;
@@ -16,10 +16,8 @@ pub fn pool(buffers: &Buffers, pooling: &Pooling, input: &Tensor) -> TractResult
     let mut values = buffers.output(input.datum_type(), &shape)?;
     let mut indices =
         pooling.numbering.map(|_| buffers.output(DatumType::I64, &shape)).transpose()?;
-    let (input, positions) = (
-        Elements::of(input, "the input")?,
-        indices.as_mut().map(|indices| typed_mut(indices.as_bytes_mut())),
-    );
+    let input = Elements::of(input, "the input")?;
+    let positions = indices.as_mut().map(|indices| typed_mut(indices.as_bytes_mut()));
     match values.len() {
         0 => {}
         _ if input.element.fits_f32() && pooling.addressable_in_32_bits() => {
@@ -50,15 +48,15 @@ fn fill<R: Storable>(
     mut indices: &mut [i64],
 ) -> TractResult<()> {
     let pooler = Pooler::<R>::new(SimdLevel::current()?.level, pooling, input)?;
-    let team = Team::for_work(pooling.work() / 4);
-    let chunks_each = pooler.chunks.len().div_ceil(team.tasks());
+    let budget = ThreadBudget::for_work(pooling.work() / 4);
+    let chunks_each = pooler.chunks.len().div_ceil(budget.tasks());
     let tasks = (0..pooler.chunks.len()).step_by(chunks_each).map(|first| {
         let chunks = first..pooler.chunks.len().min(first + chunks_each);
         let len = pooler.chunks.output_start(chunks.end) - pooler.chunks.output_start(first);
         let values = values.split_off_mut(..len * input.element.size()).unwrap_or_default();
         (chunks, values, indices.split_off_mut(..len).unwrap_or_default())
     });
-    team.run(tasks, |tasks| {
+    budget.run(tasks, |tasks| {
         let mut scratch = buffers.scratch(pooler.scratch_size())?;
         tasks.for_each(|(chunks, values, indices)| {
             pooler.run(chunks, values, indices, Scratch(&mut scratch))

@@ -12,11 +12,11 @@ const TASKS_PER_THREAD: usize = 8;
 
 /// The threads that one call uses.
 #[derive(Clone, Copy, Debug)]
-pub struct Team {
+pub struct ThreadBudget {
     pub threads: usize,
 }
 
-impl Team {
+impl ThreadBudget {
     pub const SOLO: Self = Self { threads: 1 };
 
     /// `cycles` is a rough estimate of the work on one core.
@@ -55,7 +55,8 @@ impl Team {
 
             // The caller works too, and then polls for a moment: sleeping would add the time to
             // wake a helper at the start, and the time to be woken at the end.
-            let (finished, failure) = (AtomicUsize::new(1), Mutex::new(Ok(())));
+            let finished = AtomicUsize::new(1);
+            let failure = Mutex::new(Ok(()));
             let help = || {
                 if let Err(error) = work() {
                     *failure.lock().unwrap_or_else(PoisonError::into_inner) = Err(error);

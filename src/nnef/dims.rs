@@ -35,7 +35,7 @@ fn operand(dim: &TDim) -> String {
 }
 
 pub fn parse(symbols: &SymbolScope, text: &str) -> TractResult<TDim> {
-    let mut parser = Parser { symbols, rest: text, depth: 0 };
+    let mut parser = DimParser { symbols, rest: text, depth: 0 };
     let mut whole = || {
         let dim = parser.expression()?;
         ensure!(parser.rest.trim().is_empty(), "{:?} is left over", parser.rest);
@@ -69,13 +69,13 @@ fn multiplied(factors: Vec<TDim>) -> TDim {
 }
 
 /// Its methods go from the loosest operator to the tightest.
-struct Parser<'a> {
+struct DimParser<'a> {
     symbols: &'a SymbolScope,
     rest: &'a str,
     depth: usize,
 }
 
-impl Parser<'_> {
+impl DimParser<'_> {
     fn eat(&mut self, token: &str) -> bool {
         let rest = self.rest.trim_start().strip_prefix(token);
         rest.map(|rest| self.rest = rest).is_some()

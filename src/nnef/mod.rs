@@ -4,8 +4,8 @@
 mod arguments;
 mod dims;
 mod file;
+mod grid_expr;
 mod pooling;
-mod recipe;
 mod sampling;
 mod stock;
 mod utility;

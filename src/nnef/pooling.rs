@@ -156,7 +156,7 @@ fn dump_unpool(ast: &mut IntoAst, node: &TypedNode, op: &MaxUnpool) -> Dumped {
 }
 
 fn wire_unpool(arguments: &mut Arguments, target: Target) -> TractResult<Value> {
-    let mut op = MaxUnpool::into(target);
+    let mut op = MaxUnpool::with_target(target);
     op.background =
         arguments.get::<i64>("background")?.try_into().context("background is not a byte")?;
     arguments.wire(op)

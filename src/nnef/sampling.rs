@@ -1,11 +1,11 @@
 //! GridSample, its gradient, AffineGrid and DeformableAttention.
 
 use super::arguments::{Arguments, Dumped, Named, declare, dims, invoke, list};
-use super::recipe;
+use super::grid_expr;
 use crate::ops::attention::DeformableAttention;
 use crate::ops::{AffineGrid, Fusion, Gradients, GridSample, GridSampleGrad};
-use crate::spec::attention::Level;
-use crate::spec::formula::Source;
+use crate::spec::attention::AttentionLevel;
+use crate::spec::formula::OperandSource;
 use crate::spec::quantizer::{Quantizer, Quantizers};
 use crate::spec::sampling::{Layout, Requantization, Sampling};
 use tract_nnef::internal::*;
@@ -23,25 +23,23 @@ pub fn register_plain(core: &mut Registry) {
     if let Some(primitive) = core.primitives.get_mut(&Identifier::from(PLAIN)) {
         primitive.to_tract = |builder, invocation| {
             let mut arguments = Arguments { builder, invocation };
-            let (op, inputs) = (
-                GridSample::new(load_sampling(&mut arguments)?),
-                [arguments.get("input")?, arguments.get("grid")?],
-            );
+            let op = GridSample::new(load_sampling(&mut arguments)?);
+            let inputs = [arguments.get("input")?, arguments.get("grid")?];
             builder.wire(op, &inputs)
         };
     }
 }
 
 pub fn register(registry: &mut Registry) {
-    let recipe = recipe::TYPE;
+    let grid_expr = grid_expr::TYPE;
     let fusion = format!(
-        "grid: {recipe}[], channel_last: logical[], output_type: string[], requantization: (integer, string, integer)[]"
+        "grid: {grid_expr}[], channel_last: logical[], output_type: string[], requantization: (integer, string, integer)[]"
     );
     declare(registry, "grid_sample", &format!("{SAMPLING}, {fusion}"), 1, load_fused);
     registry.register_dumper(dump_fused);
 
     let levels = format!(
-        "samplings: (string, string, logical)[], images: (integer, string[], string[])[], recipes: {recipe}[], \
+        "samplings: (string, string, logical)[], images: (integer, string[], string[])[], recipes: {grid_expr}[], \
          quantizers: (string[], string[])[] = []"
     );
     declare(
@@ -121,7 +119,7 @@ fn load_sampling(arguments: &mut Arguments) -> TractResult<Sampling> {
 fn dump_fused(ast: &mut IntoAst, node: &TypedNode, op: &GridSample) -> Dumped {
     let Fusion { grid, input_layout, output_layout, output_type, requantization } = &op.fusion;
     let fusion = vec![
-        ("grid", list(grid, recipe::dump)),
+        ("grid", list(grid, grid_expr::dump)),
         (
             "channel_last",
             list([input_layout, output_layout], |layout| logical(*layout == Layout::ChannelLast)),
@@ -153,7 +151,7 @@ fn load_fused(builder: &mut ModelBuilder, invocation: &ResolvedInvocation) -> Tr
         grid: arguments
             .get::<TVec<_>>("grid")?
             .pop()
-            .map(|grid| recipe::load(&arguments, &grid))
+            .map(|grid| grid_expr::load(&arguments, &grid))
             .transpose()?,
         input_layout,
         output_layout,
@@ -170,10 +168,10 @@ fn load_fused(builder: &mut ModelBuilder, invocation: &ResolvedInvocation) -> Tr
     };
     // A file may compute the grid from input 0. Rewrites replace that, so the grid gets its own.
     let mut inputs: TVec<OutletId> = arguments.get("inputs")?;
-    let own = Source::Tensor(inputs.len());
-    let ingredients = fusion.grid.iter_mut().flat_map(|recipe| &mut recipe.ingredients);
-    let aliases = ingredients.filter(|ingredient| ingredient.source == Source::Tensor(0));
-    if aliases.map(|ingredient| ingredient.source = own).count() > 0 {
+    let own = OperandSource::Tensor(inputs.len());
+    let operands = fusion.grid.iter_mut().flat_map(|grid_expr| &mut grid_expr.operands);
+    let aliases = operands.filter(|operand| operand.source == OperandSource::Tensor(0));
+    if aliases.map(|operand| operand.source = own).count() > 0 {
         inputs.extend(inputs.first().copied());
     }
     let op = GridSample::new(load_sampling(&mut arguments)?).with(fusion);
@@ -192,22 +190,22 @@ fn load_quantizers((samples, products): &(TVec<String>, TVec<String>)) -> TractR
 }
 
 fn dump_attention(ast: &mut IntoAst, node: &TypedNode, op: &DeformableAttention) -> Dumped {
-    let sampling = |level: &Level| {
+    let sampling = |level: &AttentionLevel| {
         RValue::Tuple(dump_sampling(level.sampling).into_iter().map(|(_, value)| value).collect())
     };
-    let image = |level: &Level| {
+    let image = |level: &AttentionLevel| {
         tuple_3(
             numeric(level.input),
-            recipe::dump_route(&level.items),
+            grid_expr::dump_strides(&level.items),
             dims([&level.pixel_stride].into_iter().chain(&level.sizes)),
         )
     };
-    let recipes = list(&op.levels, |level| recipe::dump(&level.recipe));
+    let grid_exprs = list(&op.levels, |level| grid_expr::dump(&level.grid_expr));
     let named = [
         ("shape", dims(&op.shape)),
         ("samplings", list(&op.levels, sampling)),
         ("images", list(&op.levels, image)),
-        ("recipes", recipes),
+        ("recipes", grid_exprs),
         ("quantizers", list(&op.levels, |level| dump_quantizers(&level.quantizers))),
     ];
     invoke(ast, node, "deformable_attention", &named)
@@ -224,28 +222,28 @@ fn load_attention(
         .try_into()
         .map_err(|shape| format_err!("shape is {shape:?}, expected 4 values"))?;
     let images: TVec<(usize, TVec<String>, TVec<String>)> = arguments.get("images")?;
-    let (samplings, recipes): (TVec<_>, TVec<_>) =
+    let (samplings, grid_exprs): (TVec<_>, TVec<_>) =
         (arguments.get("samplings")?, arguments.get("recipes")?);
     ensure!(
-        samplings.len() == images.len() && recipes.len() == images.len(),
+        samplings.len() == images.len() && grid_exprs.len() == images.len(),
         "samplings, images and recipes differ in length"
     );
     let quantizers: TVec<_> = arguments.get("quantizers")?;
     let mut levels = vec![];
     for (((input, items, layout), sampling), stored) in
-        images.into_iter().zip(&samplings).zip(&recipes)
+        images.into_iter().zip(&samplings).zip(&grid_exprs)
     {
         let layout = arguments.parse_dims(&layout)?;
         let (pixel_stride, sizes) = layout.split_first().context("an image has no pixel stride")?;
-        let (items, recipe) =
-            (recipe::load_route(&arguments, &items)?, recipe::load(&arguments, stored)?);
-        levels.push(Level {
+        let items = grid_expr::load_strides(&arguments, &items)?;
+        let grid_expr = grid_expr::load(&arguments, stored)?;
+        levels.push(AttentionLevel {
             sampling: parse_sampling(sampling)?,
             input,
             items,
             sizes: sizes.into(),
             pixel_stride: pixel_stride.clone(),
-            recipe,
+            grid_expr,
             quantizers: quantizers
                 .get(levels.len())
                 .map(load_quantizers)

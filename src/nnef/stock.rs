@@ -1,7 +1,7 @@
 //! Additions to how tract loads its own operators.
 
 use super::REGISTRY;
-use crate::ops::anchor::Anchor;
+use crate::ops::rewrite_hook::RewriteHook;
 use tract_nnef::internal::*;
 
 const SCAN: &str = "tract_core_scan";
@@ -54,7 +54,7 @@ fn load_max_pool(
         && let Some(Value::Wire(maxima)) = outputs.first_mut()
     {
         let name = format!("{}.anchor", builder.model.node(maxima.node).name);
-        *maxima = builder.model.wire_node(name, Anchor, &[*maxima])?[0];
+        *maxima = builder.model.wire_node(name, RewriteHook, &[*maxima])?[0];
     }
     Ok(outputs)
 }

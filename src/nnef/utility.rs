@@ -1,8 +1,8 @@
 //! The small ops that our loader and rewrites put in a graph, and that tract cannot save.
 
 use super::arguments::{Arguments, declare, dims, invoke, list};
-use crate::ops::anchor::Anchor;
-use crate::ops::relabel::Relabel;
+use crate::ops::assert_shape::AssertShape;
+use crate::ops::rewrite_hook::RewriteHook;
 use std::any::TypeId;
 use tract_core::ops::element_wise::ElementWiseOp;
 use tract_core::ops::quant::{LookupTable, OffsetI8asU8, OffsetU8asI8, lookup_table};
@@ -10,15 +10,17 @@ use tract_nnef::internal::*;
 use tract_nnef::ser::{logical, numeric};
 
 pub fn register(registry: &mut Registry) {
-    registry
-        .register_dumper(|ast, node, _: &Anchor| Ok(Some(ast.mapping[&node.inputs[0]].clone())));
+    registry.register_dumper(|ast, node, _: &RewriteHook| {
+        Ok(Some(ast.mapping[&node.inputs[0]].clone()))
+    });
 
     declare(registry, "relabel", "shape: string[], reshapes: logical", 1, |builder, invocation| {
         let mut arguments = Arguments { builder, invocation };
-        let op = Relabel { shape: arguments.dims("shape")?, reshapes: arguments.get("reshapes")? };
+        let op =
+            AssertShape { shape: arguments.dims("shape")?, reshapes: arguments.get("reshapes")? };
         arguments.wire(op)
     });
-    registry.register_dumper(|ast, node, op: &Relabel| {
+    registry.register_dumper(|ast, node, op: &AssertShape| {
         invoke(
             ast,
             node,

@@ -3,7 +3,7 @@
 //! They are wrong after a `ceil_mode` pool below opset 22, and stale once the user pins a symbolic
 //! input. So they are left out, unless tract cannot type the model without them.
 
-use super::wrapper::{Hooks, wrap};
+use super::patched_op::{Hooks, wrap};
 use std::collections::HashSet;
 use tract_onnx::model::ParsingContext;
 use tract_onnx::pb::type_proto::{self, Value};

@@ -1,13 +1,13 @@
 //! Teaches tract's ONNX loader our operators.
 
-mod anchored;
 mod attributes;
 mod declared;
-mod inference;
-mod mend;
 mod nodes;
+mod patched_op;
+mod rewrite_hook;
 mod stock;
-mod wrapper;
+mod typed_op_adapter;
+mod workarounds;
 
 use crate::extension::WithSpatial;
 use stock::{Builder, Built};
@@ -16,7 +16,7 @@ use tract_onnx::model::ParsingContext;
 use tract_onnx::pb::NodeProto;
 
 fn our_builders() -> impl Iterator<Item = (&'static str, Builder)> {
-    nodes::BUILDERS.into_iter().chain(mend::BUILDERS)
+    nodes::BUILDERS.into_iter().chain(workarounds::BUILDERS)
 }
 
 /// A builder is a plain function, so the one that `build` calls is registered under this name.

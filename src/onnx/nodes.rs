@@ -1,9 +1,9 @@
 //! Builds an op from each kind of node.
 
-use super::anchored::Anchored;
 use super::attributes::{self, PoolAttributes};
-use super::inference::{Inferred, Wire};
+use super::rewrite_hook::WithRewriteHook;
 use super::stock::{Builder, Built, hooked, stock};
+use super::typed_op_adapter::{TypedOpAdapter, Wire};
 use crate::ops::wiring::Wiring;
 use crate::ops::{
     AffineGrid, Gradients, GridSample, GridSampleGrad, MaxPoolWithIndices, MaxUnpool,
@@ -18,8 +18,8 @@ pub const BUILDERS: [(&str, Builder); 7] = [
     ("MaxPool", max_pool),
     ("MaxUnpool", max_unpool),
     ("AffineGrid", affine_grid),
-    ("ScatterND", |context, node| hooked(context, node, Anchored::Scatter)),
-    ("ScatterElements", |context, node| hooked(context, node, Anchored::Scatter)),
+    ("ScatterND", |context, node| hooked(context, node, WithRewriteHook::Scatter)),
+    ("ScatterElements", |context, node| hooked(context, node, WithRewriteHook::Scatter)),
 ];
 
 const OUR_DOMAIN: &str = "tract.spatial";
@@ -34,7 +34,7 @@ fn is_standard(node: &NodeProto) -> bool {
 }
 
 fn wired(name: &'static str, outputs: usize, shape_input: Option<usize>, wire: impl Wire) -> Built {
-    Ok((Box::new(Inferred { name, outputs, shape_input, wire: Arc::new(wire) }), vec![]))
+    Ok((Box::new(TypedOpAdapter { name, outputs, shape_input, wire: Arc::new(wire) }), vec![]))
 }
 
 fn is_dynamic(model: &TypedModel, input: Option<&OutletId>) -> TractResult<bool> {
@@ -108,7 +108,7 @@ fn max_pool(context: &ParsingContext, node: &NodeProto) -> Built {
         node.output.truncate(1);
         // tract would let zero pads overrule `auto_pad`.
         node.attribute.retain(|attribute| !(attribute.name == "pads" && pool.has_auto_pad()));
-        return hooked(context, &node, Anchored::Pool(pool.into()));
+        return hooked(context, &node, WithRewriteHook::Pool(pool.into()));
     }
     ensure!(
         is_named(node, 0),

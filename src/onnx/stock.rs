@@ -1,6 +1,6 @@
 //! tract's own builders.
 
-use super::wrapper::{Hooks, wrap};
+use super::patched_op::{Hooks, wrap};
 use std::sync::LazyLock;
 use tract_onnx::model::{OnnxOpRegister, ParsingContext};
 use tract_onnx::pb::NodeProto;

@@ -6,7 +6,7 @@ use crate::exec;
 use crate::host::buffers::Buffers;
 use crate::spec::affine;
 use crate::spec::element::Element;
-use crate::spec::formula::Field;
+use crate::spec::formula::BoundGridExpr;
 use tract_core::internal::*;
 
 /// ONNX AffineGrid: the grid that makes [`GridSample`](crate::GridSample) apply an affine map.
@@ -52,19 +52,20 @@ impl AffineGrid {
         &self,
         inputs: &'a [TValue],
         symbols: &SymbolValues,
-    ) -> TractResult<(crate::spec::PerAxis<usize>, Field<'a>)> {
+    ) -> TractResult<(crate::spec::PerAxis<usize>, BoundGridExpr<'a>)> {
         let [theta, size] = exactly(inputs, "theta and size")?;
         let dims = affine::grid_shape(
             &shape_input::symbolic(theta.shape()),
             &shape_input::dims(size, "size", symbols)?,
         )?;
-        let (shape, axes) = (shape_input::concrete(&dims)?, dims.len() - 2);
+        let shape = shape_input::concrete(&dims)?;
+        let axes = dims.len() - 2;
         let points = crate::spec::limits::byte_size(&shape[..=axes], 1)?;
-        let ingredients = affine::ingredients(0, &dims[..=axes], self.align_corners);
-        let operands = ingredients
-            .map(|ingredient| ingredient.bind(inputs, points, symbols))
+        let operands = affine::operands(0, &dims[..=axes], self.align_corners);
+        let operands = operands
+            .map(|operand| operand.bind(inputs, points, symbols))
             .collect::<TractResult<_>>()?;
-        Ok((shape, Field { formulas: affine::formulas(axes), operands }))
+        Ok((shape, BoundGridExpr { formulas: affine::formulas(axes), operands }))
     }
 }
 

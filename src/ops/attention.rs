@@ -3,7 +3,7 @@
 use super::{output_fact, set_symbols_in_dims};
 use crate::exec;
 use crate::host::buffers::Buffers;
-use crate::spec::attention::{BoundLevel, Level};
+use crate::spec::attention::{AttentionLevel, BoundLevel};
 use crate::spec::limits;
 use smallvec::SmallVec;
 use tract_core::internal::*;
@@ -13,20 +13,20 @@ use tract_itertools::Itertools;
 pub struct DeformableAttention {
     /// `[batch, queries, heads, channels]`. To a level, each head is an item of the batch.
     pub shape: [TDim; 4],
-    pub levels: Vec<Level>,
+    pub levels: Vec<AttentionLevel>,
     buffers: Buffers,
 }
 
 pub type BoundLevels<'a> = SmallVec<[BoundLevel<'a>; 4]>;
 
 impl DeformableAttention {
-    pub fn new(shape: [TDim; 4], levels: Vec<Level>) -> TractResult<Self> {
+    pub fn new(shape: [TDim; 4], levels: Vec<AttentionLevel>) -> TractResult<Self> {
         ensure!(!levels.is_empty(), "there is no level, expected at least one");
         Ok(Self { shape, levels, buffers: Buffers::default() })
     }
 
     fn dims_mut(&mut self) -> impl Iterator<Item = &mut TDim> {
-        self.shape.iter_mut().chain(self.levels.iter_mut().flat_map(Level::dims_mut))
+        self.shape.iter_mut().chain(self.levels.iter_mut().flat_map(AttentionLevel::dims_mut))
     }
 
     /// The shape of the output, and what each level reads.
@@ -64,8 +64,8 @@ impl Op for DeformableAttention {
     }
 
     fn info(&self) -> TractResult<Vec<String>> {
-        let level = |level: &Level| {
-            let count = level.recipe.shape.get(1).cloned().unwrap_or_default();
+        let level = |level: &AttentionLevel| {
+            let count = level.grid_expr.shape.get(1).cloned().unwrap_or_default();
             let kind = if level.quantizers.is_empty() { "samples" } else { "quantized samples" };
             format!("fused: {count} {kind} of a {} image", level.sizes.iter().join(" x "))
         };

@@ -5,7 +5,7 @@ use crate::exec;
 use crate::host::buffers::Buffers;
 use crate::spec::element::Elements;
 use crate::spec::limits::differ;
-use crate::spec::sampling::{Lookup, Sampling};
+use crate::spec::sampling::{SampleInputs, Sampling};
 use tract_core::internal::*;
 
 /// Which gradients a [`GridSampleGrad`] computes.
@@ -96,7 +96,7 @@ impl GridSampleGrad {
         &'a self,
         inputs: &'a [TValue],
         symbols: &SymbolValues,
-    ) -> TractResult<Lookup<'a>> {
+    ) -> TractResult<SampleInputs<'a>> {
         check_types(exactly::<_, 3>(inputs, INPUTS)?.each_ref().map(|input| input.datum_type()))?;
         let call = self.forward.bind(&inputs[1..], symbols)?;
         check_upstream(inputs[0].shape(), &call.shape)?;
@@ -125,7 +125,8 @@ impl EvalOp for GridSampleGrad {
 
     fn eval(&self, context: &EvalContext, inputs: TVec<TValue>) -> TractResult<TVec<TValue>> {
         super::fetch(&inputs)?;
-        let (lookup, wanted) = (self.bind(&inputs, context.symbols)?, self.gradients.wanted());
+        let lookup = self.bind(&inputs, context.symbols)?;
+        let wanted = self.gradients.wanted();
         let like = |input: &Tensor, wanted: bool| {
             wanted.then(|| self.buffers.output(input.datum_type(), input.shape())).transpose()
         };

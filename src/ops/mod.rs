@@ -1,7 +1,7 @@
 //! The operators, as tract sees them.
 
 mod affine_grid;
-pub mod anchor;
+pub mod assert_shape;
 pub mod attention;
 mod gradient;
 mod grid_sample;
@@ -12,7 +12,7 @@ mod near_miss;
 pub mod offload;
 mod pattern;
 mod quantization;
-pub mod relabel;
+pub mod rewrite_hook;
 pub mod shape_input;
 mod transpose;
 pub mod wiring;

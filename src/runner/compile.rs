@@ -36,7 +36,7 @@ pub fn specialize(
 }
 
 /// A plan with a symbol for each size that has been seen to change.
-pub struct General {
+pub struct SymbolicPlan {
     /// Symbols are only valid while this lives.
     _scope: SymbolScope,
     inputs: Vec<TypedFact>,
@@ -44,7 +44,7 @@ pub struct General {
     plan: Option<(Plan, Guards)>,
 }
 
-impl General {
+impl SymbolicPlan {
     /// Sizes that were equal in all `samples` share a symbol. The samples have equal types and ranks.
     pub fn new(piece: &Piece, samples: &[Signature], options: &RunnerOptions) -> Self {
         let scope = SymbolScope::default();

@@ -7,7 +7,7 @@
 use super::graph::{Call, Constants, Control, Graph, Node, Value};
 use super::operators::{is_random, reads_only_shapes, selects};
 use super::piece::{Calls, Piece};
-use super::program::{Action, Program, Step};
+use super::program::{Action, Instruction, Program};
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use tract_core::internal::*;
 
@@ -20,7 +20,7 @@ pub struct Cutter<'a> {
 
 /// Where each node of a graph goes, by its position.
 #[derive(Default)]
-struct Layout {
+struct Schedule {
     producers: HashMap<Value, usize>,
     /// `None` for an If or a Loop.
     calls: Vec<Option<Arc<Call>>>,
@@ -32,11 +32,11 @@ struct Layout {
     links: Vec<usize>,
 }
 
-impl Layout {
+impl Schedule {
     fn of(nodes: &[Node], constants: &Constants) -> Self {
-        let mut layout = Self::default();
-        nodes.iter().for_each(|node| layout.place(node, constants));
-        layout
+        let mut schedule = Self::default();
+        nodes.iter().for_each(|node| schedule.place(node, constants));
+        schedule
     }
 
     fn is_known(&self, value: &Value, constants: &Constants) -> bool {
@@ -90,7 +90,7 @@ impl Layout {
 
 impl Cutter<'_> {
     pub fn cut(&mut self, graph: Graph) -> Program {
-        let layout = Layout::of(&graph.nodes, self.constants);
+        let schedule = Schedule::of(&graph.nodes, self.constants);
         let mut nodes: Vec<_> = graph.nodes.into_iter().map(Some).collect();
         // From the last step to the first, each learns which of its values later ones read.
         let mut wanted = BTreeMap::<_, Vec<Value>>::new();
@@ -98,8 +98,8 @@ impl Cutter<'_> {
         let mut want = |values: &[Value], wanted: &mut BTreeMap<_, Vec<_>>| {
             let first_seen: Vec<_> = values.iter().copied().filter(|it| read.insert(*it)).collect();
             for &value in &first_seen {
-                if let Some(&at) = layout.producers.get(&value) {
-                    wanted.entry(layout.step(at)).or_default().push(value);
+                if let Some(&at) = schedule.producers.get(&value) {
+                    wanted.entry(schedule.step(at)).or_default().push(value);
                 }
             }
             first_seen
@@ -110,14 +110,14 @@ impl Cutter<'_> {
             let mut step = match nodes[home].take_if(|_| is_cut) {
                 Some(Node::Control(control)) => self.control(control),
                 Some(Node::Call(call)) if selects(&call.op_type) => {
-                    Step::new(Action::Select(call.clone()), &call.inputs, &call.outputs)
+                    Instruction::new(Action::Select(call.clone()), &call.inputs, &call.outputs)
                 }
-                _ => self.piece(&layout, &outputs),
+                _ => self.piece(&schedule, &outputs),
             };
             step.last_reads = want(&step.inputs, &mut wanted);
             // A subgraph leaves its parent's values alone.
             step.last_reads
-                .retain(|it| layout.producers.contains_key(it) || graph.inputs.contains(it));
+                .retain(|it| schedule.producers.contains_key(it) || graph.inputs.contains(it));
             steps.push(step);
         }
         steps.reverse();
@@ -127,39 +127,40 @@ impl Cutter<'_> {
         Program { inputs: graph.inputs, constants, steps, outputs: graph.outputs }
     }
 
-    fn control(&mut self, control: Control<Graph>) -> Step {
+    fn control(&mut self, control: Control<Graph>) -> Instruction {
         let Control { name, flow, graphs, mut inputs, outputs } = control;
         let graphs = graphs.into_iter().map(|graph| self.cut(graph)).collect();
         inputs.sort();
         inputs.dedup();
         let control =
             Control { name, flow, graphs, inputs: inputs.clone(), outputs: outputs.clone() };
-        Step::new(Action::Control(control), &inputs, &outputs)
+        Instruction::new(Action::Control(control), &inputs, &outputs)
     }
 
     /// The piece that computes `outputs`, which all belong to one step.
-    fn piece(&mut self, layout: &Layout, outputs: &[Value]) -> Step {
-        let own = layout.step(layout.producers[&outputs[0]]);
+    fn piece(&mut self, schedule: &Schedule, outputs: &[Value]) -> Instruction {
+        let own = schedule.step(schedule.producers[&outputs[0]]);
         let mut members = BTreeSet::new();
         let mut outside = BTreeSet::new();
         let mut constants = Constants::new();
         let mut pending = outputs.to_vec();
         while let Some(value) = pending.pop() {
-            let is_member = |&&at: &&usize| layout.is_static[at] || layout.step(at) == own;
+            let is_member = |&&at: &&usize| schedule.is_static[at] || schedule.step(at) == own;
             if let Some(constant) = self.constants.get(&value) {
                 constants.insert(value, constant.clone());
-            } else if let Some(&at) = layout.producers.get(&value).filter(is_member) {
-                let call = layout.calls[at].iter().filter(|_| members.insert(at));
+            } else if let Some(&at) = schedule.producers.get(&value).filter(is_member) {
+                let call = schedule.calls[at].iter().filter(|_| members.insert(at));
                 pending.extend(call.flat_map(|call| &call.inputs));
             } else {
                 outside.insert(value);
             }
         }
-        let calls: Vec<_> = members.into_iter().filter_map(|at| layout.calls[at].clone()).collect();
+        let calls: Vec<_> =
+            members.into_iter().filter_map(|at| schedule.calls[at].clone()).collect();
         let is_parameter = |value: &Value| calls.iter().any(|call| call.parameters.contains(value));
         let (parameters, inputs): (Vec<_>, Vec<_>) = outside.into_iter().partition(is_parameter);
         let action = Action::Piece { index: self.pieces.len(), parameters: parameters.len() };
-        let step = Step::new(action, &[&inputs[..], &parameters].concat(), outputs);
+        let step = Instruction::new(action, &[&inputs[..], &parameters].concat(), outputs);
         let inputs = inputs.into_iter().map(|input| (input, self.names[input].clone())).collect();
         let outputs = outputs.into();
         self.pieces.push(Piece::Calls(Calls { calls, constants, inputs, parameters, outputs }));

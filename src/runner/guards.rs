@@ -5,7 +5,7 @@
 
 use super::graph::Call;
 use super::typing::Typer;
-use crate::ops::relabel::Relabel;
+use crate::ops::assert_shape::AssertShape;
 use crate::ops::wiring::Wiring;
 use std::collections::HashSet;
 use tract_core::internal::*;
@@ -81,7 +81,7 @@ fn settle_broadcast(typer: &mut Typer, value: usize) -> TractResult<()> {
     };
     if given.iter().any(|dim| matches!(dim, TDim::Broadcast(_))) {
         let name = typer.model.unique_name(format!("sizes of {value}")).into_owned();
-        let relabel = Relabel { shape: given.iter().map(settle).collect(), reshapes: false };
+        let relabel = AssertShape { shape: given.iter().map(settle).collect(), reshapes: false };
         *outlet = typer.model.add_op(name, relabel, &[*outlet])?[0];
     }
     Ok(())

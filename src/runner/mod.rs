@@ -1,10 +1,12 @@
 //! Runs a model as it was published, by specializing it to the shapes that it meets.
 
+mod cache;
 mod compile;
 mod cut;
 mod empty;
 mod graph;
 mod guards;
+mod interpreter;
 mod operators;
 mod options;
 mod order;
@@ -13,8 +15,6 @@ mod piece;
 mod plans;
 mod port;
 mod program;
-mod run;
-mod shelf;
 mod typing;
 mod whole;
 
@@ -26,11 +26,11 @@ use crate::nnef::read_nnef;
 use crate::panics;
 use crate::spec::limits;
 use cut::Cutter;
-use parse::{Parser, true_inputs};
+use interpreter::Interpreter;
+use parse::{GraphParser, true_inputs};
 use piece::Piece;
 use plans::Plans;
-use program::{Action, Program, Step};
-use run::Run;
+use program::{Action, Instruction, Program};
 use std::path::Path;
 use tract_core::internal::*;
 use tract_onnx::Onnx;
@@ -110,7 +110,7 @@ impl Runner {
             model_dir: folder.and_then(Path::to_str),
             template: InferenceModel::default(),
         };
-        let mut parser = Parser::new(&context);
+        let mut parser = GraphParser::new(&context);
         let graph = panics::as_error(|| parser.graph(root))?;
         let mut cutter =
             Cutter { constants: &parser.constants, names: &parser.names, pieces: vec![] };
@@ -133,7 +133,7 @@ impl Runner {
         let values = model.inputs.len() + model.outputs.len();
         let inputs: Vec<_> = (0..model.inputs.len()).collect();
         let outputs: Vec<_> = (inputs.len()..values).collect();
-        let step = Step::new(Action::Piece { index: 0, parameters: 0 }, &inputs, &outputs);
+        let step = Instruction::new(Action::Piece { index: 0, parameters: 0 }, &inputs, &outputs);
         Ok(Self {
             inputs: model.inputs.iter().map(port).collect::<TractResult<_>>()?,
             outputs: model.outputs.iter().map(port).collect::<TractResult<_>>()?,
@@ -187,7 +187,7 @@ impl Runner {
         mut execute: impl FnMut(&Arc<TypedRunnableModel>, TVec<TValue>) -> TractResult<TVec<TValue>>,
     ) -> TractResult<TVec<TValue>> {
         self.check(&inputs)?;
-        let mut run = Run::new(&self.plans, self.values, &mut execute);
+        let mut run = Interpreter::new(&self.plans, self.values, &mut execute);
         let outputs = panics::as_error(|| run.program(&self.program, inputs))?;
         outputs
             .into_iter()

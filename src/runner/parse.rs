@@ -10,7 +10,7 @@ use tract_core::internal::*;
 use tract_onnx::model::ParsingContext;
 use tract_onnx::pb::{GraphProto, NodeProto, TensorProto, ValueInfoProto};
 
-pub struct Parser<'a> {
+pub struct GraphParser<'a> {
     context: &'a ParsingContext<'a>,
     pub constants: Constants,
     /// The name of each value.
@@ -29,7 +29,7 @@ pub fn true_inputs(graph: &GraphProto) -> impl Iterator<Item = &ValueInfoProto> 
     graph.input.iter().filter(move |input| !constants.contains(&input.name))
 }
 
-impl<'a> Parser<'a> {
+impl<'a> GraphParser<'a> {
     pub fn new(context: &'a ParsingContext<'a>) -> Self {
         Self {
             context,
@@ -149,7 +149,8 @@ impl<'a> Parser<'a> {
         let mut optional = |index| {
             TractResult::Ok(self.read_all(node.input.get(index).map(String::as_str))?.pop())
         };
-        let (count, condition) = (optional(0)?, optional(1)?);
+        let count = optional(0)?;
+        let condition = optional(1)?;
         let carried = self.read_all(node.input.iter().skip(2).map(String::as_str))?;
         let proto: &GraphProto = node.get_attr("body")?;
         let body = self.graph(proto)?;

@@ -7,11 +7,11 @@ pub struct Program {
     pub inputs: Vec<Value>,
     /// Those that a step or an output reads. Each piece holds its own.
     pub constants: Vec<(Value, TValue)>,
-    pub steps: Vec<Step>,
+    pub steps: Vec<Instruction>,
     pub outputs: Vec<Value>,
 }
 
-pub struct Step {
+pub struct Instruction {
     pub action: Action,
     pub inputs: Vec<Value>,
     pub outputs: Vec<Value>,
@@ -30,7 +30,7 @@ pub enum Action {
     Control(Control<Program>),
 }
 
-impl Step {
+impl Instruction {
     pub fn new(action: Action, inputs: &[Value], outputs: &[Value]) -> Self {
         Self { action, inputs: inputs.into(), outputs: outputs.into(), last_reads: vec![] }
     }

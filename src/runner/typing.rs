@@ -6,7 +6,7 @@
 use super::empty::{empty_summands, reversed_slice};
 use super::graph::{Call, Constants, Value};
 use super::operators;
-use crate::ops::relabel::Relabel;
+use crate::ops::assert_shape::AssertShape;
 use crate::ops::wiring::Wiring;
 use crate::spec::limits;
 use tract_core::ops::cast::{Cast, cast};
@@ -88,7 +88,7 @@ impl Typer {
         let mut outputs = wire(call, &mut self.model, &inputs)?;
         if call.op_type == "Concat" && inputs.len() >= MANY_PARTS {
             let fact = self.model.outlet_fact(outputs[0])?;
-            let barrier = Relabel { shape: fact.shape.to_tvec(), reshapes: false };
+            let barrier = AssertShape { shape: fact.shape.to_tvec(), reshapes: false };
             let name = self.model.unique_name(format!("{}.whole", call.name)).into_owned();
             outputs = self.model.add_op(name, barrier, &outputs)?;
         }

@@ -11,7 +11,8 @@ const NEON: bool = cfg!(target_arch = "aarch64");
 #[inline(always)]
 pub fn keeping_nan<R: Real, S: Simd>(values: R::Vector<S>, [low, high]: [R; 2]) -> R::Vector<S> {
     let simd = values.token();
-    let (low, high) = (R::Vector::<S>::splat(simd, low), R::Vector::<S>::splat(simd, high));
+    let low = R::Vector::<S>::splat(simd, low);
+    let high = R::Vector::<S>::splat(simd, high);
     if X86 || NEON {
         return high.min(low.max(values));
     }

@@ -60,9 +60,9 @@ impl<'a, R: Real> Offsets<'a, R> {
         data: &'d mut [T],
         deltas: &'a [usize],
         span: usize,
-    ) -> RunsMut<'a, 'd, R, T> {
-        Runs::<R, T, 1>::new(data, self, deltas, span);
-        RunsMut { data, offsets: self, deltas, span }
+    ) -> CheckedScatter<'a, 'd, R, T> {
+        CheckedGather::<R, T, 1>::new(data, self, deltas, span);
+        CheckedScatter { data, offsets: self, deltas, span }
     }
 
     /// Returns a function from a point to the `span` elements at `stride` times its offset.
@@ -90,14 +90,14 @@ impl<'a, R: Real> Offsets<'a, R> {
 
 /// Runs of `span` elements, each at an offset plus one of every `STEP` deltas.
 #[derive(Clone, Copy)]
-pub struct Runs<'a, R: Real, T, const STEP: usize> {
+pub struct CheckedGather<'a, R: Real, T, const STEP: usize> {
     data: &'a [T],
     offsets: Offsets<'a, R>,
     deltas: &'a [[usize; STEP]],
     span: usize,
 }
 
-impl<'a, R: Real, T, const STEP: usize> Runs<'a, R, T, STEP> {
+impl<'a, R: Real, T, const STEP: usize> CheckedGather<'a, R, T, STEP> {
     /// Panics unless `data` holds the furthest run.
     #[inline(always)]
     pub fn new(data: &'a [T], offsets: Offsets<'a, R>, deltas: &'a [usize], span: usize) -> Self {
@@ -121,15 +121,15 @@ impl<'a, R: Real, T, const STEP: usize> Runs<'a, R, T, STEP> {
     }
 }
 
-/// As [`Runs`], to be changed.
-pub struct RunsMut<'a, 'd, R: Real, T> {
+/// As [`CheckedGather`], to be changed.
+pub struct CheckedScatter<'a, 'd, R: Real, T> {
     data: &'d mut [T],
     offsets: Offsets<'a, R>,
     deltas: &'a [usize],
     span: usize,
 }
 
-impl<R: Real, T> RunsMut<'_, '_, R, T> {
+impl<R: Real, T> CheckedScatter<'_, '_, R, T> {
     /// Calls `change` with the number of each delta, and the run of `point` there.
     #[inline(always)]
     pub fn update(&mut self, point: usize, mut change: impl FnMut(usize, &mut [T])) {

@@ -8,22 +8,22 @@ mod codec;
 mod gather;
 mod half_float;
 mod level;
-mod lines;
+pub mod pack4;
 mod pixel;
-pub mod quad;
 mod real;
+mod rows_mut;
 mod transpose;
 #[cfg(target_arch = "x86_64")]
 pub mod window;
 
 pub use codec::{Codec, Rounding};
-pub use gather::{Offsets, Runs, prefetch};
+pub use gather::{CheckedGather, Offsets, prefetch};
 pub use level::{SimdLevel, narrowed, specializes};
-pub use lines::Lines;
 #[cfg(target_arch = "x86_64")]
 pub use pixel::load_halves;
 pub use pixel::{ForPixel, Format, Pixel, Raw, Storable, load_every};
 pub use real::{MAX_LANES, Mask, Real, Vector, lane_count, lanes, unrolled, vector_starts};
+pub use rows_mut::RowsMut;
 pub use transpose::transpose;
 
 /// What a kernel imports.

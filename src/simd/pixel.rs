@@ -84,8 +84,9 @@ fn load_bytes<S: Simd, V: SimdBase<S, Element = u8>>(simd: S, bytes: &[u8]) -> V
 #[inline(always)]
 pub fn load_halves<R: Real, T: Pixel<R>, S: Simd>(simd: S, low: &[T], high: &[T]) -> R::Vector<S> {
     let mut joined = [T::zeroed(); MAX_LANES];
-    let (low, high, bytes) =
-        (must_cast_slice(low), must_cast_slice(high), must_cast_slice_mut(&mut joined));
+    let low = must_cast_slice(low);
+    let high = must_cast_slice(high);
+    let bytes = must_cast_slice_mut(&mut joined);
     match size_of::<T>() {
         1 => u64x2::load_array(simd, [pod_read_unaligned(low), pod_read_unaligned(high)])
             .to_bytes()
@@ -109,7 +110,8 @@ pub fn load_every<R: Real, T: Pixel<R>, S: Simd, const STEP: usize>(
 ) -> R::Vector<S> {
     const { assert!(STEP <= 4) };
     let lanes = lanes::<R, S>();
-    let (pixels, mut vectors) = (&pixels[..STEP * lanes], [R::splat(simd, 0.0); 4]);
+    let pixels = &pixels[..STEP * lanes];
+    let mut vectors = [R::splat(simd, 0.0); 4];
     for (index, vector) in vectors[..STEP].iter_mut().enumerate() {
         *vector = T::load(simd, &pixels[index * lanes..]);
     }
@@ -131,7 +133,8 @@ fn every_third<R: Real, S: Simd>(
     [a, b, c]: [R::Vector<S>; 3],
     phase: usize,
 ) -> R::Vector<S> {
-    let (lanes, size) = (lanes::<R, S>(), size_of::<R>());
+    let lanes = lanes::<R, S>();
+    let size = size_of::<R>();
     let phases = R::Indices::<S>::from_fn(simd, |lane| R::index((lane % 3) as i64));
     let phase_in = |vector: usize| R::index(((phase + 2 * vector * lanes) % 3) as i64);
     let blended = phases.simd_eq(phase_in(0)).select(a, phases.simd_eq(phase_in(1)).select(b, c));
@@ -239,7 +242,8 @@ impl<T: Narrow> Pixel<f32> for T {
 
     #[inline(always)]
     fn store<S: Simd>(simd: S, values: S::f32s, pixels: &mut [Self]) {
-        let (words, pixels) = (T::to_words(simd, values), &mut pixels[..S::f32s::LEN]);
+        let words = T::to_words(simd, values);
+        let pixels = &mut pixels[..S::f32s::LEN];
         let halves = words.narrow(words);
         let packed = match size_of::<T>() {
             4 => words.to_bytes(),

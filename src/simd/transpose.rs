@@ -8,7 +8,8 @@ use fearless_simd::prelude::*;
 pub fn transpose<R: Real, S: Simd>(rows: [R::Vector<S>; MAX_LANES]) -> [R::Vector<S>; MAX_LANES] {
     #[cfg(target_arch = "x86_64")]
     if let (fearless_simd::Level::Avx512(simd), 16) = (rows[0].token().level(), lanes::<R, S>()) {
-        let (mut square, mut rows) = ([super::window::Floats::splat(simd, 0.0); MAX_LANES], rows);
+        let mut square = [super::window::Floats::splat(simd, 0.0); MAX_LANES];
+        let mut rows = rows;
         for row in 0..MAX_LANES {
             square[row] =
                 super::window::Floats::from_slice(simd, bytemuck::cast_slice(rows[row].as_slice()));
@@ -28,7 +29,8 @@ pub fn transpose<R: Real, S: Simd>(rows: [R::Vector<S>; MAX_LANES]) -> [R::Vecto
 
 #[inline(always)]
 fn shuffle<R: Real, S: Simd>(rows: [R::Vector<S>; MAX_LANES]) -> [R::Vector<S>; MAX_LANES] {
-    let (half, mut shuffled) = (lanes::<R, S>() / 2, rows);
+    let half = lanes::<R, S>() / 2;
+    let mut shuffled = rows;
     for row in 0..half {
         (shuffled[2 * row], shuffled[2 * row + 1]) = rows[row].interleave(rows[row + half]);
     }

@@ -47,10 +47,8 @@ kernel!(
                 rows[4 * group + 2].into(),
                 rows[4 * group + 3].into(),
             ];
-            let (low, high) = (
-                (_mm512_unpacklo_ps(a, c), _mm512_unpacklo_ps(b, d)),
-                (_mm512_unpackhi_ps(a, c), _mm512_unpackhi_ps(b, d)),
-            );
+            let low = (_mm512_unpacklo_ps(a, c), _mm512_unpacklo_ps(b, d));
+            let high = (_mm512_unpackhi_ps(a, c), _mm512_unpackhi_ps(b, d));
             columns[0][group] = _mm512_unpacklo_ps(low.0, low.1).simd_into(simd);
             columns[1][group] = _mm512_unpackhi_ps(low.0, low.1).simd_into(simd);
             columns[2][group] = _mm512_unpacklo_ps(high.0, high.1).simd_into(simd);
@@ -77,7 +75,7 @@ pub fn least_halves(words: Words) -> Words {
 }
 
 /// Even and odd rows are held apart: of two neighbouring rows, one is in each table.
-pub struct Window {
+pub struct RegisterBlock {
     even: [Floats; 2],
     odd: [Floats; 2],
 }
@@ -95,7 +93,8 @@ impl Cursor {
     #[inline(always)]
     pub fn new(pixels: Words) -> Self {
         // Permutes ignore all but the low 5 bits of an index.
-        let (odd, starts_odd) = (pixels + ((pixels >> 17) << 3), (pixels & 1 << 16).simd_ne(0));
+        let odd = pixels + ((pixels >> 17) << 3);
+        let starts_odd = (pixels & 1 << 16).simd_ne(0);
         Self { even: starts_odd.select(odd + SIDE as u32, odd), odd, starts_odd }
     }
 
@@ -115,7 +114,7 @@ impl Cursor {
     }
 }
 
-impl Window {
+impl RegisterBlock {
     #[inline(always)]
     pub fn load<T: Pixel<f32>>(simd: Avx512, rows: Strided<T, SIDE>) -> Self {
         Self {
@@ -134,10 +133,8 @@ impl Window {
     #[inline(always)]
     pub fn read(&self, simd: Avx512, cursor: Cursor, row: usize, column: usize) -> Floats {
         let shift = (row / 2 * SIDE + column) as u32;
-        let (even, odd) = (
-            permute(simd, self.even, cursor.even + shift),
-            permute(simd, self.odd, cursor.odd + shift),
-        );
+        let even = permute(simd, self.even, cursor.even + shift);
+        let odd = permute(simd, self.odd, cursor.odd + shift);
         if row.is_multiple_of(2) {
             cursor.starts_odd.select(odd, even)
         } else {

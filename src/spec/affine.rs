@@ -1,9 +1,9 @@
 //! AffineGrid as formulas: each coordinate is a row of theta times a point of the lattice.
 
-use super::formula::{Arithmetic, Formula, Source};
+use super::formula::{Arithmetic, Formula, OperandSource};
+use super::grid_expr::{Operand, SymbolicStrides};
 use super::limits::differ;
-use super::recipe::{Ingredient, Route};
-use super::walk::Step;
+use super::strided_index::Step;
 use std::sync::LazyLock;
 use tract_core::internal::*;
 
@@ -26,31 +26,34 @@ pub fn grid_shape(theta: &[TDim], size: &[TDim]) -> TractResult<super::PerAxis<T
 
 /// The lattice's coordinates, then the elements of theta, which is input `theta`.
 /// `points` is `[N, spatial...]`.
-pub fn ingredients(
+pub fn operands(
     theta: usize,
     points: &[TDim],
     align_corners: bool,
-) -> impl Iterator<Item = Ingredient> {
+) -> impl Iterator<Item = Operand> {
     let axes = points.len() - 1;
-    let route = move |offset: usize, along: usize, stride: usize| {
+    let strides = move |offset: usize, along: usize, stride: usize| {
         let step = |(axis, len): (usize, &TDim)| Step {
             len: len.clone(),
             stride: (stride * usize::from(axis == along)).to_dim(),
         };
-        Route { offset: offset.to_dim(), steps: points.iter().enumerate().map(step).collect() }
+        SymbolicStrides {
+            offset: offset.to_dim(),
+            steps: points.iter().enumerate().map(step).collect(),
+        }
     };
-    let lattice = (0..axes).map(move |axis| Ingredient {
-        source: Source::Lattice { align_corners },
-        route: route(0, axes - axis, 1),
+    let lattice = (0..axes).map(move |axis| Operand {
+        source: OperandSource::Lattice { align_corners },
+        strides: strides(0, axes - axis, 1),
     });
     let len = axes * (axes + 1);
-    lattice.chain(
-        (0..len)
-            .map(move |at| Ingredient { source: Source::Tensor(theta), route: route(at, 0, len) }),
-    )
+    lattice.chain((0..len).map(move |at| Operand {
+        source: OperandSource::Tensor(theta),
+        strides: strides(at, 0, len),
+    }))
 }
 
-/// One per coordinate, over `ingredients`, for 2 or 3 axes.
+/// One per coordinate, over `operands`, for 2 or 3 axes.
 pub fn formulas(axes: usize) -> &'static [Formula] {
     static FORMULAS: LazyLock<[Vec<Formula>; 2]> =
         LazyLock::new(|| [2, 3].map(|axes| (0..axes).map(|row| formula(axes, row)).collect()));

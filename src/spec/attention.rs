@@ -2,40 +2,40 @@
 
 use super::PerAxis;
 use super::element::Elements;
+use super::grid_expr::{GridExpr, SymbolicStrides};
 use super::limits::{self, length};
 use super::quantizer::Quantizers;
-use super::recipe::{Recipe, Route};
-use super::sampling::{Image, Layout, Lookup, Sampling};
+use super::sampling::{Image, Layout, SampleInputs, Sampling};
 use tract_core::internal::*;
 
 /// One image, and the samples that each query takes from it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Level {
+pub struct AttentionLevel {
     pub sampling: Sampling,
     /// The input that holds the image, channel-last.
     pub input: usize,
     /// Where each batch item starts.
-    pub items: Route,
+    pub items: SymbolicStrides,
     pub sizes: TVec<TDim>,
     pub pixel_stride: TDim,
     /// The coordinates and then the weight, over `[batch, samples, queries]`.
-    pub recipe: Recipe,
+    pub grid_expr: GridExpr,
     pub quantizers: Quantizers,
 }
 
 /// A level with its data.
 pub struct BoundLevel<'a> {
-    pub lookup: Lookup<'a>,
+    pub lookup: SampleInputs<'a>,
     pub quantizers: &'a Quantizers,
 }
 
-impl Level {
+impl AttentionLevel {
     pub fn dims_mut(&mut self) -> impl Iterator<Item = &mut TDim> {
         self.items
             .dims_mut()
             .chain(&mut self.sizes)
             .chain([&mut self.pixel_stride])
-            .chain(self.recipe.dims_mut())
+            .chain(self.grid_expr.dims_mut())
     }
 
     /// `output` is `[batch, queries, heads, channels]`. The level may come from a file, so nothing about
@@ -46,16 +46,17 @@ impl Level {
         output: [usize; 4],
         symbols: &SymbolValues,
     ) -> TractResult<BoundLevel<'a>> {
-        let ([batch, queries, heads, channels], shape) =
-            (output, self.recipe.resolve_shape(symbols)?);
+        let [batch, queries, heads, channels] = output;
+        let shape = self.grid_expr.resolve_shape(symbols)?;
         let batch = batch * heads;
         let sizes: PerAxis<usize> =
             self.sizes.iter().map(|size| length(size, symbols)).collect::<TractResult<_>>()?;
-        let (items, stride) = (self.items.resolve(symbols)?, length(&self.pixel_stride, symbols)?);
+        let items = self.items.resolve(symbols)?;
+        let stride = length(&self.pixel_stride, symbols)?;
         ensure!(
             matches!(shape[..], [items, _, points] if (items, points) == (batch, queries))
                 && items.len() == batch
-                && self.recipe.formulas.len() == limits::spatial_axes(sizes.len() + 2)? + 1,
+                && self.grid_expr.formulas.len() == limits::spatial_axes(sizes.len() + 2)? + 1,
             "a level samples {} images of {sizes:?} at {shape:?}, expected a match for the output {output:?}",
             items.len()
         );
@@ -68,10 +69,10 @@ impl Level {
             "the values have {} elements, expected at least {end}",
             data.len()
         );
-        let lookup = Lookup {
+        let lookup = SampleInputs {
             sampling: self.sampling,
             image: Image { data, layout: Layout::ChannelLast, items, channels, sizes, stride },
-            grid: self.recipe.bind(inputs, symbols)?,
+            grid: self.grid_expr.bind(inputs, symbols)?,
             points: shape[1] * queries,
             width: queries,
         };

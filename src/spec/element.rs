@@ -89,7 +89,7 @@ impl<'a> Elements<'a> {
     }
 
     /// The bytes from element `start` on.
-    pub fn from(&self, start: usize) -> &'a [u8] {
+    pub fn bytes_from(&self, start: usize) -> &'a [u8] {
         &self.bytes[start * self.element.size()..]
     }
 }

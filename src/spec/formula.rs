@@ -6,7 +6,7 @@
 use super::element::Elements;
 use super::limits::MAX_SPATIAL_AXES;
 use super::quantizer::Quantizer;
-use super::walk::Walk;
+use super::strided_index::StridedIndex;
 use smallvec::SmallVec;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -52,7 +52,7 @@ impl Formula {
 
 /// What an operand reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Source<T> {
+pub enum OperandSource<T> {
     Tensor(T),
     /// The normalized coordinates of an axis's pixels, which need no memory.
     Lattice {
@@ -61,13 +61,13 @@ pub enum Source<T> {
 }
 
 #[derive(Clone, Debug)]
-pub struct Operand<'a> {
-    pub source: Source<Elements<'a>>,
+pub struct BoundOperand<'a> {
+    pub source: OperandSource<Elements<'a>>,
     /// Has one position per point, and stays inside the source.
-    pub walk: Walk,
+    pub walk: StridedIndex,
 }
 
-impl Operand<'_> {
+impl BoundOperand<'_> {
     /// For a lattice: pixel `i` is at `(2 * i - shift) / span`. Returns `(shift, span)`.
     pub fn lattice(&self, align_corners: bool) -> (usize, usize) {
         let len = self.walk.end().max(1);
@@ -77,9 +77,9 @@ impl Operand<'_> {
 
 /// Formulas with the data that they read.
 #[derive(Clone, Debug)]
-pub struct Field<'a> {
+pub struct BoundGridExpr<'a> {
     pub formulas: &'a [Formula],
-    pub operands: SmallVec<[Operand<'a>; 10]>,
+    pub operands: SmallVec<[BoundOperand<'a>; 10]>,
 }
 
 static STORED: [Formula; MAX_SPATIAL_AXES] = {
@@ -87,25 +87,26 @@ static STORED: [Formula; MAX_SPATIAL_AXES] = {
     [At(0), At(1), At(2), At(3), At(4), At(5), At(6), At(7)]
 };
 
-impl<'a> Field<'a> {
+impl<'a> BoundGridExpr<'a> {
     /// A grid as ONNX stores it: `axes` coordinates side by side for each point.
     pub fn stored(grid: Elements<'a>, axes: usize) -> Self {
-        let operand = |axis| Operand {
-            source: Source::Tensor(grid),
-            walk: Walk::line(axis, grid.len() / axes, axes),
+        let operand = |axis| BoundOperand {
+            source: OperandSource::Tensor(grid),
+            walk: StridedIndex::line(axis, grid.len() / axes, axes),
         };
         Self { formulas: &STORED[..axes], operands: (0..axes).map(operand).collect() }
     }
 
     /// The tensor, if this is no more than a stored grid.
     pub fn stored_grid(&self) -> Option<Elements<'a>> {
-        let (Source::Tensor(grid), axes) = (self.operands.first()?.source, self.formulas.len())
+        let (OperandSource::Tensor(grid), axes) =
+            (self.operands.first()?.source, self.formulas.len())
         else {
             return None;
         };
-        let in_place = |(axis, operand): (usize, &Operand)| {
-            matches!(operand.source, Source::Tensor(data) if std::ptr::eq(data.tensor, grid.tensor))
-                && operand.walk == Walk::line(axis, grid.len() / axes, axes)
+        let in_place = |(axis, operand): (usize, &BoundOperand)| {
+            matches!(operand.source, OperandSource::Tensor(data) if std::ptr::eq(data.tensor, grid.tensor))
+                && operand.walk == StridedIndex::line(axis, grid.len() / axes, axes)
         };
         (STORED.get(..axes) == Some(self.formulas)
             && self.operands.iter().enumerate().all(in_place))
@@ -118,8 +119,8 @@ impl<'a> Field<'a> {
 
     pub fn fits_f32(&self) -> bool {
         self.operands.iter().all(|operand| match operand.source {
-            Source::Tensor(data) => data.element.fits_f32(),
-            Source::Lattice { .. } => operand.walk.end() < 1 << 23,
+            OperandSource::Tensor(data) => data.element.fits_f32(),
+            OperandSource::Lattice { .. } => operand.walk.end() < 1 << 23,
         })
     }
 }

@@ -124,8 +124,8 @@ impl Window {
     /// Whether every window is sure to hold an element of `input`.
     pub(crate) fn is_never_empty(&self, input: &[TDim]) -> bool {
         input[2..].iter().enumerate().all(|(axis, size)| {
-            let ((before, after), dilation) =
-                (self.explicit_pads(axis), self.dilations[axis] as i64);
+            let (before, after) = self.explicit_pads(axis);
+            let dilation = self.dilations[axis] as i64;
             let unpadded = before == 0 && !matches!(self.pads, Pads::SameUpper | Pads::SameLower);
             before.max(after) < self.extent(axis)
                 && (unpadded || size.as_i64().unwrap_or(1) >= dilation)
@@ -144,7 +144,8 @@ impl Window {
 
     /// Every padding rule gives `(input + slack) / stride` windows.
     fn slack(&self, axis: usize) -> i64 {
-        let (stride, (before, after)) = (self.strides[axis] as i64, self.explicit_pads(axis));
+        let stride = self.strides[axis] as i64;
+        let (before, after) = self.explicit_pads(axis);
         let whole_windows = before + after - self.extent(axis) + stride;
         match self.pads {
             Pads::SameUpper | Pads::SameLower => stride - 1,
@@ -182,11 +183,13 @@ impl Window {
         })
     }
 
-    fn axis(&self, axis: usize, input: usize) -> TractResult<Axis> {
-        let (output, stride) = (self.count(axis, input as i64)?, self.strides[axis]);
+    fn axis(&self, axis: usize, input: usize) -> TractResult<PoolAxis> {
+        let output = self.count(axis, input as i64)?;
+        let stride = self.strides[axis];
         let (before, _) = self.pads_at(axis, input as i64)?;
-        let (kernel, dilation) = (self.kernel[axis], self.dilations[axis]);
-        Ok(Axis { input, output: output.try_into()?, kernel, stride, dilation, before })
+        let kernel = self.kernel[axis];
+        let dilation = self.dilations[axis];
+        Ok(PoolAxis { input, output: output.try_into()?, kernel, stride, dilation, before })
     }
 }
 
@@ -202,7 +205,7 @@ impl std::fmt::Display for Window {
 
 /// A window on one axis of an input.
 #[derive(Clone, Copy, Debug)]
-pub struct Axis {
+pub struct PoolAxis {
     pub input: usize,
     pub output: usize,
     pub kernel: usize,
@@ -211,7 +214,7 @@ pub struct Axis {
     pub before: i64,
 }
 
-impl Axis {
+impl PoolAxis {
     /// The input coordinate of a tap, which may be in the padding.
     #[inline(always)]
     pub fn coordinate(&self, output: usize, tap: usize) -> i64 {
@@ -273,7 +276,7 @@ pub struct Numbering {
 #[derive(Clone, Debug)]
 pub struct Pooling {
     pub planes: usize,
-    pub axes: PerAxis<Axis>,
+    pub axes: PerAxis<PoolAxis>,
     /// Without indices, the maximum is tract's: it skips NaN and is never below the lowest float.
     pub numbering: Option<Numbering>,
 }
@@ -338,7 +341,7 @@ impl Pooling {
 
     /// Comparisons, when the axes are reduced one by one from the innermost.
     pub fn work(&self) -> u64 {
-        let pass = |(index, axis): (usize, &Axis)| {
+        let pass = |(index, axis): (usize, &PoolAxis)| {
             let outer = self.axes[..index].iter().map(|axis| axis.input);
             let inner = self.axes[index..].iter().map(|axis| axis.output);
             let taps = axis.most_taps().max(1);

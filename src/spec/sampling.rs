@@ -2,9 +2,9 @@
 
 use super::PerAxis;
 use super::element::{Element, Elements};
-use super::formula::Field;
+use super::formula::BoundGridExpr;
 use super::limits::{self, MAX_TAPS};
-use super::walk::Walk;
+use super::strided_index::StridedIndex;
 use std::str::FromStr;
 use tract_core::internal::*;
 
@@ -203,7 +203,7 @@ pub struct Image<'a> {
     pub data: Elements<'a>,
     pub layout: Layout,
     /// Where each batch item starts.
-    pub items: Walk,
+    pub items: StridedIndex,
     pub channels: usize,
     /// Outermost first, which is the reverse of the order of a point's coordinates.
     pub sizes: PerAxis<usize>,
@@ -219,7 +219,7 @@ impl<'a> Image<'a> {
         Self {
             data,
             layout,
-            items: Walk::line(0, batch, channels * pixels),
+            items: StridedIndex::line(0, batch, channels * pixels),
             channels,
             sizes: sizes.into(),
             stride: if layout == Layout::Planar { pixels } else { channels },
@@ -231,7 +231,7 @@ impl<'a> Image<'a> {
     }
 
     /// The size of four channels packed as f32: whole cache lines, with at least one spare pixel.
-    pub fn quad_bytes(&self) -> usize {
+    pub fn pack_bytes(&self) -> usize {
         (self.pixels() + 1).next_multiple_of(4).saturating_mul(size_of::<[f32; 4]>())
     }
 
@@ -243,18 +243,18 @@ impl<'a> Image<'a> {
 
 /// An image and the points at which to sample it.
 #[derive(Clone, Debug)]
-pub struct Lookup<'a> {
+pub struct SampleInputs<'a> {
     pub sampling: Sampling,
     pub image: Image<'a>,
     /// One formula per coordinate, innermost axis first, over `batch * points` positions.
-    pub grid: Field<'a>,
+    pub grid: BoundGridExpr<'a>,
     /// Per batch item.
     pub points: usize,
     /// Points in a row of the grid.
     pub width: usize,
 }
 
-impl Lookup<'_> {
+impl SampleInputs<'_> {
     pub fn batch(&self) -> usize {
         self.image.items.len()
     }
@@ -293,7 +293,7 @@ impl Lookup<'_> {
 
 /// What a sampler writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Delivery {
+pub struct OutputFormat {
     pub element: Element,
     pub layout: Layout,
     pub requantization: Option<Requantization>,
@@ -301,9 +301,9 @@ pub struct Delivery {
     pub weighted: bool,
 }
 
-impl Delivery {
+impl OutputFormat {
     /// Whether pixels are copied bit for bit.
-    pub fn is_verbatim(&self, lookup: &Lookup) -> bool {
+    pub fn is_verbatim(&self, lookup: &SampleInputs) -> bool {
         lookup.sampling.mode == Interpolation::Nearest
             && self.element == lookup.image.data.element
             && self.requantization.is_none()
@@ -311,7 +311,7 @@ impl Delivery {
     }
 
     /// Whether a NaN coordinate makes a NaN sample, rather than picking a pixel.
-    pub fn propagates_nan(&self, lookup: &Lookup) -> bool {
+    pub fn propagates_nan(&self, lookup: &SampleInputs) -> bool {
         lookup.sampling.mode != Interpolation::Nearest
             && (self.element.is_float() || self.requantization.is_some())
     }
@@ -319,8 +319,8 @@ impl Delivery {
 
 /// One call, ready for any back end.
 pub struct SampleCall<'a> {
-    pub lookup: Lookup<'a>,
-    pub delivery: Delivery,
+    pub lookup: SampleInputs<'a>,
+    pub output_format: OutputFormat,
     pub datum_type: DatumType,
     pub shape: PerAxis<usize>,
 }

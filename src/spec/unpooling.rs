@@ -42,7 +42,9 @@ impl Doubling {
             .iter()
             .zip(&output[2..])
             .all(|(&input, output)| input > 0 && output / 2 == input);
-        let (axes, input, output) = (input.len() - 2, spatial(input)?, spatial(output)?);
+        let axes = input.len() - 2;
+        let input = spatial(input)?;
+        let output = spatial(output)?;
         (doubles && output.iter().product::<usize>() < 1 << 31).then_some(Self {
             axes,
             input,
@@ -99,7 +101,8 @@ impl Unpooling {
 
     /// The indices that are valid in `plane`.
     pub fn valid(&self, plane: usize) -> Range<i64> {
-        let (len, base) = ((self.planes * self.output_plane) as i64, self.base(plane));
+        let len = (self.planes * self.output_plane) as i64;
+        let base = self.base(plane);
         match self.addressing {
             Addressing::Tensor => 0..len,
             Addressing::Scatter | Addressing::ScatterFromPlane => -len - base..len - base,
@@ -110,7 +113,8 @@ impl Unpooling {
     /// The element that `index` names, found at `position` of the indices.
     pub fn target(&self, position: usize, index: i64) -> TractResult<usize> {
         let plane = position / self.input_plane;
-        let (valid, base) = (self.valid(plane), self.base(plane));
+        let valid = self.valid(plane);
+        let base = self.base(plane);
         ensure!(
             valid.contains(&index),
             "index {index} at position {position} is out of range, expected {valid:?}"
@@ -127,7 +131,8 @@ impl Unpooling {
 /// The shape that `window` pools into `input` with nothing left over.
 pub fn default_shape(window: &Window, input: &[TDim]) -> TractResult<super::PerAxis<TDim>> {
     let spatial = input[2..].iter().enumerate().map(|(axis, size)| {
-        let (stride, (before, after)) = (window.strides[axis] as i64, window.explicit_pads(axis));
+        let stride = window.strides[axis] as i64;
+let (before, after) = window.explicit_pads(axis);
         let overhang = window.extent(axis) - stride - before - after;
         let Some(size) = size.as_i64() else { return Ok(size.clone() * stride + overhang) };
         let unpooled = size.checked_mul(stride).and_then(|len| len.checked_add(overhang));

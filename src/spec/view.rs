@@ -1,8 +1,8 @@
 //! What reshapes, transposes and slices make of a tensor, without moving its data.
 
+use super::grid_expr::SymbolicStrides;
 use super::proof::{quotient, same};
-use super::recipe::Route;
-use super::walk::Step;
+use super::strided_index::Step;
 use std::collections::VecDeque;
 use tract_core::internal::*;
 use tract_num_traits::Zero;
@@ -77,8 +77,8 @@ impl View {
         self.axes.iter().flatten()
     }
 
-    pub fn route(&self) -> Route {
-        Route { offset: self.offset.clone(), steps: merged(self.steps()).into() }
+    pub fn strides(&self) -> SymbolicStrides {
+        SymbolicStrides { offset: self.offset.clone(), steps: merged(self.steps()).into() }
     }
 
     /// Whether some element is seen more than once.
@@ -142,7 +142,8 @@ impl View {
 
 /// Takes the outermost loops that make up `len`, splitting the last if need be.
 fn take(steps: &mut VecDeque<Step<TDim>>, len: &TDim) -> Option<Vec<Step<TDim>>> {
-    let (mut taken, mut left) = (vec![], len.clone());
+    let mut taken = vec![];
+    let mut left = len.clone();
     while !left.is_one() {
         let mut step = steps.pop_front()?;
         match quotient(&left, &step.len) {

@@ -147,7 +147,8 @@ impl<'g> Commands<'g> {
     /// Starts what has been recorded.
     pub fn submit(&mut self) -> TractResult<()> {
         let Some(recording) = self.recording.take() else { return Ok(()) };
-        let (queue, device) = (&self.gpu.queue, self.gpu.queue.device());
+        let queue = &self.gpu.queue;
+        let device = self.gpu.queue.device();
         let mut state = self.gpu.lock();
         let fence = state
             .fences
@@ -198,7 +199,8 @@ impl<'g> Commands<'g> {
 
     /// Runs the launches again between timestamps. Together they are idempotent.
     fn time(&mut self) -> TractResult<()> {
-        let (device, launches) = (self.gpu.queue.device(), self.launches.clone());
+        let device = self.gpu.queue.device();
+        let launches = self.launches.clone();
         let queries = QueryPool::new(
             device.clone(),
             QueryPoolCreateInfo {

@@ -64,8 +64,8 @@ impl Default for Limits {
 impl Limits {
     pub(crate) fn within(self, device: &PhysicalDevice) -> Self {
         let properties = device.properties();
-        let (types, heaps) =
-            (&device.memory_properties().memory_types, &device.memory_properties().memory_heaps);
+        let types = &device.memory_properties().memory_types;
+        let heaps = &device.memory_properties().memory_heaps;
         // Without a resizable BAR, a card only shows the host a window of 256 MiB.
         let is_mappable = |kind: &MemoryType| {
             kind.property_flags.contains(MAPPED_DEVICE)

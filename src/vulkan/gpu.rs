@@ -82,12 +82,12 @@ pub struct Gpu {
     pub(super) queue: Arc<Queue>,
     pub(super) commands: Arc<StandardCommandBufferAllocator>,
     pub(super) memory: Arc<Memory>,
-    state: Mutex<State>,
+    state: Mutex<SharedState>,
 }
 
 /// What jobs share. Its lock also guards the queue, and is never held across a copy: a thread that
 /// waits for the executor may be handed another job in the meantime.
-pub(super) struct State {
+pub(super) struct SharedState {
     pub pipelines: Pipelines,
     pub fences: Vec<Fence>,
     pub statistics: Statistics,
@@ -106,7 +106,7 @@ impl Gpu {
                 Default::default(),
             )),
             memory: Arc::new(Memory::new(device.clone(), options.limits)),
-            state: Mutex::new(State {
+            state: Mutex::new(SharedState {
                 pipelines: Pipelines::new(device),
                 fences: vec![],
                 statistics: Statistics::default(),
@@ -116,7 +116,7 @@ impl Gpu {
         })
     }
 
-    pub(super) fn lock(&self) -> MutexGuard<'_, State> {
+    pub(super) fn lock(&self) -> MutexGuard<'_, SharedState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 

@@ -40,7 +40,8 @@ pub fn import(device: &Arc<Device>, output: &mut Tensor) -> Option<Subbuffer<[u8
     }
     *lease.attachment()? = None;
     let page = device.physical_device().properties().min_imported_host_pointer_alignment? as usize;
-    let (pointer, size) = (lease.as_mut_ptr(), lease.len() / page * page);
+    let pointer = lease.as_mut_ptr();
+    let size = lease.len() / page * page;
     if !device.enabled_extensions().ext_external_memory_host
         || !pointer.addr().is_multiple_of(page)
         || size == 0
@@ -68,7 +69,8 @@ unsafe fn import_pages(device: &Arc<Device>, pointer: *mut u8, size: u64) -> Tra
         external_memory_handle_types: ExternalMemoryHandleTypes::HOST_ALLOCATION,
         ..Default::default()
     };
-    let (raw, functions) = (RawBuffer::new(device.clone(), info)?, device.fns());
+    let raw = RawBuffer::new(device.clone(), info)?;
+    let functions = device.fns();
     let mut properties = vk::MemoryHostPointerPropertiesEXT::default();
     // SAFETY: the extension is enabled, and the caller vouches for the pointer.
     unsafe {
@@ -80,10 +82,8 @@ unsafe fn import_pages(device: &Arc<Device>, pointer: *mut u8, size: u64) -> Tra
         )
     }
     .result()?;
-    let (types, allowed) = (
-        &device.physical_device().memory_properties().memory_types,
-        properties.memory_type_bits & raw.memory_requirements().memory_type_bits,
-    );
+    let types = &device.physical_device().memory_properties().memory_types;
+    let allowed = properties.memory_type_bits & raw.memory_requirements().memory_type_bits;
     let suits = |index: &usize| {
         allowed >> index & 1 == 1
             && types[*index].property_flags.contains(MemoryPropertyFlags::HOST_COHERENT)

@@ -36,11 +36,11 @@ pub struct Memory {
     /// Shaders are as fast on mapped memory as on any, so nothing is staged.
     pub is_unified: bool,
     capacity: usize,
-    pool: Mutex<Pool>,
+    pool: Mutex<FreeBuffers>,
 }
 
 #[derive(Default)]
-struct Pool {
+struct FreeBuffers {
     /// Oldest first.
     free: VecDeque<(Place, Subbuffer<[u8]>)>,
     creations: u64,
@@ -74,7 +74,7 @@ impl Memory {
         }
     }
 
-    fn lock(&self) -> MutexGuard<'_, Pool> {
+    fn lock(&self) -> MutexGuard<'_, FreeBuffers> {
         self.pool.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -120,10 +120,8 @@ impl Memory {
             Place::Upload => vec![mapped],
             Place::Download => vec![mapped | Flags::HOST_CACHED, mapped],
         };
-        let (types, needs) = (
-            &self.device.physical_device().memory_properties().memory_types,
-            raw.memory_requirements(),
-        );
+        let types = &self.device.physical_device().memory_properties().memory_types;
+        let needs = raw.memory_requirements();
         let with = |flags: Flags| {
             (0..types.len()).find(|&index| {
                 needs.memory_type_bits >> index & 1 == 1

@@ -97,8 +97,9 @@ impl Shader {
     }
 
     fn source(&self) -> String {
-        let (mut source, mut binding) =
-            ([&self.header, "var<immediate> p: Parameters;\n", PRELUDE, self.body()].concat(), 0);
+        let mut source =
+            [&self.header, "var<immediate> p: Parameters;\n", PRELUDE, self.body()].concat();
+        let mut binding = 0;
         for (name, access, is_used) in &self.buffers {
             let (template, size) = match *access {
                 Access::Read(size) => (sources!("access/read").into(), size),

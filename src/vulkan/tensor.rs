@@ -28,7 +28,7 @@ impl Packed {
 
 /// The elements of a tensor, in device memory.
 #[derive(Clone)]
-pub struct Stored {
+pub struct DeviceTensor {
     pub block: Arc<Block>,
     pub len: usize,
     pub element_size: usize,
@@ -40,14 +40,14 @@ pub struct Stored {
 #[derive(Clone)]
 pub struct Resident {
     gpu: Arc<Gpu>,
-    pub(super) stored: Stored,
+    pub(super) stored: DeviceTensor,
     host: OnceLock<PlainStorage>,
 }
 
 impl Resident {
     pub(super) fn tensor(
         gpu: &Arc<Gpu>,
-        stored: Stored,
+        stored: DeviceTensor,
         datum_type: DatumType,
         shape: &[usize],
     ) -> Tensor {

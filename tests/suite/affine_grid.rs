@@ -6,7 +6,9 @@ use crate::support::*;
 #[test]
 fn matches_the_oracle() {
     for_seeds(80, |rng| {
-        let (axes, batch, align_corners) = (rng.usize(2..=3), rng.usize(1..4), rng.bool());
+        let axes = rng.usize(2..=3);
+        let batch = rng.usize(1..4);
+        let align_corners = rng.bool();
         let sizes: Vec<usize> = (0..axes).map(|_| pick(rng, &[1, 2, 5, 17, 40])).collect();
         let size: Vec<i64> = [batch, 3].iter().chain(&sizes).map(|&len| len as i64).collect();
         let datum_type = pick(rng, &floats());

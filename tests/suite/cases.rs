@@ -53,8 +53,8 @@ fn bad_models_are_refused_by_name() {
                 .and_then(|model| run(model.into_optimized()?, &case.sets[0][0]))
                 .err()
                 .context("it ran")?;
-            let (message, operator) =
-                (format!("{refusal:#}"), case.name.split('_').nth(1).context("an operator")?);
+            let message = format!("{refusal:#}");
+            let operator = case.name.split('_').nth(1).context("an operator")?;
             ensure!(
                 message.to_lowercase().contains(operator)
                     && (message.contains("expected")

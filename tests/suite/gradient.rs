@@ -23,11 +23,12 @@ fn dot(a: &[f64], b: &[f64]) -> f64 {
 #[test]
 fn the_images_gradient_is_the_adjoint_of_sampling() {
     for_seeds(120, |rng| {
-        let (datum_type, sampling) = (pick(rng, &[F32, F64]), any_sampling(rng));
+        let datum_type = pick(rng, &[F32, F64]);
+        let sampling = any_sampling(rng);
         let inputs = any_inputs(rng, datum_type);
         let samples = oracle::grid_sample(sampling, &inputs[1], &inputs[2], datum_type == F32);
-        let (expected, scale) =
-            (dot(&values(&inputs[0]), &samples), 1.0 + dot(&samples, &samples).sqrt());
+        let expected = dot(&values(&inputs[0]), &samples);
+        let scale = 1.0 + dot(&samples, &samples).sqrt();
         on_every_backend(
             &single(GridSampleGrad::new(sampling, Gradients::Image), &inputs)?,
             &inputs,
@@ -47,10 +48,12 @@ fn the_images_gradient_is_the_adjoint_of_sampling() {
 fn the_grids_gradient_matches_finite_differences() {
     const STEP: f64 = 1e-7;
     for_seeds(80, |rng| {
-        let (sampling, inputs) = (any_sampling(rng), any_inputs(rng, F64));
-        let (upstream, &[batch, channels]) =
-            (values(&inputs[0]), inputs[0].shape().first_chunk().unwrap());
-        let (axes, points) = (inputs[1].rank() - 2, upstream.len() / batch / channels);
+        let sampling = any_sampling(rng);
+        let inputs = any_inputs(rng, F64);
+        let upstream = values(&inputs[0]);
+        let &[batch, channels] = inputs[0].shape().first_chunk().unwrap();
+        let axes = inputs[1].rank() - 2;
+        let points = upstream.len() / batch / channels;
         let mut expected = vec![0.0; inputs[2].len()];
         for axis in 0..axes {
             let [ahead, behind] = [STEP, -STEP].map(|step| {

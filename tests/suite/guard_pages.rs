@@ -112,7 +112,8 @@ fn run_guarded(model: TypedModel, inputs: &[Tensor]) -> TractResult<()> {
 #[test]
 fn sampling_stays_inside_its_tensors() {
     for_seeds(120, |rng| {
-        let ((image, grid), sampling) = (any_shapes(rng), any_sampling(rng));
+        let (image, grid) = any_shapes(rng);
+        let sampling = any_sampling(rng);
         let datum_type = pick(
             rng,
             &[DatumType::F32, DatumType::F32, DatumType::F16, DatumType::U8, DatumType::F64],
@@ -143,10 +144,8 @@ fn unpooling_stays_inside_its_tensors() {
 fn pooling_stays_inside_its_tensors() {
     for_seeds(120, |rng| {
         let longest = pick(rng, &[&[4000][..], &[9, 9], &[70, 80], &[6, 7, 40]]);
-        let ((axes, shape), datum_type) = (
-            any_geometry(rng, longest),
-            pick(rng, &[DatumType::F32, DatumType::F32, DatumType::U8]),
-        );
+        let (axes, shape) = any_geometry(rng, longest);
+        let datum_type = pick(rng, &[DatumType::F32, DatumType::F32, DatumType::U8]);
         let inputs = [any_values(rng, datum_type, &shape)];
         run_guarded(single(MaxPoolWithIndices::new(window(&axes, rng.bool())?), &inputs)?, &inputs)
     });

@@ -7,7 +7,6 @@ mod graphs;
 #[cfg(target_os = "linux")]
 mod guard_pages;
 mod large;
-mod mends;
 mod nnef;
 mod oracle;
 mod policy;
@@ -23,3 +22,4 @@ mod support;
 mod unpooling;
 #[cfg(feature = "vulkan")]
 mod vulkan;
+mod workarounds;

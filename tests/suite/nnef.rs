@@ -70,7 +70,8 @@ fn stock_tract_loads_a_plain_grid_sample() {
 fn stored_files_still_load() {
     let mut text = String::new();
     for case in cases("nnef") {
-        let (path, nnef) = (case.folder.join("model.nnef.tgz"), &*NNEF);
+        let path = case.folder.join("model.nnef.tgz");
+        let nnef = &*NNEF;
         text += &format!("{:?}", nnef.proto_model_for_path(&path).unwrap().doc);
         for [inputs, expected] in &case.sets {
             let outputs =

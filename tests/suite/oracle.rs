@@ -20,7 +20,8 @@ fn reflect(position: f64, size: usize, align_corners: bool, round: impl Fn(f64) 
 }
 
 fn cubic(distance: f64) -> f64 {
-    let (a, x) = (-0.75, distance.abs());
+    let a = -0.75;
+    let x = distance.abs();
     if x <= 1.0 {
         (a + 2.0) * x.powi(3) - (a + 3.0) * x * x + 1.0
     } else {
@@ -43,7 +44,8 @@ fn axis_taps(sampling: Sampling, normalized: f64, size: usize, single: bool) -> 
             reflect(position, size, sampling.align_corners, round).clamp(0.0, last)
         }
     };
-    let (padded, floor) = (pad(position), position.floor());
+    let padded = pad(position);
+    let floor = position.floor();
     let taps = match sampling.mode {
         Interpolation::Nearest => vec![(padded.round_ties_even(), 1.0)],
         Interpolation::Linear => {
@@ -62,8 +64,10 @@ fn axis_taps(sampling: Sampling, normalized: f64, size: usize, single: bool) -> 
 /// For finite coordinates. Integer results are not yet truncated.
 pub fn grid_sample(sampling: Sampling, image: &Tensor, grid: &Tensor, single: bool) -> Vec<f64> {
     let (&[batch, channels], sizes) = image.shape().split_first_chunk().unwrap();
-    let (pixels, coordinates) = (values(image), values(grid));
-    let (plane, points) = (sizes.iter().product::<usize>(), grid.len() / sizes.len() / batch);
+    let pixels = values(image);
+    let coordinates = values(grid);
+    let plane = sizes.iter().product::<usize>();
+    let points = grid.len() / sizes.len() / batch;
     let mut output = vec![0.0; batch * channels * points];
     for (point, coordinates) in coordinates.chunks(sizes.len()).enumerate() {
         let mut taps = vec![(0, 1.0)];
@@ -95,8 +99,8 @@ pub struct PoolAxis {
 impl PoolAxis {
     /// The input coordinates under each window.
     fn windows(&self, size: usize, ceil_mode: bool) -> Vec<Vec<usize>> {
-        let (extent, padded) =
-            ((self.kernel - 1) * self.dilation + 1, size + self.pads[0] + self.pads[1]);
+        let extent = (self.kernel - 1) * self.dilation + 1;
+        let padded = size + self.pads[0] + self.pads[1];
         let kept = |start: &usize| match ceil_mode {
             true => start + extent < padded + self.stride && *start < size + self.pads[0],
             false => start + extent <= padded,
@@ -117,10 +121,12 @@ pub fn max_pool(
     input: &Tensor,
     empty: f64,
 ) -> [Vec<f64>; 2] {
-    let (sizes, data) = (&input.shape()[2..], values(input));
+    let sizes = &input.shape()[2..];
+    let data = values(input);
     let windows: Vec<_> =
         axes.iter().zip(sizes).map(|(axis, &size)| axis.windows(size, ceil_mode)).collect();
-    let (mut maxima, mut positions) = (vec![], vec![]);
+    let mut maxima = vec![];
+    let mut positions = vec![];
     for plane in 0..input.shape()[0] * input.shape()[1] {
         let base = plane * sizes.iter().product::<usize>();
         for output in indices(windows.iter().map(Vec::len).collect::<Vec<_>>()) {

@@ -24,7 +24,8 @@ fn pool(input: Tensor, attributes: &[(&str, Attribute)]) -> Net {
 
 #[test]
 fn a_nan_coordinate_gives_nan_unless_pixels_are_copied_or_whole() {
-    let (floats, bytes) = (row(&[5f32, 5., 5., 5.]), row(&[3u8, 5, 5, 5]));
+    let floats = row(&[5f32, 5., 5., 5.]);
+    let bytes = row(&[3u8, 5, 5, 5]);
     for (padding, first) in [("zeros", 0.0), ("border", 3.0), ("reflection", 3.0)] {
         for mode in ["linear", "cubic"] {
             sample(floats.clone(), &[f32::NAN, 0.0], mode, padding).gives(&[&[NAN, 5.0]]);

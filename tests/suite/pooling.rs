@@ -56,7 +56,9 @@ fn any_input(rng: &mut Rng, shape: &[usize]) -> Tensor {
 }
 
 fn check(rng: &mut Rng, axes: &[PoolAxis], shape: &[usize]) -> TractResult<()> {
-    let (inputs, ceil_mode, column_major) = ([any_input(rng, shape)], rng.bool(), rng.u8(..4) == 0);
+    let inputs = [any_input(rng, shape)];
+    let ceil_mode = rng.bool();
+    let column_major = rng.u8(..4) == 0;
     let empty = values(&tensor(inputs[0].datum_type(), &[], || f64::NEG_INFINITY))[0];
     let [maxima, indices] = oracle::max_pool(axes, ceil_mode, column_major, &inputs[0], empty);
     let op = MaxPoolWithIndices::new(window(axes, ceil_mode)?);

@@ -95,7 +95,8 @@ fn zeros(shape: &[usize]) -> Tensor {
 
 #[test]
 fn npy_files_are_read_as_numpy_saves_them() {
-    let (desk, counted) = (Desk::new(), [0f32, 1., 2., 3., 4., 5.]);
+    let desk = Desk::new();
+    let counted = [0f32, 1., 2., 3., 4., 5.];
     desk.echo(zeros(&[2, 3]));
     desk.write(
         "fortran.NPY",
@@ -127,10 +128,8 @@ fn npy_files_are_read_as_numpy_saves_them() {
 
 #[test]
 fn pictures_of_any_depth_give_the_same_tensor() {
-    let (desk, grey) = (
-        Desk::new(),
-        DynamicImage::from(RgbImage::from_fn(2, 1, |x, _| Rgb([51 * (x as u8 + 1); 3]))),
-    );
+    let desk = Desk::new();
+    let grey = DynamicImage::from(RgbImage::from_fn(2, 1, |x, _| Rgb([51 * (x as u8 + 1); 3])));
     desk.echo(zeros(&[1, 3, 1, 2]));
     for picture in [
         grey.clone(),
@@ -166,7 +165,8 @@ fn pictures_of_any_depth_give_the_same_tensor() {
 
 #[test]
 fn a_jpeg_is_turned_as_its_exif_says() {
-    let (desk, mut jpeg) = (Desk::new(), vec![]);
+    let desk = Desk::new();
+    let mut jpeg = vec![];
     let white_on_the_left =
         image::GrayImage::from_fn(16, 8, |x, _| image::Luma([if x < 8 { 255 } else { 0 }]));
     image::codecs::jpeg::JpegEncoder::new(&mut jpeg)
@@ -183,10 +183,8 @@ fn a_jpeg_is_turned_as_its_exif_says() {
 
 #[test]
 fn external_data_is_found_beside_the_model() {
-    let (desk, mut net) = (
-        Desk::new(),
-        Net::default().constant("w", tensor1(&[1f32, 2.])).node("y = Neg w").outputs("y"),
-    );
+    let desk = Desk::new();
+    let mut net = Net::default().constant("w", tensor1(&[1f32, 2.])).node("y = Neg w").outputs("y");
     let weights = &mut net.graph.initializer[0];
     weights.external_data = vec![tract_onnx::pb::StringStringEntryProto {
         key: "location".into(),
@@ -202,7 +200,8 @@ fn external_data_is_found_beside_the_model() {
 
 #[test]
 fn output_names_stay_in_the_folder_and_apart() {
-    let (desk, names) = (Desk::new(), "/head/out ../x _head_out Y y");
+    let desk = Desk::new();
+    let names = "/head/out ../x _head_out Y y";
     let net = names.split(' ').fold(Net::default().constant("w", tensor1(&[1f32])), |net, name| {
         net.node(&format!("{name} = Neg w"))
     });
@@ -303,7 +302,8 @@ fn without_a_device_vulkan_fails_and_auto_warns_once() {
             .output()
             .unwrap()
     };
-    let (strict, auto) = (call("vulkan"), call("auto"));
+    let strict = call("vulkan");
+    let auto = call("auto");
     assert!(!strict.status.success() && String::from_utf8_lossy(&strict.stdout).contains("Vulkan"));
     assert!(
         auto.status.success()

@@ -7,7 +7,8 @@ use DatumType::{I8, U8};
 
 /// Makes `floats` of `x`, and the constants with which `quantized` ends the graph.
 fn dequantized(rng: &mut Rng, x: Tensor) -> Net {
-    let (input, output) = (x.datum_type(), pick(rng, &[U8, I8]));
+    let input = x.datum_type();
+    let output = pick(rng, &[U8, I8]);
     let net = Net::default()
         .input("x", x)
         .constant("zero", any_values(rng, input, &[]))
@@ -47,7 +48,8 @@ fn sampling_is_within_one_step_and_makes_no_floats() {
             &["zeros", "zeros", "border", "reflection"],
         ))
         .outputs("bytes");
-        let (fused, mut unfused) = (net.load()?.into_decluttered()?, net.load()?);
+        let fused = net.load()?.into_decluttered()?;
+        let mut unfused = net.load()?;
         disable_rewrites(&mut unfused);
         ensure!(operators(&fused) == ["GridSample"]);
         let expected = values(&run(unfused, &net.inputs)?[0]);
@@ -60,7 +62,8 @@ fn sampling_is_within_one_step_and_makes_no_floats() {
 #[test]
 fn a_flat_area_stays_flat_even_between_two_steps() {
     for_seeds(40, |rng| {
-        let ((image, grid), level) = (any_shapes(rng), rng.u8(..));
+        let (image, grid) = any_shapes(rng);
+        let level = rng.u8(..);
         let net = Net::default()
             .input("x", tensor(U8, &image, || level.into()))
             .constant("zero", tensor0(0u8))

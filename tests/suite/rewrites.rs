@@ -27,10 +27,12 @@ fn random(shape: &[usize]) -> Tensor {
 
 #[test]
 fn exports_lose_their_glue() {
-    let (pool, unpool) = ("MaxPoolWithIndices", "MaxUnpool");
+    let pool = "MaxPoolWithIndices";
+    let unpool = "MaxUnpool";
     for case in cases("patterns") {
         let model = with_rewrites(case.load().unwrap()).unwrap();
-        let (left, pattern) = (operators(&model), case.name.split(['-', '_']).next().unwrap());
+        let left = operators(&model);
+        let pattern = case.name.split(['-', '_']).next().unwrap();
         let expected: &[&str] = match pattern {
             "affine" | "flow" | "voxels" | "channel" | "undistort" => &["GridSample"],
             "attention" => &["DeformableAttention"],
@@ -121,8 +123,10 @@ fn scatter(op: &str, data: Tensor, indices: Tensor, attributes: &[(&str, Attribu
 
 #[test]
 fn only_a_plain_scatter_into_zeros_is_an_unpooling() {
-    let (zeros, last) = (|shape: &[usize]| tensor(F32, shape, || 0.0), ("axis", Int(1)));
-    let (rows, flat) = (tensor2(&[[3i64, -1, 3], [0, -5, 2]]), tensor2(&[[4i64], [0], [4]]));
+    let zeros = |shape: &[usize]| tensor(F32, shape, || 0.0);
+    let last = ("axis", Int(1));
+    let rows = tensor2(&[[3i64, -1, 3], [0, -5, 2]]);
+    let flat = tensor2(&[[4i64], [0], [4]]);
     assert_eq!(
         rewritten(&scatter("ScatterElements", zeros(&[2, 5]), rows.clone(), &[last]), 0.0),
         ["MaxUnpool"]
@@ -207,7 +211,8 @@ fn attention_carries_a_nan_weight_or_coordinate_to_its_own_query() {
 
 fn flow(mode: &str) -> Net {
     // With 30 columns the halves are inexact, and the order of operations picks the pixel.
-    let (mut rng, mut at) = (Rng::with_seed(0), 0);
+    let mut rng = Rng::with_seed(0);
+    let mut at = 0;
     let base = tensor(F32, &[1, 2, 8, 29], || {
         at += 1;
         f64::from((at - 1) % 29)
@@ -251,7 +256,8 @@ fn a_grid_is_stored_as_far_as_others_read_it() {
 fn channel_last_images_need_no_transpose() {
     for_seeds(60, |rng| {
         let (image, grid) = crate::sampling::any_shapes(rng);
-        let (last, datum_type) = (image.len() as i64 - 1, pick(rng, &[F32, F32, F16, U8]));
+        let last = image.len() as i64 - 1;
+        let datum_type = pick(rng, &[F32, F32, F16, U8]);
         let image = any_values(rng, datum_type, &image).move_axis(1, last as usize)?;
         let [to_planar, back]: [Vec<i64>; 2] = [
             [0, last].into_iter().chain(1..last).collect(),
@@ -275,8 +281,9 @@ fn channel_last_images_need_no_transpose() {
 #[test]
 fn a_constant_grid_keeps_its_taps_and_every_bit() {
     for_seeds(30, |rng| {
-        let (batch, channels, side) =
-            (rng.usize(1..=2), pick(rng, &[1, 3, 9, 20]), pick(rng, &[23, 40, 150]));
+        let batch = rng.usize(1..=2);
+        let channels = pick(rng, &[1, 3, 9, 20]);
+        let side = pick(rng, &[23, 40, 150]);
         let mut model = TypedModel::default();
         let shape = [batch.to_dim(), channels.to_dim(), 20.to_dim(), model.sym("width").into()];
         let datum_type = pick(rng, &[F32, F32, U8, DatumType::F64]);
@@ -327,8 +334,8 @@ fn a_symbolic_slice_of_a_constant_is_no_constant_grid() -> TractResult<()> {
 #[test]
 fn peaks_are_those_of_tracts_own_pool() {
     for_seeds(40, |rng| {
-        let (kernel, shape) =
-            (pick(rng, &[3, 3, 5, 9]), [1, rng.usize(1..4), rng.usize(30..40), rng.usize(33..99)]);
+        let kernel = pick(rng, &[3, 3, 5, 9]);
+        let shape = [1, rng.usize(1..4), rng.usize(30..40), rng.usize(33..99)];
         let input = tensor(F32, &shape, || {
             if rng.u8(..30) == 0 { pick(rng, &[f64::NAN, f64::NEG_INFINITY]) } else { rng.f64() }
         });

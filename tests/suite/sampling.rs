@@ -20,21 +20,23 @@ pub fn any_shapes(rng: &mut Rng) -> (Vec<usize>, Vec<usize>) {
 
 /// Inside the image, around it, or on a lattice that makes exact ties.
 pub fn any_grid(rng: &mut Rng, datum_type: DatumType, shape: &[usize]) -> Tensor {
-    let (reach, steps) = (pick(rng, &[0.3, 1.0, 1.3, 3.5]), pick(rng, &[8.0, 1e15]));
+    let reach = pick(rng, &[0.3, 1.0, 1.3, 3.5]);
+    let steps = pick(rng, &[8.0, 1e15]);
     tensor(datum_type, shape, || (reach * (2.0 * rng.f64() - 1.0) * steps).round() / steps)
 }
 
 /// A zoom and a turn, so that neighbouring points read neighbouring pixels.
 pub fn smooth_inputs(rng: &mut Rng) -> [Tensor; 2] {
-    let (rows, columns) = (rng.usize(2..14), pick(rng, &[16, 37, 70, 131, 600]) + rng.usize(..4));
+    let rows = rng.usize(2..14);
+    let columns = pick(rng, &[16, 37, 70, 131, 600]) + rng.usize(..4);
     let image = [
         rng.usize(1..=2),
         pick(rng, &[1, 1, 2, 3, 5]),
         rows + rng.usize(..5),
         columns - rng.usize(..5),
     ];
-    let (zoom, turn) =
-        (pick(rng, &[0.4, 0.9, 1.0, 1.2]), pick(rng, &[0.0, 0.1, 0.5, 3.0]) * rng.f64());
+    let zoom = pick(rng, &[0.4, 0.9, 1.0, 1.2]);
+    let turn = pick(rng, &[0.0, 0.1, 0.5, 3.0]) * rng.f64();
     let mut positions = (0..).flat_map(|point| {
         let [x, y] = [(point % columns, columns), (point / columns % rows, rows)]
             .map(|(at, len)| (2 * at + 1) as f64 / len as f64 - 1.0);
@@ -184,7 +186,8 @@ fn threads_do_not_change_a_bit() {
         ([900, 1, 9, 9], [9, 11]),
     ];
     for_seeds(14, |rng| {
-        let ((image, points), sampling) = (pick(rng, &shapes), any_sampling(rng));
+        let (image, points) = pick(rng, &shapes);
+        let sampling = any_sampling(rng);
         let inputs =
             [noise(rng, &image, 1.0), noise(rng, &[image[0], points[0], points[1], 2], 1.1)];
         let outputs = same_on_any_threads(&single_node(sampling, &inputs)?, &inputs)?;

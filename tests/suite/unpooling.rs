@@ -12,11 +12,15 @@ pub fn any_unpooling(
     let datum_type = pick(rng, &[floats(), vec![DatumType::F32, DatumType::U8]].concat());
     let [batch, channels, height, width] = shape;
     let output = [batch, channels, 2 * height + rng.usize(..2), 2 * width + rng.usize(..2)];
-    let (plane, len) = (output[2] * output[3], output.iter().product());
-    let (freedom, mut positions) = (pick(rng, &[0, 0, 1, 2]), 0..);
+    let plane = output[2] * output[3];
+    let len = output.iter().product();
+    let freedom = pick(rng, &[0, 0, 1, 2]);
+    let mut positions = 0..;
     let indices = tensor(DatumType::I64, &shape, || {
         let at = positions.next().unwrap();
-        let (start, row, column) = (at / width / height * plane, at / width % height, at % width);
+        let start = at / width / height * plane;
+        let row = at / width % height;
+        let column = at % width;
         (match freedom {
             0 => start + (2 * row + rng.usize(..2)) * output[3] + 2 * column + rng.usize(..2),
             1 => start + rng.usize(..plane),

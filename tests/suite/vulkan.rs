@@ -6,8 +6,8 @@ use tract_core::transform::ModelTransform;
 
 /// Sample, reshape, pool and unpool, with a constant grid.
 fn chain(datum_type: DatumType) -> Net {
-    let (rng, window) =
-        (&mut Rng::with_seed(0), [("kernel_shape", Ints(&[2, 2])), ("strides", Ints(&[2, 2]))]);
+    let rng = &mut Rng::with_seed(0);
+    let window = [("kernel_shape", Ints(&[2, 2])), ("strides", Ints(&[2, 2]))];
     let net = Net::default()
         .input("x", any_values(rng, datum_type, &[2, 15, 6, 7]))
         .constant("grid", noise(rng, &[2, 12, 20, 2], 1.1));
@@ -31,7 +31,8 @@ fn tensors_stay_on_the_device_and_everything_is_reused() {
             return;
         };
         let net = chain(datum_type);
-        let (plan, expected) = (vulkan.prepare(net.load().unwrap()).unwrap(), net.run().unwrap());
+        let plan = vulkan.prepare(net.load().unwrap()).unwrap();
+        let expected = net.run().unwrap();
         let once = || {
             assert_eq!(*plan.run(tvec![net.inputs[0].clone().into()]).unwrap()[0], expected[0]);
             vulkan.statistics()
@@ -63,8 +64,8 @@ fn low_limits_split_the_work() {
     {
         let inputs =
             [noise(rng, &image, 1.0), noise(rng, &[image[0], points[0], points[1], 2], 1.1)];
-        let (model, before) =
-            (single(GridSample::new(Sampling::default()), &inputs).unwrap(), vulkan.statistics());
+        let model = single(GridSample::new(Sampling::default()), &inputs).unwrap();
+        let before = vulkan.statistics();
         let outputs = run(vulkan.transform_into(model.clone()).unwrap(), &inputs).unwrap();
         agree(&outputs, &run(model, &inputs).unwrap(), tolerance).unwrap();
         let after = vulkan.statistics();
@@ -83,7 +84,8 @@ fn large_outputs_arrive_whole_through_imported_pages() {
     let op = MaxPoolWithIndices::new(Window::new(&[2, 2]).unwrap());
     let inputs = [noise(&mut Rng::with_seed(0), &[1, 5, 331, 333], 1.0)];
     let model = single(op, &inputs).unwrap();
-    let (plan, expected) = (vulkan.prepare(model.clone()).unwrap(), run(model, &inputs).unwrap());
+    let plan = vulkan.prepare(model.clone()).unwrap();
+    let expected = run(model, &inputs).unwrap();
     for _ in 0..2 {
         assert!(
             plan.run(tvec![inputs[0].clone().into()])
@@ -141,10 +143,12 @@ fn bad_input_gets_the_cpus_message() {
 fn one_plan_runs_on_several_threads() {
     let Some(vulkan) = open(VulkanOptions::default()) else { return };
     let net = chain(DatumType::F32);
-    let (model, plan) = (net.load().unwrap(), vulkan.prepare(net.load().unwrap()).unwrap());
+    let model = net.load().unwrap();
+    let plan = vulkan.prepare(net.load().unwrap()).unwrap();
     std::thread::scope(|scope| {
         for seed in 0..4 {
-            let (model, plan) = (&model, &plan);
+            let model = &model;
+            let plan = &plan;
             scope.spawn(move || {
                 let inputs = [noise(&mut Rng::with_seed(seed), &[2, 15, 6, 7], 1.0)];
                 let expected = run(model.clone(), &inputs).unwrap();
@@ -178,10 +182,8 @@ fn auto_never_takes_a_software_or_a_missing_device() {
     for device in
         software.map(|number| number.to_string()).into_iter().chain(["no such device".into()])
     {
-        let (auto, net) = (
-            Vulkan::auto(VulkanOptions { device: Some(device), ..VulkanOptions::default() }),
-            chain(DatumType::F32),
-        );
+        let auto = Vulkan::auto(VulkanOptions { device: Some(device), ..VulkanOptions::default() });
+        let net = chain(DatumType::F32);
         assert_eq!(auto.device(), None);
         assert_eq!(
             run(auto.transform_into(net.load().unwrap()).unwrap(), &net.inputs).unwrap(),

@@ -59,7 +59,8 @@ impl Bench {
         let run = || model.run(&inputs).map(drop);
         let mut times = self.repeat(run)?;
         let device_ms = engine.device.milliseconds_per_run(run)?;
-        let (median, runs) = (median_ms(&mut times), times.len());
+        let median = median_ms(&mut times);
+        let runs = times.len();
         let profile = if self.profile { self.profile(&model, &inputs)? } else { vec![] };
         if self.json {
             let mut report = json!({ "median_ms": median, "min_ms": times[0].as_secs_f64() * 1e3, "runs": runs, "threads": engine.threads });
@@ -93,7 +94,8 @@ impl Bench {
             .with_style(indicatif::ProgressStyle::with_template("{wide_bar} {elapsed}")?);
         progress.tick();
         run()?;
-        let (began, mut times) = (Instant::now(), vec![]);
+        let began = Instant::now();
+        let mut times = vec![];
         while times.len() < MIN_RUNS || began.elapsed() < self.seconds {
             let start = Instant::now();
             run()?;

@@ -26,7 +26,8 @@ pub struct Check {
 impl Check {
     pub fn run(&self, engine: &Engine, out: &mut impl Write) -> TractResult<()> {
         let cases: Vec<_> = self.folders.iter().flat_map(|folder| cases_in(folder)).collect();
-        let (progress, mut failed) = (ProgressBar::new(cases.len() as u64), 0);
+        let progress = ProgressBar::new(cases.len() as u64);
+        let mut failed = 0;
         let mut errors = Errors::default();
         progress.tick();
         for folder in &cases {

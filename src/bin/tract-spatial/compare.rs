@@ -97,11 +97,10 @@ impl Tolerance {
         expected: &Tensor,
         agree: impl Fn(&T, &T) -> bool,
     ) -> TractResult<()> {
-        let (got, expected) = (got.cast_to::<T>()?, expected.cast_to::<T>()?);
-        let (got, expected) = (
-            got.try_as_plain_ram()?.as_slice::<T>()?,
-            expected.try_as_plain_ram()?.as_slice::<T>()?,
-        );
+        let got = got.cast_to::<T>()?;
+        let expected = expected.cast_to::<T>()?;
+        let got = got.try_as_plain_ram()?.as_slice::<T>()?;
+        let expected = expected.try_as_plain_ram()?.as_slice::<T>()?;
         let mut wrong = (0..got.len()).filter(|&at| !agree(&got[at], &expected[at]));
         let Some(first) = wrong.next() else { return Ok(()) };
         let count = 1 + wrong.count();

@@ -94,7 +94,8 @@ impl Inputs {
     /// Named files and shapes go to their inputs, and the other files fill the gaps in order.
     fn assign(&self, ports: &[Port]) -> TractResult<Vec<Option<Origin<'_>>>> {
         let names: Vec<_> = ports.iter().map(|port| &port.name).collect();
-        let (mut paths, mut unnamed) = (vec![None; ports.len()], vec![]);
+        let mut paths = vec![None; ports.len()];
+        let mut unnamed = vec![];
         for (name, shape) in &self.shapes {
             let is_meant =
                 |known: &&String| name.as_ref().map_or(ports.len() == 1, |it| it == *known);

@@ -106,7 +106,8 @@ impl Normalization {
             check_complete(path).context("the JPEG is damaged or cut short")?;
         }
         picture.apply_orientation(orientation);
-        let (height, width) = (picture.height() as usize, picture.width() as usize);
+        let height = picture.height() as usize;
+        let width = picture.width() as usize;
         let own_channels = usize::from(picture.color().channel_count());
         let rgba = Array3::from_shape_vec((height, width, 4), picture.into_rgba16().into_raw())?;
 
@@ -140,8 +141,8 @@ impl Normalization {
             "the model takes {datum_type:?}, and --scale, --mean and --std only apply to floats"
         );
         let values = Array3::from_shape_fn((height, width, channels), |at| {
-            let (pixel, (mean, std)) =
-                (f32::from(rgba[at]) / f32::from(u16::MAX), statistics[at.2]);
+            let pixel = f32::from(rgba[at]) / f32::from(u16::MAX);
+            let (mean, std) = statistics[at.2];
             white.map_or((pixel * self.scale - mean) / std, |white| (pixel * white).round())
         });
         let values =
@@ -161,8 +162,8 @@ impl Normalization {
     pub fn write(&self, tensor: &Tensor, out: &mut dyn Write) -> TractResult<()> {
         let (arrangement, height, width) =
             Arrangement::of(tensor.shape()).context("the output is no picture")?;
-        let (white, statistics) =
-            (integer_white(tensor.datum_type())?, self.per_channel(arrangement.channels)?);
+        let white = integer_white(tensor.datum_type())?;
+        let statistics = self.per_channel(arrangement.channels)?;
         let values = tensor
             .cast_to::<f32>()?
             .into_owned()

@@ -29,7 +29,8 @@ impl Whole {
 
     fn of_nnef(engine: &Engine, model: TypedModel) -> TractResult<Self> {
         let runner = Runner::from_typed(model.clone(), engine.cpu_options())?;
-        let (inputs, outputs) = (runner.inputs().into(), runner.outputs().into());
+        let inputs = runner.inputs().into();
+        let outputs = runner.outputs().into();
         Ok(Self { inputs, outputs, loaded: Loaded::Nnef(runner.into(), model) })
     }
 

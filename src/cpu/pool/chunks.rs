@@ -1,7 +1,7 @@
 //! Cuts a pooling into chunks whose work stays in cache.
 
 use crate::simd::MAX_LANES;
-use crate::spec::pooling::{Axis, Pooling};
+use crate::spec::pooling::{PoolAxis, Pooling};
 use std::ops::Range;
 
 /// Input elements in a chunk, where the window allows: with its maxima it fits the L1 cache.
@@ -9,7 +9,7 @@ const CHUNK: usize = 3072;
 
 /// Whole planes, or a band of one plane along its outermost axis.
 pub struct Chunk<'a> {
-    axes: &'a [Axis],
+    axes: &'a [PoolAxis],
     pub planes: Range<usize>,
     pub band: Range<usize>,
 }
@@ -42,7 +42,8 @@ pub struct Chunks<'a> {
 impl<'a> Chunks<'a> {
     /// With `separable`, neighbouring bands both pool the rows that they share.
     pub fn new(pooling: &'a Pooling, separable: bool) -> Self {
-        let (axis, plane) = (pooling.axes[0], pooling.input_plane().max(pooling.output_plane()));
+        let axis = pooling.axes[0];
+        let plane = pooling.input_plane().max(pooling.output_plane());
         let inner = pooling.axes[1..]
             .iter()
             .fold(1usize, |len, axis| len.saturating_mul(axis.input.max(axis.output)));
@@ -65,7 +66,8 @@ impl<'a> Chunks<'a> {
     }
 
     pub fn get(&self, index: usize) -> Chunk<'a> {
-        let (plane, start) = (index / self.bands * self.planes, index % self.bands * self.band);
+        let plane = index / self.bands * self.planes;
+        let start = index % self.bands * self.band;
         Chunk {
             axes: &self.pooling.axes,
             planes: plane.min(self.pooling.planes)..(plane + self.planes).min(self.pooling.planes),
@@ -75,7 +77,8 @@ impl<'a> Chunks<'a> {
 
     /// The output elements before chunk `index`.
     pub fn output_start(&self, index: usize) -> usize {
-        let (Chunk { planes, band, axes }, output) = (self.get(index), |axis: &Axis| axis.output);
+        let Chunk { planes, band, axes } = self.get(index);
+        let output = |axis: &PoolAxis| axis.output;
         (planes.start * axes[0].output + band.start)
             * axes[1..].iter().map(output).product::<usize>()
     }
@@ -88,7 +91,7 @@ impl<'a> Chunks<'a> {
     /// The most elements that a chunk has once its last `pooled` axes are pooled.
     pub fn elements(&self, pooled: usize) -> usize {
         let axes = &self.pooling.axes;
-        let len = |(index, axis): (usize, &Axis)| match index {
+        let len = |(index, axis): (usize, &PoolAxis)| match index {
             _ if index + pooled >= axes.len() => self.outputs(index),
             0 if self.bands > 1 => axis
                 .input

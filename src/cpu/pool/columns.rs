@@ -2,12 +2,12 @@
 
 use super::best::{Best, Maxima};
 use crate::simd::prelude::*;
-use crate::spec::pooling::Axis;
+use crate::spec::pooling::PoolAxis;
 use std::ops::Range;
 
 /// Turns `[outer, inputs, inner]` into `[outer, outputs, inner]`.
-pub struct Columns {
-    pub axis: Axis,
+pub struct ColumnPass {
+    pub axis: PoolAxis,
     pub outer: usize,
     pub inputs: Range<usize>,
     pub outputs: Range<usize>,
@@ -17,7 +17,7 @@ pub struct Columns {
     pub outer_step: usize,
 }
 
-impl Columns {
+impl ColumnPass {
     pub fn pool<R: Real, const INDICES: bool>(
         &self,
         level: Level,
@@ -36,8 +36,8 @@ impl Columns {
     ) {
         let Self { axis, inner, step, .. } = *self;
         let to = &mut Maxima { values: &mut *to.values, positions: &mut *to.positions };
-        let (tap_distance, tap_step) =
-            (axis.dilation.wrapping_mul(inner), R::index(axis.dilation.wrapping_mul(step) as i64));
+        let tap_distance = axis.dilation.wrapping_mul(inner);
+        let tap_step = R::index(axis.dilation.wrapping_mul(step) as i64);
         let mut target = 0;
         for outer in 0..self.outer {
             for output in self.outputs.clone() {

@@ -13,11 +13,11 @@ use super::scratch::Scratch;
 use crate::simd::prelude::*;
 use crate::simd::{Codec, Format, Rounding, Storable};
 use crate::spec::element::{Elements, typed};
-use crate::spec::pooling::{Axis, Pooling};
+use crate::spec::pooling::{PoolAxis, Pooling};
 use best::Maxima;
 use chunks::{Chunk, Chunks};
-use columns::Columns;
-use rows::{MARGIN, Rows, Source, Upcoming};
+use columns::ColumnPass;
+use rows::{InputRow, MARGIN, RowPass, Upcoming};
 use std::ops::Range;
 use tract_core::prelude::TractResult;
 
@@ -35,9 +35,9 @@ pub struct Pooler<'a, R> {
 }
 
 /// A thread's working memory.
-struct Bench<'a, R: Real> {
+struct PoolWorkspace<'a, R: Real> {
     staging: &'a mut [R],
-    sources: &'a mut [Source],
+    sources: &'a mut [InputRow],
     firsts: &'a mut [R::Index],
     /// The bands that `sources` and `firsts` were made for.
     sources_band: Range<usize>,
@@ -46,16 +46,18 @@ struct Bench<'a, R: Real> {
 }
 
 /// The rows under a window, if one pass over them all is cheaper than a pass per axis.
-fn single_pass_depth<R: Real>(axes: &[Axis]) -> Option<usize> {
+fn single_pass_depth<R: Real>(axes: &[PoolAxis]) -> Option<usize> {
     let (last, outer) = axes.split_last()?;
     // Per vector of outputs, an earlier pass runs once for each row that a later one strides over.
-    let (mut separable, mut rows, mut direct) = (0.0, 1.0, 1.0);
+    let mut separable = 0.0;
+    let mut rows = 1.0;
+    let mut direct = 1.0;
     for axis in axes {
         separable += rows * (axis.kernel as f64 + PASS_COST);
         rows *= axis.input as f64 / axis.output as f64;
         direct *= axis.kernel as f64;
     }
-    let never_empty = |axis: &Axis| {
+    let never_empty = |axis: &PoolAxis| {
         axis.dilation <= axis.input
             && [0, axis.output - 1].iter().all(|&at| !axis.taps(at, at).is_empty())
     };
@@ -69,8 +71,8 @@ fn single_pass_depth<R: Real>(axes: &[Axis]) -> Option<usize> {
 impl<'a, R: Storable> Pooler<'a, R> {
     /// The output is not empty.
     pub fn new(level: Level, pooling: &'a Pooling, input: Elements<'a>) -> TractResult<Self> {
-        let (codec, depth) =
-            (Codec::new(Format::Number(input.element))?, single_pass_depth::<R>(&pooling.axes));
+        let codec = Codec::new(Format::Number(input.element))?;
+        let depth = single_pass_depth::<R>(&pooling.axes);
         Ok(Self {
             level,
             pooling,
@@ -81,9 +83,10 @@ impl<'a, R: Storable> Pooler<'a, R> {
         })
     }
 
-    /// The lengths of the buffers of a bench.
+    /// The lengths of the buffers of a workspace.
     fn lengths(&self) -> [usize; 5] {
-        let (chunks, axes) = (&self.chunks, self.pooling.axes.len());
+        let chunks = &self.chunks;
+        let axes = self.pooling.axes.len();
         let largest = |first: usize| {
             (first..=axes).step_by(2).map(|pooled| chunks.elements(pooled)).max().unwrap_or(0)
         };
@@ -104,7 +107,7 @@ impl<'a, R: Storable> Pooler<'a, R> {
         [staging, firsts, odd, odd, even, even]
             .map(Scratch::size::<R>)
             .into_iter()
-            .fold(Scratch::size::<Source>(sources), usize::saturating_add)
+            .fold(Scratch::size::<InputRow>(sources), usize::saturating_add)
     }
 
     /// Fills the output of some chunks. `indices` is empty if there are none.
@@ -116,7 +119,7 @@ impl<'a, R: Storable> Pooler<'a, R> {
         mut scratch: Scratch,
     ) {
         let [staging, sources, firsts, odd, even] = self.lengths();
-        let mut bench = Bench::<R> {
+        let mut workspace = PoolWorkspace::<R> {
             staging: scratch.take(staging),
             sources: scratch.take(sources),
             firsts: scratch.take(firsts),
@@ -132,8 +135,8 @@ impl<'a, R: Storable> Pooler<'a, R> {
                 .fold(chunk.planes.len(), |len, axis| len * chunk.outputs(axis).len());
             let upcoming = Upcoming { values, value_size, indices, input_distance: 0 };
             let maxima = match self.pooling.numbering {
-                Some(_) => self.pool::<true>(&chunk, upcoming, &mut bench),
-                None => self.pool::<false>(&chunk, upcoming, &mut bench),
+                Some(_) => self.pool::<true>(&chunk, upcoming, &mut workspace),
+                None => self.pool::<false>(&chunk, upcoming, &mut workspace),
             };
             let head = values.split_off_mut(..len * value_size).unwrap_or_default();
             self.codec.encode(self.level, Rounding::EXACT, maxima.values, head);
@@ -147,44 +150,46 @@ impl<'a, R: Storable> Pooler<'a, R> {
         &self,
         chunk: &Chunk,
         upcoming: Upcoming,
-        bench: &'b mut Bench<'s, R>,
+        workspace: &'b mut PoolWorkspace<'s, R>,
     ) -> &'b Maxima<'s, R> {
-        let (pooling, axes) = (self.pooling, &self.pooling.axes);
+        let pooling = self.pooling;
+        let axes = &self.pooling.axes;
         let last = axes.len() - 1;
         let outer_step = |axis: usize| if axis == 0 { pooling.plane_step() } else { 0 };
-        let (outputs, column_step) = (chunk.outputs(last), pooling.index_step(last));
+        let outputs = chunk.outputs(last);
+        let column_step = pooling.index_step(last);
         // In a long signal, only the bands at its ends meet the padding.
         let padded = axes[last].is_padded(&outputs);
-        if padded && bench.firsts_outputs != outputs {
-            rows::first_positions::<R>(&axes[last], outputs.clone(), column_step, bench.firsts);
-            bench.firsts_outputs = outputs.clone();
+        if padded && workspace.firsts_outputs != outputs {
+            rows::first_positions::<R>(&axes[last], outputs.clone(), column_step, workspace.firsts);
+            workspace.firsts_outputs = outputs.clone();
         }
-        let (len, slice) =
-            (chunk.outer(last + 1), axes[1..].iter().map(|axis| axis.input).product::<usize>());
+        let len = chunk.outer(last + 1);
+        let slice = axes[1..].iter().map(|axis| axis.input).product::<usize>();
         let start = chunk.planes.start * pooling.input_plane() + chunk.inputs(0).start * slice;
-        let mut rows = Rows {
+        let mut rows = RowPass {
             axis: axes[last],
-            data: self.with_margins(start..start + len, bench.staging),
+            data: self.with_margins(start..start + len, workspace.staging),
             first_column: chunk.inputs(last).start,
             groups: chunk.outer(last),
             group_len: axes[last].input,
-            sources: &[Source::default()],
+            sources: &[InputRow::default()],
             depth: 1,
             outputs,
-            firsts: bench.firsts,
+            firsts: workspace.firsts,
             column_step,
             group_step: outer_step(last),
             upcoming: Upcoming { input_distance: len.min(2048), ..upcoming },
         };
-        let [mut from, mut to] = bench.maxima.each_mut();
+        let [mut from, mut to] = workspace.maxima.each_mut();
         if let Some(depth) = self.depth {
-            let sources = &mut bench.sources
+            let sources = &mut workspace.sources
                 [..(0..last).fold(depth, |len, axis| len * chunk.outputs(axis).len())];
-            if bench.sources_band != chunk.band {
+            if workspace.sources_band != chunk.band {
                 self.list_sources(chunk, depth, sources);
-                bench.sources_band = chunk.band.clone();
+                workspace.sources_band = chunk.band.clone();
             }
-            rows = Rows {
+            rows = RowPass {
                 groups: chunk.planes.len(),
                 group_len: pooling.input_plane(),
                 sources,
@@ -198,9 +203,10 @@ impl<'a, R: Storable> Pooler<'a, R> {
         rows.pool::<INDICES>(self.level, padded, from);
         let mut inner = rows.outputs.len();
         for axis in (0..last).rev() {
-            let (inputs, outputs, step) =
-                (chunk.inputs(axis), chunk.outputs(axis), pooling.index_step(axis));
-            let columns = Columns {
+            let inputs = chunk.inputs(axis);
+            let outputs = chunk.outputs(axis);
+            let step = pooling.index_step(axis);
+            let columns = ColumnPass {
                 axis: axes[axis],
                 outer: chunk.outer(axis),
                 inputs,
@@ -218,13 +224,16 @@ impl<'a, R: Storable> Pooler<'a, R> {
 
     /// Lists the rows under each row of windows. A tap in the padding repeats a real one, which
     /// changes no maximum.
-    fn list_sources(&self, chunk: &Chunk, depth: usize, sources: &mut [Source]) {
+    fn list_sources(&self, chunk: &Chunk, depth: usize, sources: &mut [InputRow]) {
         let (last, outer) = self.pooling.axes.split_last().expect("a window has an axis");
-        sources.fill(Source::default());
+        sources.fill(InputRow::default());
         // Later axes vary faster, both between windows and within one.
-        let (mut window_run, mut tap_run, mut stride) = (depth, 1, last.input);
+        let mut window_run = depth;
+        let mut tap_run = 1;
+        let mut stride = last.input;
         for (index, axis) in outer.iter().enumerate().rev() {
-            let (first_input, step) = (chunk.inputs(index).start, self.pooling.index_step(index));
+            let first_input = chunk.inputs(index).start;
+            let step = self.pooling.index_step(index);
             for (windows, output) in
                 sources.chunks_exact_mut(window_run).zip(chunk.outputs(index).cycle())
             {
@@ -256,7 +265,7 @@ impl<'a, R: Storable> Pooler<'a, R> {
         }
         self.codec.decode(
             self.level,
-            self.input.from(elements.start),
+            self.input.bytes_from(elements.start),
             1,
             elements.len(),
             &mut staging[MARGIN..],

@@ -1,10 +1,10 @@
 //! The first pass: pools along the innermost axis, and over a few rows at once if asked.
 
 use super::best::{Best, Maxima, nowhere};
+use crate::simd::pack4::{self, PACK};
 use crate::simd::prelude::*;
-use crate::simd::quad::{self, QUAD};
-use crate::simd::{Offsets, Runs, load_every, prefetch};
-use crate::spec::pooling::Axis;
+use crate::simd::{CheckedGather, Offsets, load_every, prefetch};
+use crate::spec::pooling::PoolAxis;
 use bytemuck::{Pod, Zeroable};
 use std::ops::Range;
 
@@ -17,7 +17,7 @@ pub const MARGIN: usize = (MAX_SHUFFLED_STRIDE + 1) * MAX_LANES;
 /// A row of the input under a row of windows.
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
-pub struct Source {
+pub struct InputRow {
     /// From the start of its group.
     pub offset: usize,
     pub position: usize,
@@ -35,8 +35,8 @@ pub struct Upcoming<'a> {
 
 /// Groups of rows that all have the same layout: planes, or single rows.
 #[derive(Clone)]
-pub struct Rows<'a, R: Real> {
-    pub axis: Axis,
+pub struct RowPass<'a, R: Real> {
+    pub axis: PoolAxis,
     /// Starts and ends with a margin.
     pub data: &'a [R],
     /// The coordinate of the first element after the margin.
@@ -44,7 +44,7 @@ pub struct Rows<'a, R: Real> {
     pub groups: usize,
     pub group_len: usize,
     /// `depth` of them for each row of a group's output.
-    pub sources: &'a [Source],
+    pub sources: &'a [InputRow],
     pub depth: usize,
     pub outputs: Range<usize>,
     /// For each of `outputs` that `first_positions` has seen, and a spare vector.
@@ -59,14 +59,14 @@ pub struct Rows<'a, R: Real> {
 ///
 /// Shuffling gives each row its own vectors. For one or two outputs a row, sharing a vector
 /// between rows saves more than gathering costs.
-pub fn shuffles<R: Real>(axis: &Axis) -> bool {
+pub fn shuffles<R: Real>(axis: &PoolAxis) -> bool {
     let widest = if size_of::<R>() == 4 { MAX_SHUFFLED_STRIDE } else { 1 };
     axis.stride <= widest && axis.output > 2
 }
 
 /// The position of the first real element of each window.
 pub fn first_positions<R: Real>(
-    axis: &Axis,
+    axis: &PoolAxis,
     outputs: Range<usize>,
     step: usize,
     firsts: &mut [R::Index],
@@ -83,7 +83,7 @@ pub fn first_positions<R: Real>(
     }
 }
 
-impl<R: Real + Pixel<R>> Rows<'_, R> {
+impl<R: Real + Pixel<R>> RowPass<'_, R> {
     /// Writes rows of `outputs`, with no gap between rows. `firsts` is only read if `padded`.
     pub fn pool<const INDICES: bool>(&self, level: Level, padded: bool, to: &mut Maxima<R>) {
         macro_rules! shuffle {
@@ -101,8 +101,8 @@ impl<R: Real + Pixel<R>> Rows<'_, R> {
         // The usual windows are unrolled. They read every tap, so the padding must fit the margin.
         let near = axis.before < axis.kernel as i64
             && axis.coordinate(axis.output - 1, 0) < axis.input as i64;
-        let (single, unrolls) =
-            (size_of::<R>() == 4, specializes(level) && near && axis.dilation == 1);
+        let single = size_of::<R>() == 4;
+        let unrolls = specializes(level) && near && axis.dilation == 1;
         match (axis.stride, axis.kernel) {
             (1, 3) if single && unrolls => shuffle!(1, 3),
             (2, 2) if single && unrolls && INDICES => shuffle!(2, 2),
@@ -131,26 +131,26 @@ impl<R: Real + Pixel<R>> Rows<'_, R> {
     ) {
         let Self { axis, data, upcoming, firsts, .. } = *self;
         let axis = if KERNEL == 0 {
-            Axis { stride: STRIDE, ..axis }
+            PoolAxis { stride: STRIDE, ..axis }
         } else {
-            Axis { stride: STRIDE, kernel: KERNEL, dilation: 1, ..axis }
+            PoolAxis { stride: STRIDE, kernel: KERNEL, dilation: 1, ..axis }
         };
-        let (lanes, width, index) =
-            (lanes::<R, S>(), self.outputs.len(), |value: usize| R::index(value as i64));
+        let lanes = lanes::<R, S>();
+        let width = self.outputs.len();
+        let index = |value: usize| R::index(value as i64);
         let lane_columns = R::lane_numbers(simd) * index(STRIDE);
-        let (lane_positions, tap_step) = (
-            lane_columns * index(self.column_step),
-            index(axis.dilation.wrapping_mul(self.column_step)),
-        );
-        let (to, mut target) =
-            (&mut Maxima { values: &mut *to.values, positions: &mut *to.positions }, 0);
+        let lane_positions = lane_columns * index(self.column_step);
+        let tap_step = index(axis.dilation.wrapping_mul(self.column_step));
+        let to = &mut Maxima { values: &mut *to.values, positions: &mut *to.positions };
+        let mut target = 0;
         for group in 0..self.groups {
             let group_start = (MARGIN + group * self.group_len).wrapping_sub(self.first_column);
             let group_position = R::splat_index(simd, (group * self.group_step) as i64);
             for sources in self.sources.chunks_exact(self.depth) {
                 // A partial vector spills into the next row, which is written later.
                 for vector in 0..width.div_ceil(lanes) {
-                    let (at, first) = (vector * lanes, self.outputs.start + vector * lanes);
+                    let at = vector * lanes;
+                    let first = self.outputs.start + vector * lanes;
                     let taps = if KERNEL == 0 && PADDED {
                         axis.taps(first, self.outputs.end.min(first + lanes) - 1)
                     } else {
@@ -175,8 +175,8 @@ impl<R: Real + Pixel<R>> Rows<'_, R> {
                         }
                         let span = (taps.len().max(1) - 1) * axis.dilation + STRIDE * lanes;
                         let row = if taps.is_empty() { data } else { &data[row..][..span] };
-                        let (mut column, mut position) =
-                            (columns, positions + index(source.position));
+                        let mut column = columns;
+                        let mut position = positions + index(source.position);
                         if !INDICES
                             && KERNEL == 0
                             && !taps.is_empty()
@@ -221,7 +221,9 @@ impl<R: Real + Pixel<R>> Rows<'_, R> {
     /// starts at the first real element of its window.
     #[inline(always)]
     fn gather<S: Simd, const INDICES: bool>(&self, simd: S, padded: bool, to: &mut Maxima<R>) {
-        let (axis, lanes, width) = (self.axis, lanes::<R, S>(), self.outputs.len());
+        let axis = self.axis;
+        let lanes = lanes::<R, S>();
+        let width = self.outputs.len();
         let index = |value: usize| R::index(value as i64);
         let leftmost = R::index(axis.coordinate(self.outputs.start, 0));
         let mut outputs = R::Indices::<S>::from_fn(simd, |lane| index(lane % width));
@@ -237,19 +239,19 @@ impl<R: Real + Pixel<R>> Rows<'_, R> {
             } else {
                 starts
             };
-            let (mut best, mut left) =
-                (Best::<R, S, INDICES>::at(simd, position), axis.most_taps());
-            while INDICES && size_of::<R>() == 4 && axis.dilation == 1 && left > QUAD {
+            let mut best = Best::<R, S, INDICES>::at(simd, position);
+            let mut left = axis.most_taps();
+            while INDICES && size_of::<R>() == 4 && axis.dilation == 1 && left > PACK {
                 let offsets = Offsets::<R>::clamped(
                     simd,
                     row_starts + position,
-                    self.data.len() - 2 * QUAD,
+                    self.data.len() - 2 * PACK,
                     &mut buffer,
                 );
-                let runs = Runs::new(self.data, offsets, &[0], 2 * QUAD);
-                let mut taps = [best; 2 * QUAD];
+                let runs = CheckedGather::new(self.data, offsets, &[0], 2 * PACK);
+                let mut taps = [best; 2 * PACK];
                 for (tap, &value) in
-                    taps.iter_mut().zip(quad::gather_runs(simd, runs).as_flattened())
+                    taps.iter_mut().zip(pack4::gather_runs(simd, runs).as_flattened())
                 {
                     *tap = Best {
                         value: position
@@ -262,7 +264,7 @@ impl<R: Real + Pixel<R>> Rows<'_, R> {
                 // As a tree, the comparisons do not all wait for one another.
                 let [a, b, c, d, e, f, g, h] = taps;
                 best = best.or(a.or(b).or(c.or(d)).or(e.or(f).or(g.or(h))));
-                left = left.saturating_sub(2 * QUAD);
+                left = left.saturating_sub(2 * PACK);
             }
             while left > 0 {
                 let offsets = Offsets::<R>::clamped(

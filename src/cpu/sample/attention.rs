@@ -2,7 +2,7 @@
 
 use super::Sampler;
 use super::maker::Weighting;
-use super::taps::Reader;
+use super::taps::KernelKind;
 use crate::cpu::quantize::quantize;
 use crate::cpu::scratch::Scratch;
 use crate::simd::Storable;
@@ -100,7 +100,7 @@ impl<R: Storable> Attention<'_, R> {
         sums: &mut Sums<R>,
         mut scratch: Scratch,
     ) {
-        let mut tile = level.taps.tile(Reader::ChannelLast, &mut scratch);
+        let mut tile = level.taps.tile(KernelKind::ChannelLast, &mut scratch);
         let formula = level.image.sizes.len();
         let weighting = if quantizers.is_empty() {
             Weighting::Formula(formula)
@@ -114,13 +114,13 @@ impl<R: Storable> Attention<'_, R> {
             let len = full.min(end - start);
             let taps = &level.taps.make(start..start + len, weighting, &mut tile);
             for (index, block) in sums.blocks.chunks_exact_mut(self.block_len()).enumerate() {
-                let patch = level.patch(taps, 0..len, item, index * level.lanes);
+                let args = level.args(taps, 0..len, item, index * level.lanes);
                 // The kernel writes a little past `len`, where a short tile has sums to keep.
                 if len == full && taps.factors.is_none() {
-                    (level.blender.channel_last)(level.level, &patch, block, true);
+                    (level.kernels.channel_last)(level.level, &args, block, true);
                     continue;
                 }
-                (level.blender.channel_last)(level.level, &patch, sums.spare, false);
+                (level.kernels.channel_last)(level.level, &args, sums.spare, false);
                 let terms = &mut sums.spare[..len * level.lanes];
                 quantizers.samples.iter().for_each(|it| quantize(level.level, *it, terms));
                 if let Some(factors) = taps.factors {

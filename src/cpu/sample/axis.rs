@@ -13,7 +13,7 @@ const CUBIC_A: f64 = -0.75;
 const FAR: f64 = 1e18;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Axis {
+pub struct SampleAxis {
     pub size: usize,
     /// Pixels from one index to the next.
     pub stride: usize,
@@ -24,23 +24,23 @@ pub struct Axis {
     pub single_precision: bool,
 }
 
-impl Axis {
+impl SampleAxis {
     /// The number of pixels that its taps cover.
     pub fn slots(&self) -> usize {
         self.size.min(self.sampling.mode.taps())
     }
 
-    pub fn marks<R: Real>(&self) -> Marks<R> {
+    pub fn constants<R: Real>(&self) -> AxisConstants<R> {
         let Sampling { mode, padding, align_corners } = self.sampling;
-        let (span, last) =
-            ((self.size - usize::from(align_corners)) as f64, self.size as f64 - 1.0);
+        let span = (self.size - usize::from(align_corners)) as f64;
+        let last = self.size as f64 - 1.0;
         let (low, high) = match (mode, padding) {
             // Further out than this, every tap has the same fate.
             (Interpolation::Cubic, _) => (-4.0, last + 4.0),
             (_, Padding::Zeros) => (f64::NEG_INFINITY, f64::INFINITY),
             _ => (0.0, last),
         };
-        Marks {
+        AxisConstants {
             scale: R::of(span / 2.0),
             margin: R::of(if align_corners { 0.0 } else { 0.5 }),
             last: R::of(last),
@@ -58,7 +58,7 @@ impl Axis {
 
 /// An axis's constants, in working precision.
 #[derive(Clone, Copy)]
-pub struct Marks<R> {
+pub struct AxisConstants<R> {
     scale: R,
     /// From the centre of pixel 0 to where -1 points.
     margin: R,
@@ -87,12 +87,12 @@ pub struct AxisTaps<R: Real, S: Simd, const K: usize> {
 }
 
 #[derive(Clone, Copy)]
-pub struct Ruler<R: Real, S: Simd> {
+pub struct AxisMapper<R: Real, S: Simd> {
     pub simd: S,
-    pub marks: Marks<R>,
+    pub constants: AxisConstants<R>,
 }
 
-impl<R: Real, S: Simd> Ruler<R, S> {
+impl<R: Real, S: Simd> AxisMapper<R, S> {
     #[inline(always)]
     fn splat(&self, value: R) -> R::Vector<S> {
         R::Vector::<S>::splat(self.simd, value)
@@ -110,8 +110,9 @@ impl<R: Real, S: Simd> Ruler<R, S> {
         let position = self.unnormalize(normalized);
         let floor = if K == 1 { position.round_ties_even() } else { position.floor() };
         let first = if K == 4 { floor - R::of(1.0) } else { floor };
-        let whole = first.simd_ge(self.constant(0.0)) & first.simd_le(self.marks.last_first);
-        let (one, fraction) = (self.constant(1.0), position - floor);
+        let whole = first.simd_ge(self.constant(0.0)) & first.simd_le(self.constants.last_first);
+        let one = self.constant(1.0);
+        let fraction = position - floor;
         let weights = match K {
             1 => [one; 4],
             2 => [one - fraction, fraction, one, one],
@@ -129,8 +130,9 @@ impl<R: Real, S: Simd> Ruler<R, S> {
         normalized: R::Vector<S>,
         slope: bool,
     ) -> AxisTaps<R, S, K> {
-        let Marks { bounds: [low, high], padding, .. } = self.marks;
-        let (mut position, mut gain) = (self.unnormalize(normalized), self.splat(self.marks.scale));
+        let AxisConstants { bounds: [low, high], padding, .. } = self.constants;
+        let mut position = self.unnormalize(normalized);
+        let mut gain = self.splat(self.constants.scale);
         if padding == Padding::Reflection {
             let mirrored;
             (position, mirrored) = self.reflect(self.unnormalize(self.bounded(normalized)));
@@ -139,10 +141,10 @@ impl<R: Real, S: Simd> Ruler<R, S> {
         if K == 1 {
             return self.nearest(position);
         }
-        if self.marks.is_point && padding != Padding::Reflection {
+        if self.constants.is_point && padding != Padding::Reflection {
             position = normalized.is_finite().select(position, normalized);
         }
-        if self.marks.nan_is_first {
+        if self.constants.nan_is_first {
             position = position.is_nan().select(self.constant(0.0), position);
         }
         if slope {
@@ -171,13 +173,14 @@ impl<R: Real, S: Simd> Ruler<R, S> {
     #[inline(always)]
     fn unnormalize(&self, normalized: R::Vector<S>) -> R::Vector<S> {
         self.round(
-            self.round(self.round(normalized + R::of(1.0)) * self.marks.scale) - self.marks.margin,
+            self.round(self.round(normalized + R::of(1.0)) * self.constants.scale)
+                - self.constants.margin,
         )
     }
 
     #[inline(always)]
     fn round(&self, values: R::Vector<S>) -> R::Vector<S> {
-        match size_of::<R>() == 8 && self.marks.single_precision {
+        match size_of::<R>() == 8 && self.constants.single_precision {
             true => R::Vector::<S>::from_fn(self.simd, |lane| {
                 R::of(f64::from(values[lane].into() as f32))
             }),
@@ -188,25 +191,25 @@ impl<R: Real, S: Simd> Ruler<R, S> {
     /// Folds a position into the image, and says where that reverses its direction.
     #[inline(always)]
     fn reflect(&self, position: R::Vector<S>) -> (R::Vector<S>, Mask<R, S>) {
-        let from_edge = position + self.marks.margin;
+        let from_edge = position + self.constants.margin;
         let distance = from_edge.abs();
-        let forward =
-            distance - (distance * self.marks.frequency).trunc() * self.splat(self.marks.period);
-        let backward = self.splat(self.marks.period) - forward;
+        let forward = distance
+            - (distance * self.constants.frequency).trunc() * self.splat(self.constants.period);
+        let backward = self.splat(self.constants.period) - forward;
         let returning = backward.simd_lt(forward);
-        let folded = returning.select(backward, forward).abs() - self.marks.margin;
+        let folded = returning.select(backward, forward).abs() - self.constants.margin;
         (folded, returning ^ from_edge.simd_lt(self.constant(0.0)))
     }
 
     #[inline(always)]
     fn inside(&self, values: R::Vector<S>) -> R::Vector<S> {
-        clamp::from_zero::<R, S>(values, self.marks.last)
+        clamp::from_zero::<R, S>(values, self.constants.last)
     }
 
     /// The closest first pixel from which all taps can be read.
     #[inline(always)]
     fn first(&self, wanted: R::Vector<S>) -> R::Vector<S> {
-        clamp::from_zero::<R, S>(wanted, self.marks.last_first)
+        clamp::from_zero::<R, S>(wanted, self.constants.last_first)
     }
 
     #[inline(always)]
@@ -220,7 +223,7 @@ impl<R: Real, S: Simd> Ruler<R, S> {
         let pixel = position.round_ties_even();
         let first = self.inside(pixel);
         let whole = first.simd_eq(pixel)
-            | Mask::<R, S>::splat(self.simd, self.marks.padding != Padding::Zeros);
+            | Mask::<R, S>::splat(self.simd, self.constants.padding != Padding::Zeros);
         AxisTaps {
             first,
             weights: [self.unless(whole, self.constant(1.0)); K],
@@ -231,7 +234,8 @@ impl<R: Real, S: Simd> Ruler<R, S> {
 
     #[inline(always)]
     fn linear(&self, position: R::Vector<S>, slope: bool) -> AxisTaps<R, S, 4> {
-        let (one, floor) = (self.constant(1.0), position.floor());
+        let one = self.constant(1.0);
+        let floor = position.floor();
         let first = self.first(floor);
         let fraction = position - floor;
         let [lower, upper] = if slope { [-one, one] } else { [one - fraction, fraction] };
@@ -258,7 +262,7 @@ impl<R: Real, S: Simd> Ruler<R, S> {
         let mut folded = [self.constant(f64::NAN); 4];
         for (tap, weight) in weights.into_iter().enumerate() {
             let pixel = wanted + R::of(tap as f64);
-            let slot = match self.marks.padding {
+            let slot = match self.constants.padding {
                 Padding::Zeros => pixel,
                 Padding::Border => self.inside(pixel),
                 Padding::Reflection => self.inside(self.reflect(pixel).0),
@@ -278,10 +282,12 @@ impl<R: Real, S: Simd> Ruler<R, S> {
 
     #[inline(always)]
     fn cubic_weights(&self, t: R::Vector<S>, slope: bool) -> [R::Vector<S>; 4] {
-        let (a, one) = (R::of(CUBIC_A), self.constant(1.0));
+        let a = R::of(CUBIC_A);
+        let one = self.constant(1.0);
         let u = one - t;
         if slope {
-            let (three, inner) = (R::of(3.0), R::of(3.0 * (CUBIC_A + 2.0)));
+            let three = R::of(3.0);
+            let inner = R::of(3.0 * (CUBIC_A + 2.0));
             let bend = R::of(2.0 * (CUBIC_A + 3.0));
             [
                 u * (one - t * three) * a,
@@ -290,7 +296,9 @@ impl<R: Real, S: Simd> Ruler<R, S> {
                 -(t * (one - u * three) * a),
             ]
         } else {
-            let (inner, bend, outer) = (R::of(CUBIC_A + 2.0), R::of(CUBIC_A + 3.0), t * u * a);
+            let inner = R::of(CUBIC_A + 2.0);
+            let bend = R::of(CUBIC_A + 3.0);
+            let outer = t * u * a;
             [
                 outer * u,
                 (t * inner - bend) * t * t + one,

@@ -3,7 +3,7 @@
 
 use crate::cpu::scratch::{Row, TILE};
 use crate::simd::prelude::*;
-use crate::spec::sampling::{Layout, Lookup};
+use crate::spec::sampling::{Layout, SampleInputs};
 
 #[derive(Clone, Copy)]
 pub struct Batch {
@@ -14,8 +14,9 @@ pub struct Batch {
 }
 
 impl Batch {
-    pub fn new(lookup: &Lookup) -> Option<Self> {
-        let (image, points) = (&lookup.image, lookup.points);
+    pub fn new(lookup: &SampleInputs) -> Option<Self> {
+        let image = &lookup.image;
+        let points = lookup.points;
         let suits = (image.channels, image.layout) == (1, Layout::Planar)
             && (1..TILE / 2).contains(&points)
             && image.items.steps().count() == 1
@@ -33,7 +34,8 @@ impl Batch {
         offsets: &mut Row<R::Index>,
     ) {
         // The middle of a point is far enough from the next item for a rounded quotient.
-        let (middle, share) = ((first % self.points) as f64 + 0.5, R::of(1.0 / self.points as f64));
+        let middle = (first % self.points) as f64 + 0.5;
+        let share = R::of(1.0 / self.points as f64);
         let mut points = R::ramp(simd) + R::of(middle);
         let last = R::of(middle + len as f64 - 1.0);
         for start in (0..len.min(TILE)).step_by(lanes::<R, S>()) {

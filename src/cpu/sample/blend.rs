@@ -8,7 +8,7 @@ use std::ops::Range;
 
 /// Some points of a tile, on the image that they read.
 #[derive(Clone)]
-pub struct Patch<'a, R: Real> {
+pub struct BlendArgs<'a, R: Real> {
     pub taps: &'a Taps<'a, R>,
     pub points: Range<usize>,
     /// From the first channel to be read to the end of the tensor.

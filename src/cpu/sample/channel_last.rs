@@ -1,25 +1,25 @@
 //! Sums taps from a channel-last image, with a channel in each lane.
 
-use super::blend::{Patch, add_tap, finish};
+use super::blend::{BlendArgs, add_tap, finish};
 use crate::cpu::scratch::TILE;
 use crate::simd::prelude::*;
-use crate::simd::{Lines, transpose, vector_starts};
+use crate::simd::{RowsMut, transpose, vector_starts};
 use crate::spec::element::typed;
 
 /// Points that are read together. Their addresses stay in registers for all taps.
 const GROUP: usize = 8;
 
-pub fn blend<R: Real, T: Pixel<R>>(level: Level, patch: &Patch<R>, sums: &mut [R], add: bool) {
-    let reach = (patch.taps.offsets.max() + patch.taps.furthest()) * patch.stride + MAX_LANES;
+pub fn blend<R: Real, T: Pixel<R>>(level: Level, args: &BlendArgs<R>, sums: &mut [R], add: bool) {
+    let reach = (args.taps.offsets.max() + args.taps.furthest()) * args.stride + MAX_LANES;
     let mut done = 0;
     if const { T::COMMON || (T::VERBATIM && size_of::<R>() == 4) }
         && specializes(level)
-        && reach * size_of::<T>() <= patch.image.len()
+        && reach * size_of::<T>() <= args.image.len()
     {
-        done = dispatch!(level, simd => in_groups::<R, T, _>(simd, patch, sums, add));
+        done = dispatch!(level, simd => in_groups::<R, T, _>(simd, args, sums, add));
     }
-    if done < patch.points.len() {
-        dispatch!(T::level(level), simd => one_by_one::<R, T, _>(simd, patch, done, sums, add));
+    if done < args.points.len() {
+        dispatch!(T::level(level), simd => one_by_one::<R, T, _>(simd, args, done, sums, add));
     }
 }
 
@@ -28,12 +28,13 @@ pub fn blend<R: Real, T: Pixel<R>>(level: Level, patch: &Patch<R>, sums: &mut [R
 #[inline(always)]
 fn in_groups<R: Real, T: Pixel<R>, S: Simd>(
     simd: S,
-    patch: &Patch<R>,
+    args: &BlendArgs<R>,
     sums: &mut [R],
     add: bool,
 ) -> usize {
-    let Patch { taps, ref points, stride, zero_point, .. } = *patch;
-    let (image, lanes) = (typed::<T>(patch.image), lanes::<R, S>());
+    let BlendArgs { taps, ref points, stride, zero_point, .. } = *args;
+    let image = typed::<T>(args.image);
+    let lanes = lanes::<R, S>();
     let reach = taps.furthest() * stride + lanes;
     let weights = if T::VERBATIM { taps.weights } else { taps.zeroed };
     for (done, sums) in (0..points.len()).step_by(GROUP).zip(sums.chunks_exact_mut(GROUP * lanes)) {
@@ -44,10 +45,8 @@ fn in_groups<R: Real, T: Pixel<R>, S: Simd>(
         for (delta, weights) in taps.deltas.iter().zip(weights) {
             let at = (delta * stride).min(reach - lanes);
             for point in 0..GROUP {
-                let (weight, values) = (
-                    R::Vector::<S>::splat(simd, weights[start + point]),
-                    T::load(simd, &pixels[point][at..]),
-                );
+                let weight = R::Vector::<S>::splat(simd, weights[start + point]);
+                let values = T::load(simd, &pixels[point][at..]);
                 group[point] = match T::VERBATIM {
                     true => add_tap::<R, T, S, true>(group[point], weight, values, zero_point),
                     false => add_tap::<R, T, S, false>(group[point], weight, values, zero_point),
@@ -77,18 +76,19 @@ fn in_groups<R: Real, T: Pixel<R>, S: Simd>(
 #[inline(always)]
 fn one_by_one<R: Real, T: Pixel<R>, S: Simd>(
     simd: S,
-    patch: &Patch<R>,
+    args: &BlendArgs<R>,
     done: usize,
     sums: &mut [R],
     add: bool,
 ) {
-    let Patch { taps, ref points, stride, zero_point, .. } = *patch;
-    let (image, lanes) = (typed::<T>(patch.image), lanes::<R, S>());
+    let BlendArgs { taps, ref points, stride, zero_point, .. } = *args;
+    let image = typed::<T>(args.image);
+    let lanes = lanes::<R, S>();
     for (point, sums) in points.clone().zip(sums.chunks_exact_mut(lanes)).skip(done) {
-        let mut sum = R::Vector::<S>::splat(simd, taps.seeds[point]);
+        let mut sum = R::Vector::<S>::splat(simd, taps.nan_bias[point]);
         for (&delta, weights) in taps.deltas.iter().zip(taps.weights) {
-            let (mut pixel, mut padded) =
-                (&image[(taps.offsets.get(point) + delta) * stride..], [T::zeroed(); MAX_LANES]);
+            let mut pixel = &image[(taps.offsets.get(point) + delta) * stride..];
+            let mut padded = [T::zeroed(); MAX_LANES];
             if pixel.len() < lanes {
                 padded[..pixel.len()].copy_from_slice(pixel);
                 pixel = &padded;
@@ -102,23 +102,23 @@ fn one_by_one<R: Real, T: Pixel<R>, S: Simd>(
 
 /// Spreads a vector of channels per point over one line per channel. `points` ends in a whole
 /// square of lanes.
-pub fn to_planar<R: Real + Pixel<R>>(level: Level, points: &[R], lines: Lines<R>) {
+pub fn to_planar<R: Real + Pixel<R>>(level: Level, points: &[R], lines: RowsMut<R>) {
     dispatch!(level, simd => spread::<R, _>(simd, points, lines));
 }
 
 #[inline(always)]
-fn spread<R: Real + Pixel<R>, S: Simd>(simd: S, points: &[R], mut lines: Lines<R>) {
+fn spread<R: Real + Pixel<R>, S: Simd>(simd: S, points: &[R], mut lines: RowsMut<R>) {
     let lanes = lanes::<R, S>();
     for start in vector_starts(lines.len(), lanes) {
-        let (points, mut square) =
-            (&points[start * lanes..][..lanes * lanes], [R::splat(simd, 0.0); MAX_LANES]);
+        let points = &points[start * lanes..][..lanes * lanes];
+        let mut square = [R::splat(simd, 0.0); MAX_LANES];
         for (point, channels) in square[..lanes].iter_mut().enumerate() {
             *channels = R::read(simd, points, point * lanes);
         }
         let square = transpose::<R, S>(square);
         for (channel, values) in square[..lanes].iter().enumerate() {
             if channel < lines.count() {
-                R::write::<S>(*values, lines.line(channel), start);
+                R::write::<S>(*values, lines.row(channel), start);
             }
         }
     }

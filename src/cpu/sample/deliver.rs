@@ -1,29 +1,29 @@
 //! Picks the kernel for some points of a tile, and brings its sums to the output.
 
-use super::blend::Patch;
+use super::blend::BlendArgs;
 use super::taps::Taps;
 use super::{Pixels, Sampler, channel_last, pack, planar, quads};
 use crate::cpu::scratch::{ROW, Row};
+use crate::simd::pack4::PACK;
 use crate::simd::prelude::*;
-use crate::simd::quad::QUAD;
-use crate::simd::{ForPixel, Lines, Storable};
+use crate::simd::{ForPixel, RowsMut, Storable};
 use crate::spec::sampling::Layout;
 use std::ops::Range;
 
-type Pack<R> = fn(Level, [&[u8]; QUAD], R, &mut [[R; QUAD]]);
+type Pack<R> = fn(Level, [&[u8]; PACK], R, &mut [[R; PACK]]);
 
 /// The kernels of one pixel type.
 #[derive(Clone, Copy)]
-pub struct Blender<R: Real> {
+pub struct KernelTable<R: Real> {
     pub level: fn(Level) -> Level,
-    pub planar: fn(Level, &Patch<R>, Lines<R>),
+    pub planar: fn(Level, &BlendArgs<R>, RowsMut<R>),
     pub pack: Pack<R>,
-    pub quads: fn(Level, &Patch<R>, Lines<R>),
+    pub quads: fn(Level, &BlendArgs<R>, RowsMut<R>),
     /// Writes one vector per point, or adds to it if asked.
-    pub channel_last: fn(Level, &Patch<R>, &mut [R], bool),
+    pub channel_last: fn(Level, &BlendArgs<R>, &mut [R], bool),
 }
 
-impl<R: Real + Pixel<R>> ForPixel<R> for Blender<R> {
+impl<R: Real + Pixel<R>> ForPixel<R> for KernelTable<R> {
     fn for_pixel<T: Pixel<R>>() -> Self {
         Self {
             level: T::level,
@@ -51,18 +51,20 @@ impl<R: Storable> Sampler<'_, R> {
         points: Range<usize>,
         pixels: Pixels,
         [item, first_channel]: [usize; 2],
-        mut output: Lines<u8>,
+        mut output: RowsMut<u8>,
         staging: &mut Staging<R>,
     ) {
-        let (level, len) = (self.level, points.len());
-        if self.delivery.layout == Layout::ChannelLast {
-            let (channels, output) = (self.image.channels, output.line(0));
+        let level = self.level;
+        let len = points.len();
+        if self.output_format.layout == Layout::ChannelLast {
+            let channels = self.image.channels;
+            let output = output.row(0);
             // The last block may be narrow and spill into the next pixel, so it goes first.
             for channel in (0..channels).step_by(self.lanes).rev() {
-                let patch = self.patch(taps, points.clone(), item, channel);
-                (self.blender.channel_last)(level, &patch, staging.points, false);
-                let (sums, start) =
-                    (&staging.points[..len * self.lanes], channel * self.delivery.element.size());
+                let args = self.args(taps, points.clone(), item, channel);
+                (self.kernels.channel_last)(level, &args, staging.points, false);
+                let sums = &staging.points[..len * self.lanes];
+                let start = channel * self.output_format.element.size();
                 self.codec.encode_apart(level, self.rounding, sums, channels, &mut output[start..]);
             }
             return;
@@ -71,65 +73,63 @@ impl<R: Storable> Sampler<'_, R> {
         let step = if in_place { output.count() } else { self.lanes };
         for channel in (0..output.count()).step_by(step) {
             let block = output.part(channel..output.count().min(channel + step), 0..output.len());
-            let patch = self.patch(taps, points.clone(), item, first_channel + channel);
+            let args = self.args(taps, points.clone(), item, first_channel + channel);
             self.write_rows(block, len, staging.rows, |rows| match self.image.layout {
-                Layout::Planar => self.blend_planes(patch, pixels, channel, rows),
+                Layout::Planar => self.blend_planes(args, pixels, channel, rows),
                 Layout::ChannelLast => {
-                    (self.blender.channel_last)(level, &patch, staging.points, false);
+                    (self.kernels.channel_last)(level, &args, staging.points, false);
                     channel_last::to_planar(level, staging.points, rows);
                 }
             });
         }
     }
 
-    pub(super) fn patch<'p>(
+    pub(super) fn args<'p>(
         &'p self,
         taps: &'p Taps<'p, R>,
         points: Range<usize>,
         item: usize,
         channel: usize,
-    ) -> Patch<'p, R> {
-        let image = self.image.data.from(self.image.start(item, channel));
-        Patch { taps, points, image, stride: self.image.stride, zero_point: self.zero_point }
+    ) -> BlendArgs<'p, R> {
+        let image = self.image.data.bytes_from(self.image.start(item, channel));
+        BlendArgs { taps, points, image, stride: self.image.stride, zero_point: self.zero_point }
     }
 
     /// Fills a line for each channel of a planar image. `channel` counts from the first packed one.
     pub(super) fn blend_planes(
         &self,
-        patch: Patch<R>,
+        args: BlendArgs<R>,
         pixels: Pixels,
         channel: usize,
-        lines: Lines<R>,
+        lines: RowsMut<R>,
     ) {
         let Pixels::Packed(quads) = pixels else {
-            return (self.blender.planar)(self.level, &patch, lines);
+            return (self.kernels.planar)(self.level, &args, lines);
         };
-        let (image, stride) = (
-            &quads[channel / QUAD * self.image.quad_bytes()..],
-            self.image.quad_bytes() / size_of::<R>(),
-        );
-        (self.blender.quads)(self.level, &Patch { image, stride, ..patch }, lines);
+        let image = &quads[channel / PACK * self.image.pack_bytes()..];
+        let stride = self.image.pack_bytes() / size_of::<R>();
+        (self.kernels.quads)(self.level, &BlendArgs { image, stride, ..args }, lines);
     }
 
     /// Kernels write whole vectors of the working type.
     fn writes_in_place(&self, len: usize) -> bool {
-        self.delivery.element == R::ELEMENT && len >= self.lanes
+        self.output_format.element == R::ELEMENT && len >= self.lanes
     }
 
     /// Lets `fill` write `len` values per channel, and at least a vector.
     fn write_rows(
         &self,
-        mut block: Lines<u8>,
+        mut block: RowsMut<u8>,
         len: usize,
         staging: &mut [Row<R>],
-        fill: impl FnOnce(Lines<R>),
+        fill: impl FnOnce(RowsMut<R>),
     ) {
         if self.writes_in_place(len) {
             return fill(block.cast());
         }
-        fill(Lines::within(staging.as_flattened_mut(), block.count(), len.max(self.lanes), ROW));
+        fill(RowsMut::within(staging.as_flattened_mut(), block.count(), len.max(self.lanes), ROW));
         for (channel, staged) in staging[..block.count()].iter().enumerate() {
-            self.codec.encode(self.level, self.rounding, staged, block.line(channel));
+            self.codec.encode(self.level, self.rounding, staged, block.row(channel));
         }
     }
 }

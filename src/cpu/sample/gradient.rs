@@ -3,11 +3,11 @@
 
 use super::maker::Weighting;
 use super::{Pixels, Sampler};
-use crate::cpu::field::interleave;
+use crate::cpu::grid_expr::interleave;
 use crate::cpu::scratch::{ROW, Row, Scratch, TILE};
+use crate::simd::pack4::PACK;
 use crate::simd::prelude::*;
-use crate::simd::quad::QUAD;
-use crate::simd::{Lines, Storable};
+use crate::simd::{RowsMut, Storable};
 use std::ops::Range;
 
 pub struct Gradient<'a, R: Storable> {
@@ -20,12 +20,13 @@ pub struct Gradient<'a, R: Storable> {
 impl<R: Storable> Gradient<'_, R> {
     pub fn scratch_size(&self) -> usize {
         self.sampler.taps.scratch_size()
-            + Scratch::size::<Row<R>>(QUAD + self.sampler.image.sizes.len())
+            + Scratch::size::<Row<R>>(PACK + self.sampler.image.sizes.len())
     }
 
     /// Calls `visit` with each item, its points within a tile, and the first of them in the item.
     fn for_each_item(&self, tile: Range<usize>, mut visit: impl FnMut(usize, Range<usize>, usize)) {
-        let (points, mut start) = (self.sampler.points, tile.start);
+        let points = self.sampler.points;
+        let mut start = tile.start;
         while start < tile.end {
             let end = tile.end.min((start / points + 1) * points);
             visit(start / points, start - tile.start..end - tile.start, start % points);
@@ -46,20 +47,22 @@ impl<R: Storable> Gradient<'_, R> {
 
     /// Fills `gradient` from point `first` on. Packed pixels are those of the one item that it is in.
     pub fn of_grid(&self, first: usize, gradient: &mut [R], pixels: Pixels, mut scratch: Scratch) {
-        let (sampler, axes, channels) =
-            (&self.sampler, self.sampler.image.sizes.len(), self.sampler.image.channels);
-        let mut tile = sampler.taps.tile(sampler.reader(pixels), &mut scratch);
-        let (slopes, sums) = scratch.take::<Row<R>>(QUAD + axes).split_at_mut(QUAD);
+        let sampler = &self.sampler;
+        let axes = self.sampler.image.sizes.len();
+        let channels = self.sampler.image.channels;
+        let mut tile = sampler.taps.tile(sampler.kind(pixels), &mut scratch);
+        let (slopes, sums) = scratch.take::<Row<R>>(PACK + axes).split_at_mut(PACK);
         for (first, gradient) in (first..).step_by(TILE).zip(gradient.chunks_mut(TILE * axes)) {
             let points = first..first + gradient.len() / axes;
             for (axis, sums) in sums.iter_mut().enumerate() {
                 let taps = &sampler.taps.make(points.clone(), Weighting::Slope(axis), &mut tile);
                 sums.fill(R::of(0.0));
                 self.for_each_item(points.clone(), |item, points, first_point| {
-                    for first in (0..channels).step_by(QUAD) {
-                        let (count, len) = (QUAD.min(channels - first), points.len());
-                        let lines = Lines::within(slopes.as_flattened_mut(), count, len.max(sampler.lanes), ROW);
-                        sampler.blend_planes(sampler.patch(taps, points.clone(), item, first), pixels, first, lines);
+                    for first in (0..channels).step_by(PACK) {
+                        let count = PACK.min(channels - first);
+let len = points.len();
+                        let lines = RowsMut::within(slopes.as_flattened_mut(), count, len.max(sampler.lanes), ROW);
+                        sampler.blend_planes(sampler.args(taps, points.clone(), item, first), pixels, first, lines);
                         for (channel, slopes) in (first..).zip(&slopes[..count]) {
                             let upstream = self.upstream(item, channel, first_point, len);
                             dispatch!(sampler.level, _ => add_products(&mut sums[points.clone()], slopes, upstream));

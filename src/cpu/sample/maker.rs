@@ -1,16 +1,16 @@
 //! Makes the taps of a tile of points, from the grid.
 
-use super::axis::{Axis, Marks};
+use super::axis::{AxisConstants, SampleAxis};
 use super::batch::Batch;
-use super::pass::Pass;
-use super::taps::{Reader, Taps, Tile};
-use crate::cpu::field::Evaluator;
+use super::pass::AxisProduct;
+use super::taps::{KernelKind, Taps, Tile};
+use crate::cpu::grid_expr::Evaluator;
 use crate::cpu::scratch::{Row, Scratch};
+use crate::simd::pack4::PACK;
 use crate::simd::prelude::*;
-use crate::simd::quad::QUAD;
 use crate::simd::{Offsets, Storable};
 use crate::spec::PerAxis;
-use crate::spec::sampling::{Interpolation, Lookup, Padding};
+use crate::spec::sampling::{Interpolation, Padding, SampleInputs};
 use smallvec::{SmallVec, smallvec};
 use std::ops::Range;
 use tract_core::prelude::TractResult;
@@ -27,14 +27,14 @@ pub enum Weighting {
     Slope(usize),
 }
 
-pub struct TapMaker<'a, R> {
+pub struct TapBuilder<'a, R> {
     level: Level,
     pub grid: Evaluator<'a, R>,
     /// In the order of a point's coordinates.
-    pub axes: PerAxis<Axis>,
-    marks: PerAxis<Marks<R>>,
+    pub axes: PerAxis<SampleAxis>,
+    constants: PerAxis<AxisConstants<R>>,
     deltas: SmallVec<[usize; 16]>,
-    quad_deltas: SmallVec<[usize; 16]>,
+    packed_deltas: SmallVec<[usize; 16]>,
     pub propagates_nan: bool,
     /// Two or three axes, each with room for all its taps: one pass takes them together.
     is_usual: bool,
@@ -44,17 +44,18 @@ pub struct TapMaker<'a, R> {
     pub batch: Option<Batch>,
 }
 
-impl<'a, R: Storable> TapMaker<'a, R> {
-    pub fn new(level: Level, lookup: &'a Lookup, propagates_nan: bool) -> TractResult<Self> {
+impl<'a, R: Storable> TapBuilder<'a, R> {
+    pub fn new(level: Level, lookup: &'a SampleInputs, propagates_nan: bool) -> TractResult<Self> {
         let sampling = lookup.sampling;
         let nan_is_first = !propagates_nan && sampling.padding != Padding::Zeros;
         let single_precision = sampling.mode == Interpolation::Nearest
             && lookup.image.data.element != R::ELEMENT
             && lookup.addressable_in_32_bits();
-        let (mut axes, mut stride) = (PerAxis::new(), 1);
+        let mut axes = PerAxis::new();
+        let mut stride = 1;
         let mut deltas: SmallVec<[usize; 16]> = smallvec![0];
         for &size in lookup.image.sizes.iter().rev() {
-            axes.push(Axis { size, stride, sampling, nan_is_first, single_precision });
+            axes.push(SampleAxis { size, stride, sampling, nan_is_first, single_precision });
             let inner = deltas.len();
             for tap in inner..inner * size.min(sampling.mode.taps()) {
                 deltas.push(deltas[tap - inner] + stride);
@@ -66,9 +67,9 @@ impl<'a, R: Storable> TapMaker<'a, R> {
         Ok(Self {
             level,
             grid: Evaluator::new(level, &lookup.grid)?,
-            marks: axes.iter().map(Axis::marks).collect(),
+            constants: axes.iter().map(SampleAxis::constants).collect(),
             axes,
-            quad_deltas: deltas.iter().map(|delta| delta.saturating_mul(QUAD)).collect(),
+            packed_deltas: deltas.iter().map(|delta| delta.saturating_mul(PACK)).collect(),
             deltas,
             propagates_nan,
             is_usual,
@@ -83,29 +84,29 @@ impl<'a, R: Storable> TapMaker<'a, R> {
         self.deltas.len()
     }
 
-    /// The rows of a tile's taps: offsets, seeds, weights and any zeroed weights.
-    pub fn rows(&self, reader: Reader) -> usize {
-        2 + self.count() * (1 + usize::from(self.zeroes(reader)))
+    /// The rows of a tile's taps: offsets, nan_bias, weights and any zeroed weights.
+    pub fn rows(&self, kind: KernelKind) -> usize {
+        2 + self.count() * (1 + usize::from(self.zeroes(kind)))
     }
 
     pub fn scratch_size(&self) -> usize {
-        Scratch::size::<Row<R>>(self.grid.weaving_rows() + self.rows(Reader::ChannelLast))
+        Scratch::size::<Row<R>>(self.grid.interleaving_rows() + self.rows(KernelKind::ChannelLast))
     }
 
-    pub fn tile<'s>(&self, reader: Reader, scratch: &mut Scratch<'s>) -> Tile<'s, R> {
+    pub fn tile<'s>(&self, kind: KernelKind, scratch: &mut Scratch<'s>) -> Tile<'s, R> {
         Tile {
-            reader,
-            coordinates: scratch.take(self.grid.weaving_rows()),
+            kind,
+            coordinates: scratch.take(self.grid.interleaving_rows()),
             offsets: &mut scratch.take(1)[0],
-            seeds: &mut scratch.take(1)[0],
+            nan_bias: &mut scratch.take(1)[0],
             weights: scratch.take(self.deltas.len()),
-            zeroed: scratch.take(if self.zeroes(reader) { self.deltas.len() } else { 0 }),
+            zeroed: scratch.take(if self.zeroes(kind) { self.deltas.len() } else { 0 }),
         }
     }
 
     /// Whether a kernel takes weights of 0 in place of masked ones.
-    fn zeroes(&self, reader: Reader) -> bool {
-        reader == Reader::ChannelLast || (reader == Reader::Quads && self.is_paired())
+    fn zeroes(&self, kind: KernelKind) -> bool {
+        kind == KernelKind::ChannelLast || (kind == KernelKind::Packed && self.is_paired())
     }
 
     fn is_paired(&self) -> bool {
@@ -120,13 +121,15 @@ impl<'a, R: Storable> TapMaker<'a, R> {
         tile: &'t mut Tile<R>,
     ) -> Taps<'t, R> {
         let level = self.level;
-        let (start, len, count) = (points.start, points.len(), self.axes.len());
+        let start = points.start;
+        let len = points.len();
+        let count = self.axes.len();
         let slope = if let Weighting::Slope(axis) = weighting { Some(axis) } else { None };
-        let pass = Pass {
+        let pass = AxisProduct {
             axes: &self.axes,
-            marks: &self.marks,
+            constants: &self.constants,
             first: 0,
-            woven: None,
+            interleaved: None,
             len,
             slope,
             mostly_interior: self.mostly_interior,
@@ -136,9 +139,11 @@ impl<'a, R: Storable> TapMaker<'a, R> {
         if const { size_of::<R>() == 4 } && specializes(level) && self.is_usual {
             let whole_vectors =
                 points.start * count..(points.start + len.next_multiple_of(MAX_LANES)) * count;
-            let pass =
-                Pass { woven: self.grid.stored.and_then(|grid| grid.get(whole_vectors)), ..pass };
-            for axis in (0..count).filter(|_| pass.woven.is_none()) {
+            let pass = AxisProduct {
+                interleaved: self.grid.stored.and_then(|grid| grid.get(whole_vectors)),
+                ..pass
+            };
+            for axis in (0..count).filter(|_| pass.interleaved.is_none()) {
                 self.grid.evaluate(axis, points.clone(), &mut tile.coordinates[axis..]);
             }
             masked =
@@ -147,7 +152,7 @@ impl<'a, R: Storable> TapMaker<'a, R> {
             for first in 0..count {
                 self.grid.evaluate(first, points.clone(), tile.coordinates);
                 let slope = slope.filter(|&axis| axis == first).map(|_| 0);
-                masked |= Pass { first, slope, ..pass }.run::<1>(level, tile);
+                masked |= AxisProduct { first, slope, ..pass }.run::<1>(level, tile);
             }
         }
         let mut scaled = true;
@@ -159,17 +164,17 @@ impl<'a, R: Storable> TapMaker<'a, R> {
         if masked && !tile.zeroed.is_empty() {
             dispatch!(self.level, simd => tile.zero_masked(simd, len));
         }
-        if let Some(batch) = self.batch.filter(|_| tile.reader == Reader::Planar) {
+        if let Some(batch) = self.batch.filter(|_| tile.kind == KernelKind::Planar) {
             dispatch!(self.level, simd => batch.offset::<R, _>(simd, start, len, tile.offsets));
         }
         let padded = len.next_multiple_of(MAX_LANES);
         tile.offsets[padded..padded + MAX_LANES].fill(R::index(0));
         let zeroed = if masked { &*tile.zeroed } else { &*tile.weights };
         let taps = self.taps(
-            tile.reader,
+            tile.kind,
             &tile.offsets[..padded + MAX_LANES],
             [tile.weights, zeroed],
-            tile.seeds,
+            tile.nan_bias,
             masked,
         );
         Taps { factors: (!scaled).then(|| &tile.coordinates[0]), ..taps }
@@ -177,18 +182,18 @@ impl<'a, R: Storable> TapMaker<'a, R> {
 
     pub fn taps<'t>(
         &'t self,
-        reader: Reader,
+        kind: KernelKind,
         offsets: &'t [R::Index],
         [weights, zeroed]: [&'t [Row<R>]; 2],
-        seeds: &'t Row<R>,
+        nan_bias: &'t Row<R>,
         masked: bool,
     ) -> Taps<'t, R> {
         Taps {
             offsets: dispatch!(self.level, simd => Offsets::new(simd, offsets)),
-            deltas: if reader == Reader::Quads { &self.quad_deltas } else { &self.deltas },
+            deltas: if kind == KernelKind::Packed { &self.packed_deltas } else { &self.deltas },
             weights,
             zeroed,
-            seeds,
+            nan_bias,
             factors: None,
             masked,
             paired: self.is_paired(),

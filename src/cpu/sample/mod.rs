@@ -21,19 +21,19 @@ mod taps;
 mod window;
 
 use super::scratch::{Row, Scratch, TILE};
+use crate::simd::pack4::PACK;
 use crate::simd::prelude::*;
-use crate::simd::quad::QUAD;
-use crate::simd::{Codec, Format, Lines, Rounding, Storable, prefetch};
+use crate::simd::{Codec, Format, Rounding, RowsMut, Storable, prefetch};
 use crate::spec::element::{Element, typed_mut};
-use crate::spec::sampling::{Delivery, Image, Layout, Lookup};
+use crate::spec::sampling::{Image, Layout, OutputFormat, SampleInputs};
 use batch::Batch;
-use deliver::{Blender, Staging};
-use maker::{TapMaker, Weighting};
-use panels::Panels;
-pub use part::Part;
+use deliver::{KernelTable, Staging};
+use maker::{TapBuilder, Weighting};
+use panels::WindowPath;
+pub use part::OutputSlice;
 use std::ops::Range;
-pub use table::Table;
-use taps::{Reader, Taps, Tile};
+pub use table::TapTable;
+use taps::{KernelKind, Taps, Tile};
 use tract_core::internal::*;
 
 /// Where the pixels of a part are read.
@@ -50,12 +50,12 @@ pub struct Sampler<'a, R: Real> {
     /// Per batch item.
     points: usize,
     /// Set if blocks of points can be read through a window.
-    panels: Option<Panels>,
-    pub delivery: Delivery,
-    taps: TapMaker<'a, R>,
+    panels: Option<WindowPath>,
+    pub output_format: OutputFormat,
+    taps: TapBuilder<'a, R>,
     /// Taps that were made before, for the pixels that will be read.
-    pub table: Option<&'a Table>,
-    blender: Blender<R>,
+    pub table: Option<&'a TapTable>,
+    kernels: KernelTable<R>,
     codec: Codec<R>,
     rounding: Rounding,
     zero_point: R,
@@ -64,55 +64,61 @@ pub struct Sampler<'a, R: Real> {
 }
 
 /// A thread's working memory.
-struct Bench<'a, R: Real> {
+struct Workspace<'a, R: Real> {
     tile: Tile<'a, R>,
     staging: Staging<'a, R>,
 }
 
 impl<'a, R: Storable> Sampler<'a, R> {
-    pub fn new(level: Level, lookup: &'a Lookup, delivery: Delivery) -> TractResult<Self> {
-        let verbatim = delivery.is_verbatim(lookup);
+    pub fn new(
+        level: Level,
+        lookup: &'a SampleInputs,
+        output_format: OutputFormat,
+    ) -> TractResult<Self> {
+        let verbatim = output_format.is_verbatim(lookup);
         let format = |element: Element| {
             if verbatim { Format::Raw(element.size()) } else { Format::Number(element) }
         };
         let input = format(lookup.image.data.element);
-        let blender: Blender<R> = R::select(input)
+        let kernels: KernelTable<R> = R::select(input)
             .with_context(|| format!("no {:?} kernel takes {input:?}", R::ELEMENT))?;
-        let codec = Codec::new(format(delivery.element))?;
+        let codec = Codec::new(format(output_format.element))?;
         // Channel-last sums are laid out by the lanes of a vector, so all stages share a level.
-        let level = (codec.level)((blender.level)(level));
-        let mut taps = TapMaker::new(level, lookup, delivery.propagates_nan(lookup))?;
-        taps.batch = Batch::new(lookup).filter(|_| !delivery.weighted);
+        let level = (codec.level)((kernels.level)(level));
+        let mut taps = TapBuilder::new(level, lookup, output_format.propagates_nan(lookup))?;
+        taps.batch = Batch::new(lookup).filter(|_| !output_format.weighted);
         Ok(Self {
             level,
             image: &lookup.image,
             points: lookup.points,
-            panels: Panels::new::<R>(level, lookup, &taps.axes).filter(|_| taps.batch.is_none()),
-            delivery,
+            panels: WindowPath::new::<R>(level, lookup, &taps.axes)
+                .filter(|_| taps.batch.is_none()),
+            output_format,
             taps,
             table: None,
-            blender,
+            kernels,
             codec,
             rounding: Rounding {
                 tolerance: R::EPSILON * (4 + lookup.taps()) as f64,
-                quantization: delivery.requantization.map(|q| (q.scale, q.output_zero)),
+                quantization: output_format.requantization.map(|q| (q.scale, q.output_zero)),
             },
-            zero_point: R::of(delivery.requantization.map_or(0, |q| q.input_zero).into()),
+            zero_point: R::of(output_format.requantization.map_or(0, |q| q.input_zero).into()),
             lanes: crate::simd::lane_count::<R>(level),
         })
     }
 
     /// Bytes of one point in a row of a part.
     pub fn point_size(&self) -> usize {
-        let values = if self.delivery.layout == Layout::Planar { 1 } else { self.image.channels };
-        values * self.delivery.element.size()
+        let values =
+            if self.output_format.layout == Layout::Planar { 1 } else { self.image.channels };
+        values * self.output_format.element.size()
     }
 
-    fn reader(&self, pixels: Pixels) -> Reader {
+    fn kind(&self, pixels: Pixels) -> KernelKind {
         match (pixels, self.image.layout) {
-            (Pixels::Packed(_), _) => Reader::Quads,
-            (Pixels::Image, Layout::Planar) => Reader::Planar,
-            (Pixels::Image, Layout::ChannelLast) => Reader::ChannelLast,
+            (Pixels::Packed(_), _) => KernelKind::Packed,
+            (Pixels::Image, Layout::Planar) => KernelKind::Planar,
+            (Pixels::Image, Layout::ChannelLast) => KernelKind::ChannelLast,
         }
     }
 
@@ -123,47 +129,60 @@ impl<'a, R: Storable> Sampler<'a, R> {
 
     /// Parts are cut at multiples of this many points.
     pub fn granule(&self, pixels: Pixels) -> usize {
-        self.panels.as_ref().filter(|_| matches!(pixels, Pixels::Image)).map_or(TILE, Panels::band)
+        self.panels
+            .as_ref()
+            .filter(|_| matches!(pixels, Pixels::Image))
+            .map_or(TILE, WindowPath::band)
     }
 
     pub fn scratch_size(&self) -> usize {
-        let panels = self.panels.as_ref().map_or(0, |_| Panels::scratch_size(self));
+        let panels = self.panels.as_ref().map_or(0, |_| WindowPath::scratch_size(self));
         self.taps.scratch_size() + 2 * Scratch::size::<Row<R>>(self.lanes) + panels
     }
 
     /// Packs the quad of channels from `channel` on, and the pixels from `pixel` on. The image's last
     /// channel fills up the last quad.
     pub fn pack(&self, [item, channel, pixel]: [usize; 3], packed: &mut [u8]) {
-        let (image, mut planes) = (self.image, [&[][..]; QUAD]);
+        let image = self.image;
+        let mut planes = [&[][..]; PACK];
         for (channel, plane) in (channel..).zip(&mut planes) {
-            *plane = image.data.from(image.start(item, channel.min(image.channels - 1)) + pixel);
+            *plane =
+                image.data.bytes_from(image.start(item, channel.min(image.channels - 1)) + pixel);
         }
-        (self.blender.pack)(self.level, planes, self.zero_point, typed_mut(packed));
+        (self.kernels.pack)(self.level, planes, self.zero_point, typed_mut(packed));
     }
 
-    pub fn run(&self, mut part: Part, pixels: Pixels, mut scratch: Scratch) {
-        let tile = self.taps.tile(self.reader(pixels), &mut scratch);
+    pub fn run(&self, mut part: OutputSlice, pixels: Pixels, mut scratch: Scratch) {
+        let tile = self.taps.tile(self.kind(pixels), &mut scratch);
         let points = scratch.take::<Row<R>>(self.lanes).as_flattened_mut();
-        let mut bench = Bench { tile, staging: Staging { points, rows: scratch.take(self.lanes) } };
+        let mut workspace =
+            Workspace { tile, staging: Staging { points, rows: scratch.take(self.lanes) } };
         match (&self.panels, pixels) {
-            (_, Pixels::Image) if self.taps.batch.is_some() => self.run_batch(part, &mut bench),
-            (Some(panels), Pixels::Image) => panels.run(self, &mut part, &mut bench, scratch),
+            (_, Pixels::Image) if self.taps.batch.is_some() => self.run_batch(part, &mut workspace),
+            (Some(panels), Pixels::Image) => panels.run(self, &mut part, &mut workspace, scratch),
             _ => {
                 let (items, _, bytes) = part.output.dim();
-                self.run_tiles(&mut part, 0..items * bytes / self.point_size(), pixels, &mut bench);
+                self.run_tiles(
+                    &mut part,
+                    0..items * bytes / self.point_size(),
+                    pixels,
+                    &mut workspace,
+                );
             }
         }
     }
 
-    fn run_batch(&self, part: Part, bench: &mut Bench<R>) {
-        let (first, size) = (part.origin[0] * self.points, self.point_size());
+    fn run_batch(&self, part: OutputSlice, workspace: &mut Workspace<R>) {
+        let first = part.origin[0] * self.points;
+        let size = self.point_size();
         let output = part.output.into_slice().expect("whole items of one channel");
         for (start, bytes) in (first..).step_by(TILE).zip(output.chunks_mut(TILE * size)) {
-            let (item, len) = (start / self.points, bytes.len() / size);
-            let taps = &self.taps.make(start..start + len, Weighting::Plain, &mut bench.tile);
+            let item = start / self.points;
+            let len = bytes.len() / size;
+            let taps = &self.taps.make(start..start + len, Weighting::Plain, &mut workspace.tile);
             self.prefetch(item, taps, 0..len);
-            let output = Lines::within(bytes, 1, len * size, len * size);
-            self.blend(taps, 0..len, Pixels::Image, [item, 0], output, &mut bench.staging);
+            let output = RowsMut::within(bytes, 1, len * size, len * size);
+            self.blend(taps, 0..len, Pixels::Image, [item, 0], output, &mut workspace.staging);
         }
     }
 
@@ -171,21 +190,22 @@ impl<'a, R: Storable> Sampler<'a, R> {
     /// range and its tiles run on from one item into the next.
     fn run_tiles(
         &self,
-        part: &mut Part,
+        part: &mut OutputSlice,
         range: Range<usize>,
         pixels: Pixels,
-        bench: &mut Bench<R>,
+        workspace: &mut Workspace<R>,
     ) {
         let [first_item, first_channel, first_point] = part.origin;
-        let (points, first) =
-            (part.output.dim().2 / self.point_size(), first_item * self.points + first_point);
-        let (mut item, mut point) = (range.start / points, range.start % points);
+        let points = part.output.dim().2 / self.point_size();
+        let first = first_item * self.points + first_point;
+        let mut item = range.start / points;
+        let mut point = range.start % points;
         for start in range.clone().step_by(TILE) {
             let len = TILE.min(range.end - start);
             let tile = first + start..first + start + len;
             let stored = self.table.and_then(|table| table.get(&self.taps, &tile));
-            let taps =
-                &stored.unwrap_or_else(|| self.taps.make(tile, Weighting::Plain, &mut bench.tile));
+            let taps = &stored
+                .unwrap_or_else(|| self.taps.make(tile, Weighting::Plain, &mut workspace.tile));
             let mut done = 0;
             while done < len {
                 let count = (len - done).min(points - point);
@@ -200,7 +220,14 @@ impl<'a, R: Storable> Sampler<'a, R> {
                 let mut lines = part.lines(item);
                 let output = lines.part(0..lines.count(), bytes);
                 let origin = [first_item + item, first_channel];
-                self.blend(taps, done..done + count, pixels, origin, output, &mut bench.staging);
+                self.blend(
+                    taps,
+                    done..done + count,
+                    pixels,
+                    origin,
+                    output,
+                    &mut workspace.staging,
+                );
                 done += count;
                 (item, point) =
                     if point + count == points { (item + 1, 0) } else { (item, point + count) };
@@ -210,7 +237,8 @@ impl<'a, R: Storable> Sampler<'a, R> {
 
     /// A few points in each of many images miss the cache in a way that no hardware predicts.
     fn prefetch(&self, item: usize, taps: &Taps<R>, points: Range<usize>) {
-        let (plane, furthest) = (self.image.data.from(self.image.start(item, 0)), taps.furthest());
+        let plane = self.image.data.bytes_from(self.image.start(item, 0));
+        let furthest = taps.furthest();
         for point in points.step_by(4) {
             prefetch(plane, (taps.offsets.get(point) + furthest) * self.image.data.element.size());
         }

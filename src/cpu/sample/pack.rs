@@ -1,8 +1,8 @@
 //! Packs four planes into one of working precision, with their channels side by side in each pixel.
 
+use crate::simd::pack4::PACK;
 use crate::simd::prelude::*;
-use crate::simd::quad::QUAD;
-use crate::simd::{Lines, load_every, prefetch, vector_starts};
+use crate::simd::{RowsMut, load_every, prefetch, vector_starts};
 use crate::spec::element::typed;
 
 /// Elements from the one in use to the one that is prefetched.
@@ -11,9 +11,9 @@ const LOOKAHEAD: usize = 128;
 /// Fills `pixels` from the start of each plane.
 pub fn pack<R: Real, T: Pixel<R>>(
     level: Level,
-    planes: [&[u8]; QUAD],
+    planes: [&[u8]; PACK],
     zero_point: R,
-    pixels: &mut [[R; QUAD]],
+    pixels: &mut [[R; PACK]],
 ) {
     if const { size_of::<R>() != 4 } {
         unreachable!("quads are f32");
@@ -23,8 +23,8 @@ pub fn pack<R: Real, T: Pixel<R>>(
     if pixels.len() >= MAX_LANES {
         return dispatch!(level, simd => interleave(simd, planes, zero_point, pixels));
     }
-    let (mut padded, mut whole) =
-        ([[T::zeroed(); MAX_LANES]; QUAD], [[R::of(0.0); QUAD]; MAX_LANES]);
+    let mut padded = [[T::zeroed(); MAX_LANES]; PACK];
+    let mut whole = [[R::of(0.0); PACK]; MAX_LANES];
     for (padded, plane) in padded.iter_mut().zip(planes) {
         padded[..plane.len()].copy_from_slice(plane);
     }
@@ -40,20 +40,22 @@ pub fn pack<R: Real, T: Pixel<R>>(
 #[inline(always)]
 fn interleave<R: Real, T: Pixel<R>, S: Simd>(
     simd: S,
-    planes: [&[T]; QUAD],
+    planes: [&[T]; PACK],
     zero_point: R,
-    pixels: &mut [[R; QUAD]],
+    pixels: &mut [[R; PACK]],
 ) {
     let lanes = lanes::<R, S>();
     for at in vector_starts(pixels.len(), lanes) {
-        let mut rows = [R::splat(simd, 0.0); QUAD];
+        let mut rows = [R::splat(simd, 0.0); PACK];
         for (row, plane) in rows.iter_mut().zip(planes) {
             prefetch(plane, at + LOOKAHEAD);
             let values = T::load(simd, &plane[at..]);
             *row = if T::INTEGER { values - zero_point } else { values };
         }
-        let (even, odd) = (rows[0].interleave(rows[2]), rows[1].interleave(rows[3]));
-        let (low, high) = (even.0.interleave(odd.0), even.1.interleave(odd.1));
+        let even = rows[0].interleave(rows[2]);
+        let odd = rows[1].interleave(rows[3]);
+        let low = even.0.interleave(odd.0);
+        let high = even.1.interleave(odd.1);
         let vectors = pixels[at..][..lanes].as_flattened_mut().chunks_exact_mut(lanes);
         for (values, vector) in [low.0, low.1, high.0, high.1].into_iter().zip(vectors) {
             values.store_slice(vector);
@@ -61,8 +63,8 @@ fn interleave<R: Real, T: Pixel<R>, S: Simd>(
     }
 }
 
-/// Fills a line for each of the first channels of `quads`. Lines hold at least a vector.
-pub fn unpack<R: Real + Pixel<R>>(level: Level, quads: &[R], lines: Lines<R>) {
+/// Fills a line for each of the first channels of `quads`. Rows hold at least a vector.
+pub fn unpack<R: Real + Pixel<R>>(level: Level, quads: &[R], lines: RowsMut<R>) {
     if const { size_of::<R>() != 4 } {
         unreachable!("quads are f32");
     }
@@ -70,15 +72,15 @@ pub fn unpack<R: Real + Pixel<R>>(level: Level, quads: &[R], lines: Lines<R>) {
 }
 
 #[inline(always)]
-fn deinterleave<R: Real + Pixel<R>, S: Simd>(simd: S, quads: &[R], mut lines: Lines<R>) {
+fn deinterleave<R: Real + Pixel<R>, S: Simd>(simd: S, quads: &[R], mut lines: RowsMut<R>) {
     for at in vector_starts(lines.len(), lanes::<R, S>()) {
-        let mut rows = [R::splat(simd, 0.0); QUAD];
+        let mut rows = [R::splat(simd, 0.0); PACK];
         for (channel, row) in rows.iter_mut().enumerate() {
-            *row = load_every::<R, R, S, QUAD>(simd, &quads[at * QUAD..], channel);
+            *row = load_every::<R, R, S, PACK>(simd, &quads[at * PACK..], channel);
         }
         for (channel, row) in rows.into_iter().enumerate() {
             if channel < lines.count() {
-                R::write::<S>(row, lines.line(channel), at);
+                R::write::<S>(row, lines.row(channel), at);
             }
         }
     }

@@ -1,12 +1,12 @@
 //! Walks a 2-D grid in bands of four rows for the window kernel, and hands what that cannot take
 //! to the tiles.
 
-use super::axis::{Axis, Marks};
-use super::{Bench, Part, Pixels, Sampler};
+use super::axis::{AxisConstants, SampleAxis};
+use super::{OutputSlice, Pixels, Sampler, Workspace};
 use crate::cpu::scratch::{ROW, Row, Scratch, TILE};
-use crate::simd::{Lines, Storable};
+use crate::simd::{RowsMut, Storable};
 use crate::spec::element::Element;
-use crate::spec::sampling::{Layout, Lookup};
+use crate::spec::sampling::{Layout, SampleInputs};
 use bytemuck::{cast_slice, cast_slice_mut};
 use fearless_simd::Level;
 
@@ -17,17 +17,17 @@ pub const BLOCK: usize = 4;
 const MAX_CHANNELS: usize = 8;
 
 /// Columns that are left to the tiles where a block does not fit its window.
-const DETOUR: usize = 64;
+const FALLBACK_COLUMNS: usize = 64;
 
 /// Bands that are left to the tiles after one that mostly was.
-const PATIENCE: usize = 16;
+const FALLBACK_BANDS: usize = 16;
 
 /// `BLOCK` rows of at least a vector of points.
 #[derive(Clone, Copy)]
 #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
 pub struct Panel<'a> {
-    pub axes: &'a [Axis],
-    pub marks: [Marks<f32>; 2],
+    pub axes: &'a [SampleAxis],
+    pub constants: [AxisConstants<f32>; 2],
     pub columns: usize,
     /// Coordinates side by side.
     pub grid: &'a [f32],
@@ -41,32 +41,37 @@ pub struct Panel<'a> {
 }
 
 /// Fills one output per channel from a column on. Returns the column at which it had to stop.
-pub type Kernel = fn(Level, &Panel, usize, Lines<f32>, &mut Plans) -> usize;
+pub type Kernel = fn(Level, &Panel, usize, RowsMut<f32>, &mut BlockTaps) -> usize;
 
 /// Blocks that are planned together and then blended together. In one loop, each block would
 /// wait for its own long chain from coordinates to addresses.
 pub const PLANNED: usize = 16;
 
-/// For each block that is planned: two vectors of positions, one of seeds, and the weights.
-pub type Plans = [[[f32; 16]; 3 + 16]; PLANNED];
+/// For each block that is planned: two vectors of positions, one of nan_bias, and the weights.
+pub type BlockTaps = [[[f32; 16]; 3 + 16]; PLANNED];
 
-pub struct Panels {
+pub struct WindowPath {
     kernel: Kernel,
-    marks: [Marks<f32>; 2],
+    constants: [AxisConstants<f32>; 2],
     width: usize,
 }
 
 /// Stands in for a grid or an output that is not a tensor of f32.
-struct Buffers<'a, R> {
-    plans: &'a mut Plans,
+struct PanelBuffers<'a, R> {
+    plans: &'a mut BlockTaps,
     formulas: &'a mut [Row<R>],
     grid: &'a mut [[R; 2 * TILE]],
     outputs: &'a mut [[Row<R>; BLOCK]],
 }
 
-impl Panels {
-    pub fn new<R: Storable>(level: Level, lookup: &Lookup, axes: &[Axis]) -> Option<Self> {
-        let (image, width) = (&lookup.image, lookup.width);
+impl WindowPath {
+    pub fn new<R: Storable>(
+        level: Level,
+        lookup: &SampleInputs,
+        axes: &[SampleAxis],
+    ) -> Option<Self> {
+        let image = &lookup.image;
+        let width = lookup.width;
         let suits = R::ELEMENT == Element::F32
             && image.layout == Layout::Planar
             && image.channels <= MAX_CHANNELS
@@ -80,7 +85,7 @@ impl Panels {
         let kernel = (level, None).1;
         kernel.filter(|_| suits).map(|kernel| Self {
             kernel,
-            marks: [axes[0].marks(), axes[1].marks()],
+            constants: [axes[0].constants(), axes[1].constants()],
             width,
         })
     }
@@ -91,51 +96,52 @@ impl Panels {
     }
 
     pub fn scratch_size<R: Storable>(sampler: &Sampler<R>) -> usize {
-        size_of::<Plans>()
+        size_of::<BlockTaps>()
             + Scratch::size::<Row<R>>(
-                sampler.taps.grid.weaving_rows() + BLOCK * (2 + sampler.image.channels),
+                sampler.taps.grid.interleaving_rows() + BLOCK * (2 + sampler.image.channels),
             )
     }
 
     pub(super) fn run<R: Storable>(
         &self,
         sampler: &Sampler<R>,
-        part: &mut Part,
-        bench: &mut Bench<R>,
+        part: &mut OutputSlice,
+        workspace: &mut Workspace<R>,
         mut scratch: Scratch,
     ) {
-        let mut buffers = Buffers {
+        let mut buffers = PanelBuffers {
             plans: &mut scratch.take(1)[0],
-            formulas: scratch.take(sampler.taps.grid.weaving_rows()),
+            formulas: scratch.take(sampler.taps.grid.interleaving_rows()),
             grid: scratch.take(BLOCK),
             outputs: scratch.take(sampler.image.channels),
         };
         let stored = sampler.taps.grid.stored;
-        let in_place = stored.is_some() && sampler.delivery.element == Element::F32;
+        let in_place = stored.is_some() && sampler.output_format.element == Element::F32;
         let (items, _, bytes) = part.output.dim();
         let points = bytes / sampler.point_size();
         // Panels are of equal width, so that none is narrower than a block.
         let panels = if in_place { 1 } else { self.width.div_ceil(TILE) };
         let mut next = 0;
         while next < items * points {
-            let (item, left) = (next / points, points - next % points);
-            let mut detours = self.width;
+            let item = next / points;
+            let left = points - next % points;
+            let mut fallbacks = self.width;
             if points >= self.band() {
                 // The last band of an item overlaps the one before it.
                 let start = item * points + (next % points).min(points - self.band());
                 let edges = |panel: usize| panel * self.width / panels;
                 let each = (0..panels)
                     .map(|panel| (start + edges(panel), edges(panel + 1) - edges(panel)));
-                detours = each
+                fallbacks = each
                     .map(|(start, columns)| {
-                        self.panel(sampler, part, stored, start, columns, bench, &mut buffers)
+                        self.panel(sampler, part, stored, start, columns, workspace, &mut buffers)
                     })
                     .sum();
                 next += self.band().min(left);
             }
-            if 2 * detours > self.width {
-                let end = (items * points).min(next + PATIENCE * self.band());
-                sampler.run_tiles(part, next..end, Pixels::Image, bench);
+            if 2 * fallbacks > self.width {
+                let end = (items * points).min(next + FALLBACK_BANDS * self.band());
+                sampler.run_tiles(part, next..end, Pixels::Image, workspace);
                 next = end;
             }
         }
@@ -147,59 +153,61 @@ impl Panels {
     fn panel<R: Storable>(
         &self,
         sampler: &Sampler<R>,
-        part: &mut Part,
+        part: &mut OutputSlice,
         stored: Option<&[R]>,
         start: usize,
         columns: usize,
-        bench: &mut Bench<R>,
-        buffers: &mut Buffers<R>,
+        workspace: &mut Workspace<R>,
+        buffers: &mut PanelBuffers<R>,
     ) -> usize {
-        let (image, size) = (sampler.image, sampler.point_size());
+        let image = sampler.image;
+        let size = sampler.point_size();
         let points = part.output.dim().2 / size;
-        let (item, point, first) = (
-            start / points,
-            start % points,
-            part.origin[0] * sampler.points + part.origin[2] + start,
-        );
+        let item = start / points;
+        let point = start % points;
+        let first = part.origin[0] * sampler.points + part.origin[2] + start;
         let (grid, grid_pitch) = match stored {
             Some(grid) => (&grid[2 * first..], 2 * self.width),
             None => {
-                for (row, woven) in buffers.grid.iter_mut().enumerate() {
+                for (row, interleaved) in buffers.grid.iter_mut().enumerate() {
                     let first = first + row * self.width;
-                    sampler.taps.grid.weave(first..first + columns, buffers.formulas, woven);
+                    sampler.taps.grid.interleaved(
+                        first..first + columns,
+                        buffers.formulas,
+                        interleaved,
+                    );
                 }
                 (buffers.grid.as_flattened(), 2 * TILE)
             }
         };
-        let direct = sampler.delivery.element == Element::F32;
+        let direct = sampler.output_format.element == Element::F32;
         let panel = Panel {
             axes: &sampler.taps.axes,
-            marks: self.marks,
+            constants: self.constants,
             columns,
             grid: cast_slice(grid),
             grid_pitch,
-            image: image.data.from(image.start(part.origin[0] + item, 0)),
+            image: image.data.bytes_from(image.start(part.origin[0] + item, 0)),
             plane_stride: image.stride,
             output_pitch: if direct { self.width } else { ROW },
             zero_point: sampler.zero_point.into() as f32,
             undefined: if sampler.taps.propagates_nan { f32::NAN } else { 0.0 },
         };
-        let (mut column, mut detours) = (0, 0);
+        let mut column = 0;
+        let mut fallbacks = 0;
         while column < columns {
             let mut planes = part.lines(item);
             let mut planes = planes.part(0..image.channels, point * size..planes.len());
-            let (pitch, staged) = (
-                BLOCK * panel.output_pitch,
-                cast_slice_mut(buffers.outputs.as_flattened_mut().as_flattened_mut()),
-            );
+            let pitch = BLOCK * panel.output_pitch;
+            let staged = cast_slice_mut(buffers.outputs.as_flattened_mut().as_flattened_mut());
             let outputs = if direct {
                 planes.reborrow().cast()
             } else {
-                Lines::within(staged, image.channels, pitch, pitch)
+                RowsMut::within(staged, image.channels, pitch, pitch)
             };
             let reached = (self.kernel)(sampler.level, &panel, column, outputs, buffers.plans);
             for (channel, staged) in buffers.outputs.iter().enumerate().filter(|_| !direct) {
-                for (line, staged) in planes.line(channel).chunks_mut(self.width * size).zip(staged)
+                for (line, staged) in planes.row(channel).chunks_mut(self.width * size).zip(staged)
                 {
                     sampler.codec.encode(
                         sampler.level,
@@ -209,14 +217,14 @@ impl Panels {
                     );
                 }
             }
-            column = columns.min(reached + DETOUR);
-            detours += column - reached;
+            column = columns.min(reached + FALLBACK_COLUMNS);
+            fallbacks += column - reached;
             for line in
                 (start..).step_by(self.width).take(if reached < columns { BLOCK } else { 0 })
             {
-                sampler.run_tiles(part, line + reached..line + column, Pixels::Image, bench);
+                sampler.run_tiles(part, line + reached..line + column, Pixels::Image, workspace);
             }
         }
-        detours
+        fallbacks
     }
 }

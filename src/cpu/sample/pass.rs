@@ -1,10 +1,10 @@
 //! Multiplies the taps of axes into those of a tile.
 
-use super::axis::{Axis, Marks, Ruler};
-use super::taps::{Reader, Tile};
+use super::axis::{AxisConstants, AxisMapper, SampleAxis};
+use super::taps::{KernelKind, Tile};
 use crate::cpu::scratch::TILE;
+use crate::simd::pack4::PACK;
 use crate::simd::prelude::*;
-use crate::simd::quad::QUAD;
 use crate::simd::{Storable, load_every, prefetch, unrolled};
 use crate::spec::sampling::Interpolation;
 
@@ -12,12 +12,12 @@ use crate::spec::sampling::Interpolation;
 const LOOKAHEAD: usize = TILE;
 
 #[derive(Clone, Copy)]
-pub struct Pass<'a, R> {
-    pub axes: &'a [Axis],
-    pub marks: &'a [Marks<R>],
+pub struct AxisProduct<'a, R> {
+    pub axes: &'a [SampleAxis],
+    pub constants: &'a [AxisConstants<R>],
     pub first: usize,
     /// The coordinates side by side. Without it, they are in the tile's rows.
-    pub woven: Option<&'a [R]>,
+    pub interleaved: Option<&'a [R]>,
     pub len: usize,
     /// Counts from `first`.
     pub slope: Option<usize>,
@@ -25,7 +25,7 @@ pub struct Pass<'a, R> {
     pub propagates_nan: bool,
 }
 
-impl<R: Storable> Pass<'_, R> {
+impl<R: Storable> AxisProduct<'_, R> {
     /// Takes one axis, or all of a usual lookup. Returns whether any tap is masked.
     #[inline(always)]
     pub fn run<const AXES: usize>(self, level: Level, tile: &mut Tile<R>) -> bool {
@@ -69,40 +69,45 @@ impl<R: Storable> Pass<'_, R> {
         // With all axes in one pass, these are constants, and the loops over taps unroll.
         let (first, slots) =
             if AXES > 1 { (0, K) } else { (self.first, self.axes[self.first].slots()) };
-        let earlier: usize = self.axes[..first].iter().map(Axis::slots).product();
-        let scale = if tile.reader == Reader::Quads { QUAD } else { 1 };
-        let mut rulers = [Ruler { simd, marks: self.marks[first] }; AXES];
+        let earlier: usize = self.axes[..first].iter().map(SampleAxis::slots).product();
+        let scale = if tile.kind == KernelKind::Packed { PACK } else { 1 };
+        let mut mappers = [AxisMapper { simd, constants: self.constants[first] }; AXES];
         let mut strides = [R::splat_index(simd, 0); AXES];
         for (at, axis) in self.axes[first..][..AXES].iter().enumerate() {
-            rulers[at].marks = self.marks[first + at];
+            mappers[at].constants = self.constants[first + at];
             strides[at] = R::splat_index(simd, (axis.stride * scale) as i64);
         }
-        let (rows, offsets, seeds) =
-            (&tile.coordinates[..AXES], &mut *tile.offsets, &mut *tile.seeds);
+        let rows = &tile.coordinates[..AXES];
+        let offsets = &mut *tile.offsets;
+        let nan_bias = &mut *tile.nan_bias;
         let weights = &mut tile.weights[..earlier * slots.pow(AXES as u32)];
         let undefined = R::splat(simd, if self.propagates_nan { f64::NAN } else { 0.0 });
-        let (mut partial, mut within) = (0, 0);
+        let mut partial = 0;
+        let mut within = 0;
         while runs != 0 {
             let run = runs.trailing_zeros();
             let start = (run as usize * MAX_LANES + within).min(TILE);
             within = (within + lanes::<R, S>()) % MAX_LANES;
             runs &= runs - u32::from(within == 0);
-            let mut taps = [rulers[0].interior_taps::<K>(undefined); AXES];
+            let mut taps = [mappers[0].interior_taps::<K>(undefined); AXES];
             unrolled::<AXES>(
                 #[inline(always)]
                 |axis| {
-                    let coordinates = match self.woven {
-                        Some(woven) if AXES > 1 => {
-                            prefetch(woven, (start + LOOKAHEAD) * AXES + axis * lanes::<R, S>());
-                            load_every::<R, R, S, AXES>(simd, &woven[start * AXES..], axis)
+                    let coordinates = match self.interleaved {
+                        Some(interleaved) if AXES > 1 => {
+                            prefetch(
+                                interleaved,
+                                (start + LOOKAHEAD) * AXES + axis * lanes::<R, S>(),
+                            );
+                            load_every::<R, R, S, AXES>(simd, &interleaved[start * AXES..], axis)
                         }
                         _ => R::read(simd, &rows[axis], start),
                     };
                     let slope = self.slope == Some(axis);
-                    taps[axis] = rulers[axis].interior_taps(coordinates);
+                    taps[axis] = mappers[axis].interior_taps(coordinates);
                     // Only cubic padding costs more than a mispredicted branch.
                     if PADDED && (K < 4 || slots < K || slope || taps[axis].whole.any_false()) {
-                        taps[axis] = rulers[axis].padded_taps(coordinates, slope);
+                        taps[axis] = mappers[axis].padded_taps(coordinates, slope);
                     }
                 },
             );
@@ -110,12 +115,13 @@ impl<R: Storable> Pass<'_, R> {
             let mut whole = Mask::<R, S>::splat(simd, slots == K);
             let (mut offset, mut seed) = match first {
                 0 => (R::splat_index(simd, 0), R::splat(simd, 0.0)),
-                _ => (R::read_indices(simd, offsets, start), R::read(simd, seeds, start)),
+                _ => (R::read_indices(simd, offsets, start), R::read(simd, nan_bias, start)),
             };
             unrolled::<AXES>(
                 #[inline(always)]
                 |axis| {
-                    let (taps, inner) = (taps[axis], earlier * slots.pow(axis as u32));
+                    let taps = taps[axis];
+                    let inner = earlier * slots.pow(axis as u32);
                     offset += R::to_indices::<S>(taps.first) * strides[axis];
                     seed = taps.undefined.select(undefined, seed);
                     whole &= taps.whole;
@@ -138,7 +144,7 @@ impl<R: Storable> Pass<'_, R> {
                 },
             );
             R::write_indices::<S>(offset, offsets, start);
-            R::write::<S>(seed, seeds, start);
+            R::write::<S>(seed, nan_bias, start);
             partial |= u32::from(whole.any_false()) << run;
         }
         partial

@@ -1,26 +1,26 @@
 //! Sums taps that are gathered from planes, with a point in each lane.
 
-use super::blend::{Patch, add_tap, finish};
+use super::blend::{BlendArgs, add_tap, finish};
 use crate::cpu::scratch::TILE;
 use crate::simd::prelude::*;
-use crate::simd::{Lines, Runs, prefetch, vector_starts};
+use crate::simd::{CheckedGather, RowsMut, prefetch, vector_starts};
 use crate::spec::element::typed;
 
 /// Elements from the one in use to the one that is prefetched.
 const LOOKAHEAD: usize = TILE;
 
-/// Fills one line per plane. Lines hold at least a vector.
-pub fn blend<R: Real, T: Pixel<R>>(level: Level, patch: &Patch<R>, lines: Lines<R>) {
-    let pairs = specializes(level) && patch.taps.paired;
-    match patch.taps.deltas.len() {
+/// Fills one line per plane. Rows hold at least a vector.
+pub fn blend<R: Real, T: Pixel<R>>(level: Level, args: &BlendArgs<R>, lines: RowsMut<R>) {
+    let pairs = specializes(level) && args.taps.paired;
+    match args.taps.deltas.len() {
         4 if const { T::COMMON } && pairs => {
-            dispatch!(T::level(level), simd => fill::<R, T, _, 2>(simd, patch, lines, 4))
+            dispatch!(T::level(level), simd => fill::<R, T, _, 2>(simd, args, lines, 4))
         }
         taps if const { T::COMMON } && pairs => {
-            dispatch!(T::level(level), simd => fill::<R, T, _, 2>(simd, patch, lines, taps))
+            dispatch!(T::level(level), simd => fill::<R, T, _, 2>(simd, args, lines, taps))
         }
         taps => {
-            dispatch!(T::level(level), simd => fill::<R, T, _, 1>(simd, patch, lines, if T::VERBATIM { 1 } else { taps }))
+            dispatch!(T::level(level), simd => fill::<R, T, _, 1>(simd, args, lines, if T::VERBATIM { 1 } else { taps }))
         }
     }
 }
@@ -29,21 +29,25 @@ pub fn blend<R: Real, T: Pixel<R>>(level: Level, patch: &Patch<R>, lines: Lines<
 #[inline(always)]
 fn fill<R: Real, T: Pixel<R>, S: Simd, const STEP: usize>(
     simd: S,
-    patch: &Patch<R>,
-    mut lines: Lines<R>,
+    args: &BlendArgs<R>,
+    mut lines: RowsMut<R>,
     count: usize,
 ) {
-    let Patch { taps, ref points, stride, zero_point, .. } = *patch;
-    let (image, lanes) = (typed::<T>(patch.image), lanes::<R, S>());
-    let (deltas, weights) = (&taps.deltas[..count], &taps.weights[..count]);
+    let BlendArgs { taps, ref points, stride, zero_point, .. } = *args;
+    let image = typed::<T>(args.image);
+    let lanes = lanes::<R, S>();
+    let deltas = &taps.deltas[..count];
+    let weights = &taps.weights[..count];
     let ahead = taps.furthest() + LOOKAHEAD;
     assert!(lines.len() >= lanes && lines.len() <= TILE && points.start <= TILE);
     for channel in 0..lines.count() {
-        let (plane, line) = (&image[channel * stride..], lines.line(channel));
-        let runs = Runs::<R, T, STEP>::new(plane, taps.offsets, deltas, STEP);
+        let plane = &image[channel * stride..];
+        let line = lines.row(channel);
+        let runs = CheckedGather::<R, T, STEP>::new(plane, taps.offsets, deltas, STEP);
         for at in vector_starts(line.len(), lanes) {
             let start = (points.start + at).min(TILE);
-            let (runs, mut sum) = (runs.slice(start, lanes), R::read(simd, taps.seeds, start));
+            let runs = runs.slice(start, lanes);
+            let mut sum = R::read(simd, taps.nan_bias, start);
             // Most grids advance through the image as they do through the output.
             prefetch(runs.get(0, 0), ahead);
             for (load, weights) in weights.as_chunks::<STEP>().0.iter().enumerate() {

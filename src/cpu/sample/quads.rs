@@ -1,31 +1,32 @@
 //! Sums taps from a packed image, in which one load brings two pixels of four channels.
 
-use super::blend::{Patch, add_tap, finish};
+use super::blend::{BlendArgs, add_tap, finish};
 use crate::cpu::scratch::{Row, TILE};
+use crate::simd::pack4::{self, PACK};
 use crate::simd::prelude::*;
-use crate::simd::quad::{self, QUAD};
-use crate::simd::{Lines, Runs, unrolled, vector_starts};
+use crate::simd::{CheckedGather, RowsMut, unrolled, vector_starts};
 use crate::spec::element::typed;
 
-/// Fills one line per channel. Lines hold at least a vector. `VERBATIM` is that of the image's type.
+/// Fills one line per channel. Rows hold at least a vector. `VERBATIM` is that of the image's type.
 pub fn blend<R: Real + Pixel<R>, const VERBATIM: bool>(
     level: Level,
-    patch: &Patch<R>,
-    mut lines: Lines<R>,
+    args: &BlendArgs<R>,
+    mut lines: RowsMut<R>,
 ) {
     if const { size_of::<R>() != 4 } {
         unreachable!("quads are f32");
     }
-    let (count, lines) = (patch.taps.deltas.len(), &mut lines);
+    let count = args.taps.deltas.len();
+    let lines = &mut lines;
     let done = const { !VERBATIM }
         && specializes(level)
-        && patch.taps.paired
+        && args.taps.paired
         && match count {
-            4 => dispatch!(level, simd => fill::<R, _, 2, false>(simd, patch, lines, 4)),
-            _ => dispatch!(level, simd => fill::<R, _, 2, false>(simd, patch, lines, count)),
+            4 => dispatch!(level, simd => fill::<R, _, 2, false>(simd, args, lines, 4)),
+            _ => dispatch!(level, simd => fill::<R, _, 2, false>(simd, args, lines, count)),
         };
     if !done {
-        dispatch!(level, simd => fill::<R, _, 1, VERBATIM>(simd, patch, lines, count));
+        dispatch!(level, simd => fill::<R, _, 1, VERBATIM>(simd, args, lines, count));
     }
 }
 
@@ -34,39 +35,41 @@ pub fn blend<R: Real + Pixel<R>, const VERBATIM: bool>(
 #[inline(always)]
 fn fill<R: Real + Pixel<R>, S: Simd, const STEP: usize, const VERBATIM: bool>(
     simd: S,
-    patch: &Patch<R>,
-    lines: &mut Lines<R>,
+    args: &BlendArgs<R>,
+    lines: &mut RowsMut<R>,
     count: usize,
 ) -> bool {
-    let Patch { taps, ref points, stride, .. } = *patch;
+    let BlendArgs { taps, ref points, stride, .. } = *args;
     let count = if VERBATIM { 1 } else { count };
-    let (image, lanes, mut lines) = (typed::<R>(patch.image), lanes::<R, S>(), lines.reborrow());
+    let image = typed::<R>(args.image);
+    let lanes = lanes::<R, S>();
+    let mut lines = lines.reborrow();
     let weights = if STEP == 2 { taps.zeroed } else { taps.weights }[..count].as_chunks::<STEP>().0;
     let mut total = R::splat(simd, 0.0);
     assert!((lanes..=TILE).contains(&lines.len()) && points.start <= TILE && count >= STEP);
-    for first in (0..lines.count()).step_by(QUAD) {
+    for first in (0..lines.count()).step_by(PACK) {
         // The last pair of the image ends in a spare pixel.
-        let runs = Runs::new(
-            &image[first / QUAD * stride..],
+        let runs = CheckedGather::new(
+            &image[first / PACK * stride..],
             taps.offsets,
             &taps.deltas[..count],
-            2 * QUAD,
+            2 * PACK,
         );
         for at in vector_starts(lines.len(), lanes) {
             let start = (points.start + at).min(TILE);
             let sums = sum::<R, S, STEP, VERBATIM>(simd, runs.slice(start, lanes), weights, start);
             // Any NaN reaches this.
             total = sums[0].mul_add(sums[1], sums[2].mul_add(sums[3], total));
-            let (seeds, absent) =
-                (R::read(simd, taps.seeds, start), R::read(simd, &weights[0][0], start).is_nan());
-            for (channel, values) in quad::transpose::<R, S>(sums).into_iter().enumerate() {
+            let nan_bias = R::read(simd, taps.nan_bias, start);
+            let absent = R::read(simd, &weights[0][0], start).is_nan();
+            for (channel, values) in pack4::transpose::<R, S>(sums).into_iter().enumerate() {
                 let values = match STEP {
-                    _ if VERBATIM => absent.select(seeds, values),
-                    1 => values + seeds,
+                    _ if VERBATIM => absent.select(nan_bias, values),
+                    1 => values + nan_bias,
                     _ => finish::<R, R, S>(values),
                 };
                 // The last channel fills up the last quad, and is written again.
-                R::write::<S>(values, lines.line((first + channel).min(lines.count() - 1)), at);
+                R::write::<S>(values, lines.row((first + channel).min(lines.count() - 1)), at);
             }
         }
     }
@@ -77,11 +80,11 @@ fn fill<R: Real + Pixel<R>, S: Simd, const STEP: usize, const VERBATIM: bool>(
 #[inline(always)]
 fn sum<R: Real + Pixel<R>, S: Simd, const STEP: usize, const VERBATIM: bool>(
     simd: S,
-    runs: Runs<R, R, STEP>,
+    runs: CheckedGather<R, R, STEP>,
     weights: &[[Row<R>; STEP]],
     start: usize,
-) -> [R::Vector<S>; QUAD] {
-    let mut sums = [R::splat(simd, 0.0); QUAD];
+) -> [R::Vector<S>; PACK] {
+    let mut sums = [R::splat(simd, 0.0); PACK];
     // Two sums at a time hide each other's latency, and their addresses still fit the registers.
     unrolled::<2>(
         #[inline(always)]
@@ -91,9 +94,9 @@ fn sum<R: Real + Pixel<R>, S: Simd, const STEP: usize, const VERBATIM: bool>(
                     #[inline(always)]
                     |lane| {
                         let lane = 2 * half + lane;
-                        let pair = quad::load_pairs::<R, S, STEP>(simd, runs, lane, load);
+                        let pair = pack4::load_pairs::<R, S, STEP>(simd, runs, lane, load);
                         for (weights, pixels) in weights.iter().zip(pair) {
-                            let weight = quad::spread::<R, S>(R::read(simd, weights, start), lane);
+                            let weight = pack4::spread::<R, S>(R::read(simd, weights, start), lane);
                             sums[lane] = match STEP {
                                 _ if VERBATIM => pixels,
                                 1 => {

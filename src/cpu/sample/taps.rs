@@ -6,7 +6,7 @@ use crate::cpu::scratch::{Row, TILE};
 use crate::simd::Offsets;
 use crate::simd::prelude::*;
 
-/// Sample `p` is `seeds[p]` plus, for each tap `t`, `weights[t][p]` times the pixel at
+/// Sample `p` is `nan_bias[p]` plus, for each tap `t`, `weights[t][p]` times the pixel at
 /// `offsets[p] + deltas[t]`. Taps with a NaN weight are left out.
 #[derive(Clone, Copy)]
 pub struct Taps<'a, R: Real> {
@@ -16,7 +16,7 @@ pub struct Taps<'a, R: Real> {
     /// For channel-last pixels and for pairs of quads: the weights with the seed in place of NaN.
     pub zeroed: &'a [Row<R>],
     /// NaN for a point whose coordinate is NaN, else 0.
-    pub seeds: &'a Row<R>,
+    pub nan_bias: &'a Row<R>,
     /// What each sample is still to be multiplied by, if that could not go into the weights.
     pub factors: Option<&'a Row<R>>,
     /// False promises that no weight or seed is NaN.
@@ -35,19 +35,19 @@ impl<R: Real> Taps<'_, R> {
 
 /// The kernel that taps are made for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reader {
+pub enum KernelKind {
     Planar,
     /// Offsets and deltas count elements, four to a pixel.
-    Quads,
+    Packed,
     ChannelLast,
 }
 
 /// Where a tile's taps are built.
 pub struct Tile<'a, R: Real> {
-    pub reader: Reader,
+    pub kind: KernelKind,
     pub coordinates: &'a mut [Row<R>],
     pub offsets: &'a mut Row<R::Index>,
-    pub seeds: &'a mut Row<R>,
+    pub nan_bias: &'a mut Row<R>,
     pub weights: &'a mut [Row<R>],
     pub zeroed: &'a mut [Row<R>],
 }
@@ -83,7 +83,7 @@ impl<R: Real> Tile<'_, R> {
                 let start = vector * lanes::<R, S>();
                 let weight = R::read(simd, weights, start);
                 R::write::<S>(
-                    weight.is_nan().select(R::read(simd, self.seeds, start), weight),
+                    weight.is_nan().select(R::read(simd, self.nan_bias, start), weight),
                     zeroed,
                     start,
                 );

@@ -4,14 +4,14 @@
 //! of the loads that gathering does. Taps and their order are the other kernels', so the result is
 //! too.
 
-use super::axis::{AxisTaps, Ruler};
+use super::axis::{AxisMapper, AxisTaps};
 use super::blend::{add_tap, finish};
-use super::panels::{BLOCK, Kernel, PLANNED, Panel, Plans};
+use super::panels::{BLOCK, BlockTaps, Kernel, PLANNED, Panel};
 use crate::simd::prelude::*;
 use crate::simd::window::{
-    Cursor, Floats, SIDE, Strided, Window, Words, blocks_to_rows, least_halves,
+    Cursor, Floats, RegisterBlock, SIDE, Strided, Words, blocks_to_rows, least_halves,
 };
-use crate::simd::{Lines, load_halves, prefetch};
+use crate::simd::{RowsMut, load_halves, prefetch};
 use crate::spec::element::{Element, typed};
 use crate::spec::sampling::Interpolation;
 use fearless_simd::x86::Avx512;
@@ -37,8 +37,8 @@ fn dispatch<T: Pixel<f32>, const K: usize>(
     level: Level,
     panel: &Panel,
     first: usize,
-    outputs: Lines<f32>,
-    plans: &mut Plans,
+    outputs: RowsMut<f32>,
+    plans: &mut BlockTaps,
 ) -> usize {
     let Some(simd) = level.as_avx512() else { return first };
     simd.vectorize(
@@ -52,20 +52,25 @@ fn sample<T: Pixel<f32>, const K: usize>(
     simd: Avx512,
     panel: &Panel,
     mut next: usize,
-    mut outputs: Lines<f32>,
-    plans: &mut Plans,
+    mut outputs: RowsMut<f32>,
+    plans: &mut BlockTaps,
 ) -> usize {
     let (panel, image) = (*panel, typed::<T>(panel.image));
-    let rulers = [Ruler { simd, marks: panel.marks[0] }, Ruler { simd, marks: panel.marks[1] }];
-    let (width, mut origins) = (panel.axes[0].size, [0; PLANNED]);
+    let mappers = [
+        AxisMapper { simd, constants: panel.constants[0] },
+        AxisMapper { simd, constants: panel.constants[1] },
+    ];
+    let width = panel.axes[0].size;
+    let mut origins = [0; PLANNED];
     while next < panel.columns {
         // The last run of blocks reaches back, to end on a whole vector of columns.
         let columns = (panel.columns - next)
             .next_multiple_of(MAX_LANES)
             .min(PLANNED * BLOCK)
             .min(panel.columns / MAX_LANES * MAX_LANES);
-        let (first, origins, mut masked) =
-            (next.min(panel.columns - columns), &mut origins[..columns / BLOCK], false);
+        let first = next.min(panel.columns - columns);
+        let origins = &mut origins[..columns / BLOCK];
+        let mut masked = false;
         let Some(grid) =
             Strided::<_, BLOCK>::new(panel.grid, 2 * first, panel.grid_pitch, 2 * columns)
         else {
@@ -80,8 +85,8 @@ fn sample<T: Pixel<f32>, const K: usize>(
             prefetch(&rows[1][block], ahead);
             let (x, y) = load_halves::<f32, f32, _>(simd, &rows[0][block], &rows[1][block])
                 .deinterleave(load_halves::<f32, f32, _>(simd, &rows[2][block], &rows[3][block]));
-            let (x, y) =
-                (taps::<K>(&rulers[0], x, &mut masked), taps::<K>(&rulers[1], y, &mut masked));
+            let x = taps::<K>(&mappers[0], x, &mut masked);
+            let y = taps::<K>(&mappers[1], y, &mut masked);
 
             let pixels: Words =
                 f32::to_indices::<Avx512>(y.first) << 16 | f32::to_indices::<Avx512>(x.first);
@@ -99,8 +104,8 @@ fn sample<T: Pixel<f32>, const K: usize>(
             }
         }
         for channel in 0..outputs.count() {
-            let (plane, output) =
-                (&image[channel * panel.plane_stride..], &mut outputs.line(channel)[first..]);
+            let plane = &image[channel * panel.plane_stride..];
+            let output = &mut outputs.row(channel)[first..];
             if masked {
                 blend::<T, K, true>(simd, &panel, plane, origins, plans, output);
             } else {
@@ -115,15 +120,15 @@ fn sample<T: Pixel<f32>, const K: usize>(
 /// Blocks are mostly away from the edges, so the branch is predicted.
 #[inline(always)]
 fn taps<const K: usize>(
-    ruler: &Ruler<f32, Avx512>,
+    mapper: &AxisMapper<f32, Avx512>,
     normalized: Floats,
     masked: &mut bool,
 ) -> AxisTaps<f32, Avx512, K> {
-    let taps = ruler.interior_taps(normalized);
+    let taps = mapper.interior_taps(normalized);
     if taps.whole.all_true() {
         return taps;
     }
-    let taps = ruler.padded_taps(normalized, false);
+    let taps = mapper.padded_taps(normalized, false);
     *masked |= taps.whole.any_false();
     taps
 }
@@ -134,23 +139,25 @@ fn blend<T: Pixel<f32>, const K: usize, const MASKED: bool>(
     panel: &Panel,
     plane: &[T],
     origins: &[usize],
-    plans: &Plans,
+    plans: &BlockTaps,
     output: &mut [f32],
 ) {
-    let (width, pitch) = (panel.axes[0].size, panel.output_pitch);
+    let width = panel.axes[0].size;
+    let pitch = panel.output_pitch;
     for (vector, (origins, plans)) in
         origins.as_chunks::<4>().0.iter().zip(plans.as_chunks::<4>().0).enumerate()
     {
         let mut sums = [Floats::splat(simd, 0.0); 4];
         for (turn, sum) in sums.iter_mut().enumerate() {
-            let (origin, plan) = (origins[turn], &plans[turn]);
+            let origin = origins[turn];
+            let plan = &plans[turn];
             // Blocks take turns to prefetch the rows of the next band.
             prefetch(plane, origin + (SIDE + turn) * width + SIDE);
             let window = match Strided::new(plane, origin, width, SIDE) {
-                Some(rows) => Window::load(simd, rows),
+                Some(rows) => RegisterBlock::load(simd, rows),
                 None => {
                     let copy = copy_window(plane, origin, width);
-                    Window::load(
+                    RegisterBlock::load(
                         simd,
                         Strided::new(&copy, 0, SIDE, SIDE).expect("a window's pixels"),
                     )
@@ -164,10 +171,8 @@ fn blend<T: Pixel<f32>, const K: usize, const MASKED: bool>(
             };
             for row in 0..K {
                 for tap in 0..K {
-                    let (weight, pixels) = (
-                        Floats::load_array_ref(simd, &plan[3 + row * K + tap]),
-                        window.read(simd, cursor, row, tap),
-                    );
+                    let weight = Floats::load_array_ref(simd, &plan[3 + row * K + tap]);
+                    let pixels = window.read(simd, cursor, row, tap);
                     total =
                         add_tap::<f32, T, Avx512, MASKED>(total, weight, pixels, panel.zero_point);
                 }

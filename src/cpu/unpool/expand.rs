@@ -45,15 +45,14 @@ fn expand_into<T: Pixel<f32>, S: Simd>(
     output: &mut [T],
     rows: &[usize],
 ) -> bool {
-    let (unpooling, lanes) = (unpooler.unpooling, lanes::<f32, S>());
-    let ([depth, height, width], [_, output_height, output_width]) =
-        (doubling.input, doubling.output);
-    let (values, mut first) =
-        (typed::<T>(unpooler.values.bytes), planes.start * unpooling.input_plane);
-    let (lane_numbers, zero) = (
-        f32::lane_numbers(simd),
-        S::u32s::splat(simd, unpooling.background.into()).bitcast::<S::f32s>(),
-    );
+    let unpooling = unpooler.unpooling;
+    let lanes = lanes::<f32, S>();
+    let [depth, height, width] = doubling.input;
+    let [_, output_height, output_width] = doubling.output;
+    let values = typed::<T>(unpooler.values.bytes);
+    let mut first = planes.start * unpooling.input_plane;
+    let lane_numbers = f32::lane_numbers(simd);
+    let zero = S::u32s::splat(simd, unpooling.background.into()).bitcast::<S::f32s>();
     for (plane, start) in planes.zip((0..).step_by(unpooling.output_plane)) {
         let output = &mut output[start..];
         if unpooling.output_plane > 2 * rows.len() * unpooling.input_plane {
@@ -64,32 +63,27 @@ fn expand_into<T: Pixel<f32>, S: Simd>(
         for z in 0..depth {
             for y in 0..height {
                 let row = first..first + width.max(lanes);
-                let (values, indices) = (&values[row.clone()], &unpooler.indices[row]);
+                let values = &values[row.clone()];
+                let indices = &unpooler.indices[row];
                 first += width;
                 let start = 2 * (z * output_height + y) * output_width;
-                let (output, base) =
-                    (&mut output[start..], S::i64s::splat(simd, first_index + start as i64));
+                let output = &mut output[start..];
+                let base = S::i64s::splat(simd, first_index + start as i64);
                 for at in vector_starts(width, lanes) {
                     prefetch(values, at + LOOKAHEAD);
                     prefetch(indices, at + LOOKAHEAD);
                     prefetch(indices, at + LOOKAHEAD + lanes / 2);
                     let (low, high) = indices[at..at + lanes].split_at(lanes / 2);
-                    let (low, high) = (
-                        S::i64s::from_slice(simd, low) - base,
-                        S::i64s::from_slice(simd, high) - base,
-                    );
+                    let low = S::i64s::from_slice(simd, low) - base;
+                    let high = S::i64s::from_slice(simd, high) - base;
                     let (index, excess) =
                         low.bitcast::<S::u32s>().deinterleave(high.bitcast::<S::u32s>());
-                    let (within, value) = (
-                        index - (lane_numbers << 1) - 2 * at as u32,
-                        T::load(simd, &values[at..at + lanes]),
-                    );
-                    let (values, withins) =
-                        (value.interleave(value), within.interleave(within - 1));
-                    let (window, mut found) = (
-                        &mut output[2 * at..][..rows[rows.len() - 1] + 2 * lanes],
-                        S::mask32s::splat(simd, false),
-                    );
+                    let within = index - (lane_numbers << 1) - 2 * at as u32;
+                    let value = T::load(simd, &values[at..at + lanes]);
+                    let values = value.interleave(value);
+                    let withins = within.interleave(within - 1);
+                    let window = &mut output[2 * at..][..rows[rows.len() - 1] + 2 * lanes];
+                    let mut found = S::mask32s::splat(simd, false);
                     for &row in rows {
                         found |= (within - row as u32).simd_lt(2);
                         prefetch(window, row + 4 * LOOKAHEAD);

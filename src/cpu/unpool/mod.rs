@@ -80,10 +80,12 @@ impl Unpooler<'_> {
     }
 
     fn scatter<T: Pod>(&self, planes: Range<usize>, output: &mut [T]) -> TractResult<bool> {
-        let (unpooling, values) = (self.unpooling, typed::<T>(self.values.bytes));
+        let unpooling = self.unpooling;
+        let values = typed::<T>(self.values.bytes);
         let origin = planes.start * unpooling.output_plane;
-        let (mut start, end, mut zeroed) =
-            (planes.start * unpooling.input_plane, planes.end * unpooling.input_plane, 0);
+        let mut start = planes.start * unpooling.input_plane;
+        let end = planes.end * unpooling.input_plane;
+        let mut zeroed = 0;
         while start < end {
             let plane = start / unpooling.input_plane;
             let run_end = if unpooling.counts_per_plane() {
@@ -93,7 +95,8 @@ impl Unpooler<'_> {
             };
             let block = start..run_end.min(start + BLOCK);
             start = block.end;
-            let (indices, values) = (&self.indices[block.clone()], &values[block.clone()]);
+            let indices = &self.indices[block.clone()];
+            let values = &values[block.clone()];
             let (least, greatest) = dispatch!(self.level, _ => bounds(indices));
             let shift = unpooling.base(plane) - origin as i64;
             let direct = least >= (-shift).max(0)

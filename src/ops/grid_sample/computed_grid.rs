@@ -1,12 +1,12 @@
 //! A grid that is cheap to compute is never stored.
 
-use super::trace::{Input, Rounding, Tracer};
+use super::trace::{Exactness, FusedInput, Tracer};
 use super::{Fusion, GridSample};
 use crate::ops::AffineGrid;
 use crate::ops::pattern::{Declined, Patch, keeps_order, private_producer, replace};
 use crate::ops::wiring::Wiring;
 use crate::spec::affine;
-use crate::spec::recipe::Recipe;
+use crate::spec::grid_expr::GridExpr;
 use crate::spec::sampling::Interpolation;
 use tract_core::internal::*;
 use tract_core::ops::array::Slice;
@@ -32,9 +32,9 @@ pub fn fuse_affine(op: &GridSample, model: &TypedModel, node: &TypedNode) -> Pat
         *model.outlet_fact(producer.inputs[0])?.shape
             == [shape[0].clone(), axes.to_dim(), (axes + 1).to_dim()]
     );
-    let ingredients = affine::ingredients(1, &shape, grid.align_corners).collect();
-    let recipe = Recipe { formulas: affine::formulas(axes).to_vec(), ingredients, shape };
-    let fused = op.with(Fusion { grid: Some(recipe), ..op.fusion.clone() });
+    let operands = affine::operands(1, &shape, grid.align_corners).collect();
+    let grid_expr = GridExpr { formulas: affine::formulas(axes).to_vec(), operands, shape };
+    let fused = op.with(Fusion { grid: Some(grid_expr), ..op.fusion.clone() });
     replace(model, node, fused, &[node.inputs[0], producer.inputs[0]], &[node.id.into()])
 }
 
@@ -46,8 +46,8 @@ pub fn fuse_arithmetic(op: &GridSample, model: &TypedModel, node: &TypedNode) ->
     // One rounding more or less could pick another pixel.
     let is_nearest = op.sampling.mode == Interpolation::Nearest;
     let mut tracer =
-        Tracer::new(model, node, if is_nearest { Rounding::Same } else { Rounding::Reordered });
-    tracer.inputs.push(Input::Image(node.inputs[0]));
+        Tracer::new(model, node, if is_nearest { Exactness::Same } else { Exactness::Reordered });
+    tracer.inputs.push(FusedInput::Image(node.inputs[0]));
     rule_if_some!(formulas = tracer.coordinates(node.inputs[1], &[]));
     let is_slice = producer.op_is::<Slice>() && tracer.absorbed.is_empty();
     ensure!(!is_slice, Declined("its slice may reach past a symbolic axis"));
@@ -56,7 +56,8 @@ pub fn fuse_arithmetic(op: &GridSample, model: &TypedModel, node: &TypedNode) ->
     for absorbed in &tracer.absorbed {
         rule_if!(absorbed.op.declutter(model, absorbed)?.is_none());
     }
-    let fused = op.with(Fusion { grid: Some(tracer.recipe(shape, formulas)), ..op.fusion.clone() });
+    let fused =
+        op.with(Fusion { grid: Some(tracer.grid_expr(shape, formulas)), ..op.fusion.clone() });
     let mut patch = TypedModelPatch::default();
     let inputs = tracer.wire_inputs(&mut patch, &node.name)?;
     let output = patch.add_op(&node.name, fused, &inputs)?[0];

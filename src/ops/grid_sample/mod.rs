@@ -13,14 +13,14 @@ use super::pattern::{Patch, Rule, rewrite};
 use super::quantization::is_byte;
 use super::{exactly, output_fact, set_symbols_in_dims};
 use crate::exec;
-use crate::exec::sample::Memo;
+use crate::exec::sample::TapCache;
 use crate::host::buffers::Buffers;
 use crate::spec::PerAxis;
 use crate::spec::element::{Element, Elements};
-use crate::spec::formula::Field;
-use crate::spec::recipe::Recipe;
+use crate::spec::formula::BoundGridExpr;
+use crate::spec::grid_expr::GridExpr;
 use crate::spec::sampling::{
-    Delivery, Image, Layout, Lookup, Requantization, SampleCall, Sampling, check_grid,
+    Image, Layout, OutputFormat, Requantization, SampleCall, SampleInputs, Sampling, check_grid,
 };
 use tract_core::internal::*;
 
@@ -46,7 +46,7 @@ pub struct GridSample {
     pub(crate) sampling: Sampling,
     pub(crate) fusion: Fusion,
     /// Set if the grid is a constant.
-    memo: Option<Memo>,
+    tap_cache: Option<TapCache>,
     buffers: Buffers,
 }
 
@@ -54,7 +54,7 @@ pub struct GridSample {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Fusion {
     /// Computes the grid from the inputs after the image. If it needs the image, that is given twice.
-    pub grid: Option<Recipe>,
+    pub grid: Option<GridExpr>,
     pub input_layout: Layout,
     pub output_layout: Layout,
     /// Set if the image has 8 bits and is read as another type.
@@ -65,7 +65,7 @@ pub(crate) struct Fusion {
 impl GridSample {
     /// The op with these attributes.
     pub fn new(sampling: Sampling) -> Self {
-        Self { sampling, fusion: Fusion::default(), memo: None, buffers: Buffers::default() }
+        Self { sampling, fusion: Fusion::default(), tap_cache: None, buffers: Buffers::default() }
     }
 
     pub(crate) fn with(&self, fusion: Fusion) -> Self {
@@ -73,11 +73,12 @@ impl GridSample {
     }
 
     fn dims_mut(&mut self) -> impl Iterator<Item = &mut TDim> {
-        self.fusion.grid.iter_mut().flat_map(Recipe::dims_mut)
+        self.fusion.grid.iter_mut().flat_map(GridExpr::dims_mut)
     }
 
     fn output_type(&self, image: DatumType) -> TractResult<DatumType> {
-        let (element, output) = (Element::of(image, "the image")?, self.fusion.output_type);
+        let element = Element::of(image, "the image")?;
+        let output = self.fusion.output_type;
         let converts = match (output, self.fusion.requantization) {
             (None, None) => return Ok(image),
             (Some(output), None) => output == DatumType::F32,
@@ -101,22 +102,23 @@ impl GridSample {
     ) -> TractResult<SampleCall<'a>> {
         let image = inputs.first().context("there is no input, expected an image")?;
         let (shape, grid) = match &self.fusion.grid {
-            Some(recipe) => {
-                let mut grid = recipe.resolve_shape(symbols)?;
-                grid.push(recipe.formulas.len());
-                (self.output_shape(image.shape(), &grid)?, recipe.bind(inputs, symbols)?)
+            Some(grid_expr) => {
+                let mut grid = grid_expr.resolve_shape(symbols)?;
+                grid.push(grid_expr.formulas.len());
+                (self.output_shape(image.shape(), &grid)?, grid_expr.bind(inputs, symbols)?)
             }
             None => {
                 let [_, grid] = exactly(inputs, "an image and a grid")?;
                 Element::float(grid.datum_type(), "the grid")?;
                 let shape = self.output_shape(image.shape(), grid.shape())?;
-                (shape, Field::stored(Elements::of(grid, "the grid")?, image.rank() - 2))
+                (shape, BoundGridExpr::stored(Elements::of(grid, "the grid")?, image.rank() - 2))
             }
         };
         let datum_type = self.output_type(image.datum_type())?;
-        let (layout, requantization) = (self.fusion.output_layout, self.fusion.requantization);
+        let layout = self.fusion.output_layout;
+        let requantization = self.fusion.requantization;
         let (_, _, points) = layout.split(&shape);
-        let lookup = Lookup {
+        let lookup = SampleInputs {
             sampling: self.sampling,
             image: Image::dense(
                 Elements::of(image, "the image")?,
@@ -128,13 +130,13 @@ impl GridSample {
             width: points[points.len() - 1],
         };
         lookup.validate()?;
-        let delivery = Delivery {
+        let output_format = OutputFormat {
             element: Element::of(datum_type, "the output")?,
             layout,
             requantization,
             weighted: false,
         };
-        Ok(SampleCall { lookup, delivery, datum_type, shape })
+        Ok(SampleCall { lookup, output_format, datum_type, shape })
     }
 }
 
@@ -166,7 +168,7 @@ impl Op for GridSample {
             (*input_layout == Layout::ChannelLast, "a channel-last input"),
             (*output_layout == Layout::ChannelLast, "a channel-last output"),
             (output_type.is_some() && requantization.is_none(), "a cast from 8 bits"),
-            (self.memo.is_some(), "a constant grid"),
+            (self.tap_cache.is_some(), "a constant grid"),
             (requantization.is_some(), "dequantization and quantization"),
         ];
         let fused =
@@ -187,7 +189,7 @@ impl EvalOp for GridSample {
     fn eval(&self, context: &EvalContext, inputs: TVec<TValue>) -> TractResult<TVec<TValue>> {
         super::fetch(&inputs)?;
         let call = self.bind(&inputs, context.symbols)?;
-        Ok(tvec![exec::sample::sample(&self.buffers, self.memo.as_ref(), &call)?.into()])
+        Ok(tvec![exec::sample::sample(&self.buffers, self.tap_cache.as_ref(), &call)?.into()])
     }
 }
 
@@ -195,8 +197,8 @@ impl TypedOp for GridSample {
     fn output_facts(&self, inputs: &[&TypedFact]) -> TractResult<TVec<TypedFact>> {
         let image = inputs.first().context("there is no input, expected an image")?;
         let grid: TVec<TDim> = match &self.fusion.grid {
-            Some(recipe) => {
-                recipe.shape.iter().cloned().chain([recipe.formulas.len().to_dim()]).collect()
+            Some(grid_expr) => {
+                grid_expr.shape.iter().cloned().chain([grid_expr.formulas.len().to_dim()]).collect()
             }
             None => {
                 let [_, grid] = exactly(inputs, "an image and a grid")?;

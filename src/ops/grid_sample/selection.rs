@@ -27,7 +27,8 @@ pub fn select(
     };
 
     if let Some(&TypedConcat { axis }) = node.op_as() {
-        let ((first, last), mut start) = (seen(axis)?, 0);
+        let (first, last) = seen(axis)?;
+        let mut start = 0;
         for input in 0..node.inputs.len() {
             let end = start + shape_of(input)?[axis].as_i64()?;
             if start <= first && last < end {

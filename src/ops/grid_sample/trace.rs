@@ -4,10 +4,10 @@ use super::selection::select;
 use crate::ops::pattern::{constant, is_binary};
 use crate::ops::quantization::{Dequantized, Quantized};
 use crate::ops::wiring::Wiring;
-use crate::spec::formula::{Arithmetic, Formula, Source};
+use crate::spec::formula::{Arithmetic, Formula, OperandSource};
+use crate::spec::grid_expr::{GridExpr, Operand, SymbolicStrides};
 use crate::spec::proof::at_most;
 use crate::spec::quantizer::Quantizer;
-use crate::spec::recipe::{Ingredient, Recipe, Route};
 use crate::spec::view::{Change, View};
 use std::collections::HashSet;
 use tract_core::internal::*;
@@ -26,7 +26,7 @@ const MAX_TERMS: i64 = 4;
 
 /// How closely a formula repeats the graph's rounding.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
-pub enum Rounding {
+pub enum Exactness {
     Same,
     /// Sums may be added up in another order, and f16 is computed in f32.
     Reordered,
@@ -35,7 +35,7 @@ pub enum Rounding {
 }
 
 /// What a fused op reads.
-pub enum Input {
+pub enum FusedInput {
     /// No formula reads this input, so that later rewrites are free to replace it.
     Image(OutletId),
     Outlet(OutletId),
@@ -48,10 +48,10 @@ pub struct Tracer<'m> {
     model: &'m TypedModel,
     /// Nodes whose results nothing outside the pattern needs.
     private: HashSet<usize>,
-    rounding: Rounding,
+    exactness: Exactness,
     fuel: usize,
-    pub inputs: Vec<Input>,
-    ingredients: Vec<Ingredient>,
+    pub inputs: Vec<FusedInput>,
+    operands: Vec<Operand>,
     /// The nodes that formulas have replaced.
     pub absorbed: Vec<&'m TypedNode>,
 }
@@ -112,8 +112,9 @@ pub fn preceded(change: Change, later: &[Change]) -> Vec<Change> {
 
 impl<'m> Tracer<'m> {
     /// For a pattern that ends in `last`.
-    pub fn new(model: &'m TypedModel, last: &TypedNode, rounding: Rounding) -> Self {
-        let (mut private, mut pending) = (HashSet::from([last.id]), last.inputs.to_vec());
+    pub fn new(model: &'m TypedModel, last: &TypedNode, exactness: Exactness) -> Self {
+        let mut private = HashSet::from([last.id]);
+        let mut pending = last.inputs.to_vec();
         while let Some(outlet) = pending.pop() {
             let node = model.node(outlet.node);
             let is_private = node.outputs.len() == 1
@@ -129,10 +130,10 @@ impl<'m> Tracer<'m> {
         Self {
             model,
             private,
-            rounding,
+            exactness,
             fuel: 0,
             inputs: vec![],
-            ingredients: vec![],
+            operands: vec![],
             absorbed: vec![],
         }
     }
@@ -146,9 +147,9 @@ impl<'m> Tracer<'m> {
         let known = self
             .inputs
             .iter()
-            .position(|input| matches!(input, Input::Outlet(known) if *known == outlet));
+            .position(|input| matches!(input, FusedInput::Outlet(known) if *known == outlet));
         known.unwrap_or_else(|| {
-            self.inputs.push(Input::Outlet(outlet));
+            self.inputs.push(FusedInput::Outlet(outlet));
             self.inputs.len() - 1
         })
     }
@@ -176,9 +177,9 @@ impl<'m> Tracer<'m> {
         (0..axis - 1).map(coordinate).collect()
     }
 
-    /// Ends the formulas made since the last recipe.
-    pub fn recipe(&mut self, shape: TVec<TDim>, formulas: Vec<Formula>) -> Recipe {
-        Recipe { shape, formulas, ingredients: std::mem::take(&mut self.ingredients) }
+    /// Ends the formulas made since the last `GridExpr`.
+    pub fn grid_expr(&mut self, shape: TVec<TDim>, formulas: Vec<Formula>) -> GridExpr {
+        GridExpr { shape, formulas, operands: std::mem::take(&mut self.operands) }
     }
 
     pub fn wire_inputs(
@@ -187,8 +188,10 @@ impl<'m> Tracer<'m> {
         name: &str,
     ) -> TractResult<TVec<OutletId>> {
         let wire = |(index, input)| match input {
-            Input::Image(outlet) | Input::Outlet(outlet) => patch.tap_model(self.model, outlet),
-            Input::ChannelLast(outlet) => {
+            FusedInput::Image(outlet) | FusedInput::Outlet(outlet) => {
+                patch.tap_model(self.model, outlet)
+            }
+            FusedInput::ChannelLast(outlet) => {
                 let planar = patch.tap_model(self.model, outlet)?;
                 Ok(patch.add_op(
                     format!("{name}.channel-last-{index}"),
@@ -196,48 +199,51 @@ impl<'m> Tracer<'m> {
                     &[planar],
                 )?[0])
             }
-            Input::Constant(tensor) => patch.add_const(format!("{name}.constant-{index}"), tensor),
+            FusedInput::Constant(tensor) => {
+                patch.add_const(format!("{name}.constant-{index}"), tensor)
+            }
         };
         self.inputs.into_iter().enumerate().map(wire).collect()
     }
 
     fn follow(&mut self, outlet: OutletId, changes: &[Change]) -> Option<Formula> {
-        let (node, fact) = (self.model.node(outlet.node), self.model.outlet_fact(outlet).ok()?);
+        let node = self.model.node(outlet.node);
+        let fact = self.model.outlet_fact(outlet).ok()?;
         let least = match fact.datum_type {
-            DatumType::F32 => Rounding::Same,
-            DatumType::F16 => Rounding::Reordered,
-            DatumType::F64 => Rounding::Narrowed,
+            DatumType::F32 => Exactness::Same,
+            DatumType::F16 => Exactness::Reordered,
+            DatumType::F64 => Exactness::Narrowed,
             _ => return None,
         };
-        if self.rounding < least {
+        if self.exactness < least {
             return None;
         }
         let view = View::of(&fact.shape).after(changes)?;
         if self.is_private(node) && fact.konst.is_none() && self.fuel > 0 {
             self.fuel -= 1;
-            let before = (self.inputs.len(), self.ingredients.len(), self.absorbed.len());
+            let before = (self.inputs.len(), self.operands.len(), self.absorbed.len());
             if let Some(formula) = self.through(node, &view, changes) {
                 self.absorbed.push(node);
                 return Some(formula);
             }
             self.inputs.truncate(before.0);
-            self.ingredients.truncate(before.1);
+            self.operands.truncate(before.1);
             self.absorbed.truncate(before.2);
         }
-        let (input, route) = match constant(self.model, outlet)
-            .and_then(|constant| distinct(constant, &view.route()))
+        let (input, strides) = match constant(self.model, outlet)
+            .and_then(|constant| distinct(constant, &view.strides()))
         {
             Some((values, _)) if values.len() == 1 => {
                 return Some(Formula::Constant(values[0].to_bits()));
             }
-            Some((values, route)) => {
-                self.inputs.push(Input::Constant(tensor1(&values)));
-                (self.inputs.len() - 1, route)
+            Some((values, strides)) => {
+                self.inputs.push(FusedInput::Constant(tensor1(&values)));
+                (self.inputs.len() - 1, strides)
             }
-            None => (self.input(outlet), view.route()),
+            None => (self.input(outlet), view.strides()),
         };
-        self.ingredients.push(Ingredient { source: Source::Tensor(input), route });
-        Some(Formula::Operand(self.ingredients.len() - 1))
+        self.operands.push(Operand { source: OperandSource::Tensor(input), strides });
+        Some(Formula::Operand(self.operands.len() - 1))
     }
 
     fn through(&mut self, node: &TypedNode, view: &View, changes: &[Change]) -> Option<Formula> {
@@ -281,7 +287,7 @@ impl<'m> Tracer<'m> {
         }
         let sum = node
             .op_as::<Reduce>()
-            .filter(|op| op.reducer == Reducer::Sum && self.rounding >= Rounding::Reordered)?;
+            .filter(|op| op.reducer == Reducer::Sum && self.exactness >= Exactness::Reordered)?;
         let &[axis] = &sum.axes[..] else { return None };
         let count = self.model.outlet_fact(node.inputs[0]).ok()?.shape[axis]
             .as_i64()
@@ -298,20 +304,21 @@ impl<'m> Tracer<'m> {
     }
 }
 
-/// The values on a route through a constant, without the loops along which they do not change,
-/// and the route through those. A lattice shrinks to one row.
-fn distinct(constant: &Tensor, route: &Route) -> Option<(Vec<f32>, Route)> {
+/// The values that `strides` picks from a constant, without the loops along which they do not change,
+/// and the strides through those. A lattice shrinks to one row.
+fn distinct(constant: &Tensor, strides: &SymbolicStrides) -> Option<(Vec<f32>, SymbolicStrides)> {
     let constant = constant.in_ram().then(|| constant.cast_to::<f32>())?.ok()?;
     let data = constant.as_plain_ram()?.as_slice::<f32>().ok()?;
-    let moving = route.steps.iter().filter(|step| !step.stride.is_zero()).cloned().collect();
-    let walk = Route { offset: route.offset.clone(), steps: moving }
+    let moving = strides.steps.iter().filter(|step| !step.stride.is_zero()).cloned().collect();
+    let walk = SymbolicStrides { offset: strides.offset.clone(), steps: moving }
         .resolve(&SymbolValues::default())
         .ok()?;
     let mut values: Vec<f32> = (0..walk.len())
         .map(|position| data.get(walk.at(position)).copied())
         .collect::<Option<_>>()?;
-    let (mut route, mut inner) = (Route { offset: TDim::Val(0), ..route.clone() }, 1);
-    for step in route.steps.iter_mut().rev().filter(|step| !step.stride.is_zero()) {
+    let mut strides = SymbolicStrides { offset: TDim::Val(0), ..strides.clone() };
+    let mut inner = 1;
+    for step in strides.steps.iter_mut().rev().filter(|step| !step.stride.is_zero()) {
         let len = step.len.to_usize().ok().filter(|len| *len > 0)?;
         let repeats =
             |run: &[f32]| run.iter().zip(&run[inner..]).all(|(a, b)| a.to_bits() == b.to_bits());
@@ -322,5 +329,5 @@ fn distinct(constant: &Tensor, route: &Route) -> Option<(Vec<f32>, Route)> {
             (step.stride, inner) = (inner.to_dim(), inner * len);
         }
     }
-    Some((values, route))
+    Some((values, strides))
 }

@@ -11,7 +11,8 @@ use tract_num_traits::Zero;
 
 pub fn fuse(op: &MaxPoolWithIndices, model: &TypedModel, node: &TypedNode) -> Patch {
     rule_if_some!(numbering = op.numbering.filter(|numbering| !numbering.per_plane));
-    let (indices, input) = (OutletId::new(node.id, 1), model.outlet_fact(node.inputs[0])?);
+    let indices = OutletId::new(node.id, 1);
+    let input = model.outlet_fact(node.inputs[0])?;
     let mut readers = model.outlet_successors(indices).iter().map(|it| model.node(it.node));
     rule_if_some!(difference = readers.find(|it| is_binary::<Sub>(it) && it.inputs[0] == indices));
     rule_if!(holds_plane_starts(model, difference.inputs[1], input));

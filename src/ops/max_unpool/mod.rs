@@ -55,7 +55,7 @@ pub(crate) enum Target {
 impl MaxUnpool {
     /// Inverts a pooling with `window`.
     pub fn new(window: Window) -> Self {
-        Self::into(Target::Window(window, Extents::default()))
+        Self::with_target(Target::Window(window, Extents::default()))
     }
 
     /// Allows an output shape that is computed at run time. Each axis gets a new symbol.
@@ -66,7 +66,7 @@ impl MaxUnpool {
         self
     }
 
-    pub(crate) fn into(target: Target) -> Self {
+    pub(crate) fn with_target(target: Target) -> Self {
         Self { target, background: 0, buffers: Buffers::default() }
     }
 

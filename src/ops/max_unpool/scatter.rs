@@ -1,11 +1,11 @@
 //! PyTorch never writes MaxUnpool. A scatter into zeros, of a flat tensor or of each plane, is one.
 
 use super::{MaxUnpool, Target};
-use crate::ops::anchor::Anchor;
 use crate::ops::pattern::{
     Declined, Patch, Rule, constant, constant_integers, is_binary, is_integer, keeps_order,
     private_producer, sole_consumer, upstream,
 };
+use crate::ops::rewrite_hook::RewriteHook;
 use crate::ops::wiring::Wiring;
 use crate::spec::element::Element;
 use crate::spec::limits::differ;
@@ -31,10 +31,10 @@ fn fuse(_: &(), model: &TypedModel, node: &TypedNode) -> Patch {
 
     // With the reshapes around it, the kernel sees the windows again.
     let values = upstream(model, values, |node| keeps_order(node) || is_recount(model, node));
-    let (mut indices, mut output) =
-        (upstream(model, indices, |node| keeps_integers(model, node)), OutletId::from(node.id));
+    let mut indices = upstream(model, indices, |node| keeps_integers(model, node));
+    let mut output = OutletId::from(node.id);
     while let Some(next) =
-        sole_consumer(model, output).filter(|next| keeps_order(next) || next.op_is::<Anchor>())
+        sole_consumer(model, output).filter(|next| keeps_order(next) || next.op_is::<RewriteHook>())
     {
         output = next.id.into();
     }
@@ -54,7 +54,7 @@ fn fuse(_: &(), model: &TypedModel, node: &TypedNode) -> Patch {
     inputs[1] = patch.add_op(format!("{}.i64", node.name), cast(DatumType::I64), &inputs[1..])?[0];
     let unpooled = patch.add_op(
         &node.name,
-        MaxUnpool::into(Target::Scatter { addressing, planes, shape }),
+        MaxUnpool::with_target(Target::Scatter { addressing, planes, shape }),
         &inputs,
     )?;
     patch.shunt_outside(model, output, unpooled[0])?;
@@ -118,7 +118,8 @@ fn without_plane_offsets(
 ) -> Option<(OutletId, TDim)> {
     let sum =
         private_producer(model, indices).filter(|node| is_binary::<Add>(node) && is_wide(node))?;
-    let ((leading, spatial), pooled) = (shape.split_at_checked(2)?, &sum.outputs[0].fact.shape);
+    let (leading, spatial) = shape.split_at_checked(2)?;
+    let pooled = &sum.outputs[0].fact.shape;
     [[0, 1], [1, 0]].into_iter().find_map(|sides| {
         let [local, offsets] = sides.map(|side| sum.inputs[side]);
         let (starts, ones) = model.outlet_fact(offsets).ok()?.shape.split_at_checked(2)?;

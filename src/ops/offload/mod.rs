@@ -1,13 +1,13 @@
 //! Moves a model's spatial operators to a Vulkan device.
 
+mod auto_tuner;
 mod node;
-mod race;
 
 use super::pattern::{branches, keeps_order};
 use super::{MaxUnpool, is_spatial};
 use crate::vulkan::{self, DeviceInfo, Gpu, Statistics, VulkanOptions};
+use auto_tuner::DeviceLost;
 use node::Offloaded;
-use race::Health;
 use std::collections::HashSet;
 use tract_core::internal::*;
 
@@ -29,7 +29,7 @@ pub struct Vulkan {
     /// `None` if `auto` has found no GPU.
     gpu: Option<Arc<Gpu>>,
     /// Set for `auto`.
-    health: Option<Arc<Health>>,
+    device_lost: Option<Arc<DeviceLost>>,
 }
 
 impl Vulkan {
@@ -40,7 +40,7 @@ impl Vulkan {
 
     /// Offloads all that the device can take. Fails if there is no usable device.
     pub fn new(options: VulkanOptions) -> TractResult<Self> {
-        Ok(Self { gpu: Some(Arc::new(Gpu::open(options)?)), health: None })
+        Ok(Self { gpu: Some(Arc::new(Gpu::open(options)?)), device_lost: None })
     }
 
     /// Offloads what proves faster than the CPU, transfers included. Without a GPU, or once it
@@ -52,7 +52,7 @@ impl Vulkan {
         });
         Self {
             gpu: gpu.inspect_err(|error| log::warn!("running on the CPU: {error:#}")).ok(),
-            health: Some(Arc::default()),
+            device_lost: Some(Arc::default()),
         }
     }
 
@@ -70,7 +70,8 @@ impl Vulkan {
     pub(crate) fn offload(&self, model: &mut TypedModel) -> TractResult<()> {
         let Some(gpu) = &self.gpu else { return Ok(()) };
         branches(model).try_for_each(|branch| self.offload(branch))?;
-        let (order, mut placed) = (model.eval_order()?, HashSet::new());
+        let order = model.eval_order()?;
+        let mut placed = HashSet::new();
         for node in order.iter().map(|&id| model.node(id)).filter(|node| is_spatial(node)) {
             match obstacle(model, node)? {
                 Some(reason) => log::info!("{:?} stays on the CPU: {reason}", node.name),
@@ -79,7 +80,7 @@ impl Vulkan {
         }
         // `auto` brings every result back, so that a device that fails loses nothing.
         let stays = |placed: &HashSet<usize>, outlet: OutletId| {
-            self.health.is_none()
+            self.device_lost.is_none()
                 && !model.outputs.contains(&outlet)
                 && model
                     .outlet_successors(outlet)
@@ -102,7 +103,7 @@ impl Vulkan {
                 .collect();
             wrapped.push((
                 node.id,
-                Offloaded::new(model, node, keep, gpu.clone(), self.health.clone()),
+                Offloaded::new(model, node, keep, gpu.clone(), self.device_lost.clone()),
             ));
         }
         wrapped.into_iter().for_each(|(id, op)| model.node_mut(id).op = Box::new(op));
@@ -113,7 +114,8 @@ impl Vulkan {
 /// What is known before a run to keep a node off the device.
 fn obstacle(model: &TypedModel, node: &TypedNode) -> TractResult<Option<String>> {
     use DatumType::{F16, F32, I8, U8};
-    let (inputs, output) = (model.node_input_facts(node.id)?, &node.outputs[0].fact);
+    let inputs = model.node_input_facts(node.id)?;
+    let output = &node.outputs[0].fact;
     let mut types = inputs
         .iter()
         .map(|fact| fact.datum_type)

@@ -1,6 +1,6 @@
 //! An op that runs on the device, or on the CPU where the device cannot take a call.
 
-use super::race::{Health, Race};
+use super::auto_tuner::{AutoTuner, DeviceLost};
 use crate::host::buffers::Buffers;
 use crate::ops::attention::DeformableAttention;
 use crate::ops::pattern::constant;
@@ -25,7 +25,7 @@ struct Shared {
     /// Set for each input that is a constant.
     constants: Vec<Option<OnceLock<Uploaded>>>,
     /// Set for `auto`.
-    race: Option<Race>,
+    auto_tuner: Option<AutoTuner>,
     logged: Once,
     buffers: Buffers,
 }
@@ -43,7 +43,7 @@ impl Offloaded {
         node: &TypedNode,
         keep: TVec<bool>,
         gpu: Arc<Gpu>,
-        health: Option<Arc<Health>>,
+        device_lost: Option<Arc<DeviceLost>>,
     ) -> Self {
         // The host reads shapes.
         let shape_input = if node.op_is::<AffineGrid>() {
@@ -60,7 +60,7 @@ impl Offloaded {
             gpu,
             keep,
             constants,
-            race: health.map(Race::new),
+            auto_tuner: device_lost.map(AutoTuner::new),
             logged: Once::new(),
             buffers: Buffers::default(),
         };
@@ -89,9 +89,11 @@ impl Offloaded {
     }
 
     fn on_device(&self, inputs: &[TValue], symbols: &SymbolValues) -> TractResult<TVec<TValue>> {
-        let (op, Shared { gpu, keep, buffers, .. }) = (self.op.as_op(), &*self.shared);
-        let (inputs, to, job) =
-            (&self.with_constants(inputs)?, Destination { buffers, keep }, || Job::new(gpu));
+        let op = self.op.as_op();
+        let Shared { gpu, keep, buffers, .. } = &*self.shared;
+        let inputs = &self.with_constants(inputs)?;
+        let to = Destination { buffers, keep };
+        let job = || Job::new(gpu);
         // Bad input is no fault of the device. The CPU refuses it with the same words.
         let bad = |error: TractError| TractError::new(Unsupported(format!("{error:#}")));
         let outputs = if let Some(op) = op.downcast_ref::<GridSample>() {
@@ -159,8 +161,8 @@ impl Op for Offloaded {
     }
 
     fn info(&self) -> TractResult<Vec<String>> {
-        let Shared { gpu, race, keep, .. } = &*self.shared;
-        let place = match race {
+        let Shared { gpu, auto_tuner, keep, .. } = &*self.shared;
+        let place = match auto_tuner {
             Some(_) => format!("on {} or the CPU, whichever proves faster", gpu.info.name),
             None if keep.contains(&true) => format!("on {}, where its output stays", gpu.info.name),
             None => format!("on {}", gpu.info.name),
@@ -185,10 +187,10 @@ impl EvalOp for Offloaded {
     }
 
     fn eval(&self, context: &EvalContext, inputs: TVec<TValue>) -> TractResult<TVec<TValue>> {
-        let (on_device, on_cpu) =
-            (|| self.on_device(&inputs, context.symbols), || self.on_cpu(context, &inputs));
-        if let Some(race) = &self.shared.race {
-            return race.run(&inputs, on_cpu, on_device);
+        let on_device = || self.on_device(&inputs, context.symbols);
+        let on_cpu = || self.on_cpu(context, &inputs);
+        if let Some(auto_tuner) = &self.shared.auto_tuner {
+            return auto_tuner.run(&inputs, on_cpu, on_device);
         }
         match on_device() {
             Err(error) if error.is::<Unsupported>() => {

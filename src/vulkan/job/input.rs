@@ -3,20 +3,20 @@
 use super::{Binding, CHUNK_BYTES, Job, MAX_ELEMENTS, copy};
 use crate::vulkan::memory::Place;
 use crate::vulkan::supported;
-use crate::vulkan::tensor::{Resident, Stored};
+use crate::vulkan::tensor::{DeviceTensor, Resident};
 use std::ops::Range;
 use tract_core::internal::*;
 
 /// A tensor that a kernel reads.
 #[derive(Clone)]
-pub enum Input<'a> {
+pub enum JobInput<'a> {
     Host { bytes: &'a [u8], element_size: usize },
-    Device(Stored),
+    Device(DeviceTensor),
 }
 
-impl Input<'_> {
-    pub fn packed(&self) -> Option<&Stored> {
-        if let Self::Device(stored @ Stored { packed: Some(_), .. }) = self {
+impl JobInput<'_> {
+    pub fn packed(&self) -> Option<&DeviceTensor> {
+        if let Self::Device(stored @ DeviceTensor { packed: Some(_), .. }) = self {
             Some(stored)
         } else {
             None
@@ -25,17 +25,17 @@ impl Input<'_> {
 }
 
 impl Job<'_> {
-    pub fn input<'a>(&self, tensor: &'a Tensor) -> TractResult<Input<'a>> {
+    pub fn input<'a>(&self, tensor: &'a Tensor) -> TractResult<JobInput<'a>> {
         supported!(
             (1..MAX_ELEMENTS).contains(&tensor.len()),
             "a tensor has {} elements",
             tensor.len()
         );
         Ok(match Resident::on(self.gpu, tensor) {
-            Some(resident) => Input::Device(resident.stored.clone()),
+            Some(resident) => JobInput::Device(resident.stored.clone()),
             None => {
                 supported!(tensor.is_plain_ram(), "a tensor is on another device");
-                Input::Host {
+                JobInput::Host {
                     bytes: tensor.as_bytes(),
                     element_size: tensor.datum_type().size_of(),
                 }
@@ -44,20 +44,20 @@ impl Job<'_> {
     }
 
     /// An input in row-major order.
-    pub fn planar<'a>(&mut self, tensor: &'a Tensor) -> TractResult<Input<'a>> {
+    pub fn planar<'a>(&mut self, tensor: &'a Tensor) -> TractResult<JobInput<'a>> {
         let input = self.input(tensor)?;
         input
             .packed()
             .map(|packed| self.relayout(packed, None))
             .transpose()
-            .map(|unpacked| unpacked.map_or(input.clone(), Input::Device))
+            .map(|unpacked| unpacked.map_or(input.clone(), JobInput::Device))
     }
 
     /// A whole input on the device.
-    pub fn store(&mut self, input: &Input) -> TractResult<Stored> {
+    pub fn store(&mut self, input: &JobInput) -> TractResult<DeviceTensor> {
         match *input {
-            Input::Device(ref stored) => Ok(stored.clone()),
-            Input::Host { bytes, element_size } => Ok(Stored {
+            JobInput::Device(ref stored) => Ok(stored.clone()),
+            JobInput::Host { bytes, element_size } => Ok(DeviceTensor {
                 block: self.read(input, 0..bytes.len() / element_size)?.block,
                 len: bytes.len() / element_size,
                 element_size,
@@ -67,10 +67,10 @@ impl Job<'_> {
     }
 
     /// Binds some elements of a row-major input. A slab that was uploaded before is used again.
-    pub fn read(&mut self, input: &Input, elements: Range<usize>) -> TractResult<Binding> {
+    pub fn read(&mut self, input: &JobInput, elements: Range<usize>) -> TractResult<Binding> {
         let bytes = match *input {
-            Input::Device(ref stored) => return Ok(stored.slab(elements)),
-            Input::Host { bytes, element_size } => {
+            JobInput::Device(ref stored) => return Ok(stored.slab(elements)),
+            JobInput::Host { bytes, element_size } => {
                 &bytes[elements.start * element_size..elements.end * element_size]
             }
         };

@@ -4,7 +4,7 @@ use super::{Binding, Job};
 use crate::vulkan::commands::Launch;
 use crate::vulkan::shader::{Access, GROUP_THREADS, Shader};
 use crate::vulkan::supported;
-use crate::vulkan::tensor::{Packed, Stored};
+use crate::vulkan::tensor::{DeviceTensor, Packed};
 use tract_core::internal::*;
 
 impl Job<'_> {
@@ -66,8 +66,13 @@ impl Job<'_> {
     }
 
     /// The same elements in another layout.
-    pub fn relayout(&mut self, from: &Stored, to: Option<Packed>) -> TractResult<Stored> {
-        let (size, result) = (from.element_size, self.allocate(from.len, from.element_size, to)?);
+    pub fn relayout(
+        &mut self,
+        from: &DeviceTensor,
+        to: Option<Packed>,
+    ) -> TractResult<DeviceTensor> {
+        let size = from.element_size;
+        let result = self.allocate(from.len, from.element_size, to)?;
         let shader = Shader::new("relayout", 1)
             .constant("FROM_PACKED", from.packed.is_some())
             .constant("TO_PACKED", to.is_some());

@@ -7,16 +7,16 @@ mod input;
 mod launch;
 mod output;
 
-pub use input::Input;
+pub use input::JobInput;
 pub use output::Output;
 
 use super::Limits;
 use super::commands::Commands;
 use super::gpu::Gpu;
 use super::memory::{Block, Place};
-use super::tensor::{Packed, Stored};
+use super::tensor::{DeviceTensor, Packed};
 use crate::host::buffers::Lease;
-use crate::host::threads::Team;
+use crate::host::threads::ThreadBudget;
 use std::ops::Range;
 use tract_core::internal::*;
 use vulkano::buffer::Subbuffer;
@@ -62,14 +62,14 @@ pub struct Job<'g> {
     gpu: &'g Arc<Gpu>,
     /// By the address and the length of their bytes on the host.
     uploaded: Vec<(Range<usize>, Binding)>,
-    arriving: Vec<Arrival>,
+    downloads: Vec<PendingDownload>,
     hosts: Vec<HostTensor>,
     /// Of slabs, since the device was last idle.
     held_bytes: usize,
 }
 
 /// Bytes in a mapped block that belong at `start` of a host tensor.
-struct Arrival {
+struct PendingDownload {
     mapped: Subbuffer<[u8]>,
     /// Keeps the block out of the pool until it is read.
     _block: Arc<Block>,
@@ -87,7 +87,7 @@ impl Binding {
     }
 }
 
-impl Stored {
+impl DeviceTensor {
     fn size(&self) -> usize {
         self.packed.map_or(self.len, |packed| 4 * packed.texels()) * self.element_size
     }
@@ -108,9 +108,9 @@ impl Stored {
 }
 
 fn copy(from: &[u8], to: &mut [u8]) -> TractResult<()> {
-    let team = Team::for_work(from.len() as u64 / 2);
-    let each = from.len().div_ceil(team.threads).max(1);
-    team.run(from.chunks(each).zip(to.chunks_mut(each)), |pieces| {
+    let budget = ThreadBudget::for_work(from.len() as u64 / 2);
+    let each = from.len().div_ceil(budget.threads).max(1);
+    budget.run(from.chunks(each).zip(to.chunks_mut(each)), |pieces| {
         pieces.for_each(|(from, to)| to[..from.len()].copy_from_slice(from));
         Ok(())
     })
@@ -122,7 +122,7 @@ impl<'g> Job<'g> {
             commands: Commands::new(gpu),
             gpu,
             uploaded: vec![],
-            arriving: vec![],
+            downloads: vec![],
             hosts: vec![],
             held_bytes: 0,
         }
@@ -158,15 +158,20 @@ impl<'g> Job<'g> {
         len: usize,
         element_size: usize,
         packed: Option<Packed>,
-    ) -> TractResult<Stored> {
+    ) -> TractResult<DeviceTensor> {
         let size = packed.map_or(len, |packed| 4 * packed.texels()) * element_size;
-        Ok(Stored { block: self.gpu.memory.block(Place::Device, size)?, len, element_size, packed })
+        Ok(DeviceTensor {
+            block: self.gpu.memory.block(Place::Device, size)?,
+            len,
+            element_size,
+            packed,
+        })
     }
 
     /// Memory for a slab. Once slabs exceed the limit, the device finishes with the earlier ones.
     fn slab_block(&mut self, place: Place, size: usize) -> TractResult<Arc<Block>> {
         if self.held_bytes + size > self.limits().memory_bytes / 2 {
-            self.settle()?;
+            self.wait()?;
             self.uploaded.clear();
         }
         self.held_bytes += size;
@@ -175,7 +180,7 @@ impl<'g> Job<'g> {
         Ok(block)
     }
 
-    /// Zeroed words that the host can read once the job has settled.
+    /// Zeroed words that the host can read once the job has waited.
     pub fn flag(&mut self) -> TractResult<Binding> {
         let block = self.slab_block(Place::Download, TEXEL_BYTES)?;
         block.buffer.write()?.fill(0);
@@ -183,14 +188,14 @@ impl<'g> Job<'g> {
     }
 
     pub fn is_raised(&mut self, flag: &Binding) -> TractResult<bool> {
-        self.settle()?;
+        self.wait()?;
         Ok(flag.block.buffer.read()?[0] != 0)
     }
 
     /// Waits for the device, and copies out what has arrived.
-    fn settle(&mut self) -> TractResult<()> {
+    fn wait(&mut self) -> TractResult<()> {
         self.commands.wait()?;
-        for Arrival { mapped, _block, host, start } in self.arriving.drain(..) {
+        for PendingDownload { mapped, _block, host, start } in self.downloads.drain(..) {
             copy(&mapped.read()?, &mut self.hosts[host].bytes_mut()[start..])?;
         }
         self.held_bytes = 0;

@@ -1,11 +1,11 @@
 //! Brings results back from the device, or leaves them there.
 
-use super::{Arrival, Binding, HostTensor, Job, MAX_ALIGNMENT, MAX_ELEMENTS};
+use super::{Binding, HostTensor, Job, MAX_ALIGNMENT, MAX_ELEMENTS, PendingDownload};
 use crate::host::buffers::Buffers;
 use crate::vulkan::import::import;
 use crate::vulkan::memory::{Block, Place};
 use crate::vulkan::supported;
-use crate::vulkan::tensor::{Packed, Resident, Stored};
+use crate::vulkan::tensor::{DeviceTensor, Packed, Resident};
 use std::ops::Range;
 use tract_core::internal::*;
 
@@ -17,7 +17,7 @@ pub struct Output {
     datum_type: DatumType,
     shape: TVec<usize>,
     /// It is put together on the device. If not, it comes back slab by slab.
-    stored: Option<Stored>,
+    stored: Option<DeviceTensor>,
     /// Its number among the job's host tensors, unless it stays on the device.
     host: Option<usize>,
 }
@@ -32,8 +32,8 @@ impl Job<'_> {
         keep: bool,
         packed: Option<Packed>,
     ) -> TractResult<Output> {
-        let (size, element_size) =
-            (crate::spec::limits::byte_size(shape, datum_type.size_of())?, datum_type.size_of());
+        let size = crate::spec::limits::byte_size(shape, datum_type.size_of())?;
+        let element_size = datum_type.size_of();
         let len = size / element_size;
         supported!((1..MAX_ELEMENTS).contains(&len), "an output has {len} elements");
         let keep = keep && size <= self.limits().memory_bytes;
@@ -95,7 +95,8 @@ impl Job<'_> {
     ) -> TractResult<()> {
         self.gpu.count(|statistics| statistics.downloads += 1);
         self.commands.hold(block.clone());
-        let (source, mut done) = (block.buffer.clone().slice(..bytes.len() as u64), 0);
+        let source = block.buffer.clone().slice(..bytes.len() as u64);
+        let mut done = 0;
         if let Some(imported) = self.hosts[host]
             .imported
             .clone()
@@ -109,7 +110,8 @@ impl Job<'_> {
             )?;
         }
         if done < bytes.len() {
-            let (mut mapped, mut block) = (source.slice(done as u64..), block.clone());
+            let mut mapped = source.slice(done as u64..);
+            let mut block = block.clone();
             if mapped.mapped_slice().is_err() {
                 block = self.gpu.memory.block(Place::Download, bytes.len() - done)?;
                 let staging = block.buffer.clone().slice(..mapped.size());
@@ -119,34 +121,39 @@ impl Job<'_> {
                     true,
                 )?;
             }
-            self.arriving.push(Arrival { mapped, _block: block, host, start: bytes.start + done });
+            self.downloads.push(PendingDownload {
+                mapped,
+                _block: block,
+                host,
+                start: bytes.start + done,
+            });
         }
         Ok(())
     }
 
-    fn bring_back(&mut self, stored: &Stored, host: usize) -> TractResult<()> {
+    fn bring_back(&mut self, stored: &DeviceTensor, host: usize) -> TractResult<()> {
         let planar =
             if stored.packed.is_some() { self.relayout(stored, None)? } else { stored.clone() };
         self.download(&planar.block, host, 0..planar.size())
     }
 
     /// The bytes of a tensor on the device.
-    pub(in crate::vulkan) fn fetch(mut self, stored: &Stored) -> TractResult<Tensor> {
+    pub(in crate::vulkan) fn fetch(mut self, stored: &DeviceTensor) -> TractResult<Tensor> {
         let host = self
             .host(Tensor::zero_aligned::<u8>(&[stored.len * stored.element_size], MAX_ALIGNMENT)?);
         self.bring_back(stored, host)?;
-        self.settle()?;
+        self.wait()?;
         Ok(std::mem::take(&mut self.hosts[host].tensor))
     }
 
     /// A tensor that stays on the device.
     pub fn keep(
         mut self,
-        stored: Stored,
+        stored: DeviceTensor,
         datum_type: DatumType,
         shape: &[usize],
     ) -> TractResult<TValue> {
-        self.settle()?;
+        self.wait()?;
         Ok(Resident::tensor(self.gpu, stored, datum_type, shape).into())
     }
 
@@ -160,7 +167,7 @@ impl Job<'_> {
         {
             self.bring_back(stored, host)?;
         }
-        self.settle()?;
+        self.wait()?;
         let tensor = |output: Output| match (output.host, output.stored) {
             (Some(host), _) => Ok(std::mem::take(&mut self.hosts[host].tensor)),
             (None, stored) => Ok(Resident::tensor(

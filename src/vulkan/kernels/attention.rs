@@ -1,6 +1,6 @@
 //! Deformable attention, a launch to a level.
 
-use super::field::{position, quantized, with_formulas, with_taps};
+use super::grid_expr::{position, quantized, with_formulas, with_taps};
 use super::{Destination, scaled, slabs};
 use crate::spec::attention::BoundLevel;
 use crate::vulkan::job::Job;
@@ -21,7 +21,8 @@ pub fn attend(
     let output = job.output(to.buffers, DatumType::F32, &shape, to.keep[0], None)?;
     let mut launches = vec![];
     for BoundLevel { lookup: level, quantizers } in levels {
-        let (image, samples) = (&level.image, level.points / queries);
+        let image = &level.image;
+        let samples = level.points / queries;
         supported!(
             (1..=MAX_SAMPLES).contains(&samples) && level.batch() * level.points < 1 << 31,
             "a level has {samples} samples for each of {queries} queries"

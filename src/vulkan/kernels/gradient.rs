@@ -1,8 +1,8 @@
 //! GridSampleGrad.
 
-use super::field::{with_stored_grid, with_taps};
+use super::grid_expr::{with_stored_grid, with_taps};
 use super::{Destination, scaled, slabs};
-use crate::spec::sampling::{Interpolation, Lookup};
+use crate::spec::sampling::{Interpolation, SampleInputs};
 use crate::vulkan::job::Job;
 use crate::vulkan::shader::{Access, Shader};
 use crate::vulkan::supported;
@@ -15,12 +15,14 @@ const MAX_LOOP: usize = 1 << 14;
 /// `inputs` are dY, the image and the grid; `wanted` are the gradients of the last two.
 pub fn differentiate(
     mut job: Job,
-    lookup: &Lookup,
+    lookup: &SampleInputs,
     inputs: &[TValue],
     wanted: [bool; 2],
     to: Destination,
 ) -> TractResult<TVec<TValue>> {
-    let (items, channels, points) = (lookup.batch(), lookup.image.channels, lookup.points);
+    let items = lookup.batch();
+    let channels = lookup.image.channels;
+    let points = lookup.points;
     let grid = lookup.grid.stored_grid().context("the grid is not stored")?;
     let corners = lookup.sampling.mode.taps().pow(lookup.image.sizes.len() as u32);
     supported!(
@@ -35,7 +37,8 @@ pub fn differentiate(
     for (of_grid, &keep) in
         [false, true].into_iter().filter(|of_grid| wanted[usize::from(*of_grid)]).zip(to.keep)
     {
-        let (like, len) = (&inputs[1 + usize::from(of_grid)], lens[1 + usize::from(of_grid)]);
+        let like = &inputs[1 + usize::from(of_grid)];
+        let len = lens[1 + usize::from(of_grid)];
         let (shader, sizes) = with_taps(
             Shader::new("gradient", 1),
             lookup,
@@ -50,16 +53,15 @@ pub fn differentiate(
         for items in
             slabs(items, job.units_per_slab(items, &lens.map(|len| len * size_of::<f32>()), false))?
         {
-            let (upstream, coordinates) = (
-                job.read(&upstream, scaled(&items, lens[0]))?,
-                job.read(&coordinates, scaled(&items, lens[2]))?,
-            );
+            let upstream = job.read(&upstream, scaled(&items, lens[0]))?;
+            let coordinates = job.read(&coordinates, scaled(&items, lens[2]))?;
             let pixels = of_grid.then(|| job.read(&image, scaled(&items, lens[1]))).transpose()?;
             let gradient = job.write(&output, scaled(&items, len))?;
             if !of_grid {
                 job.fill(&gradient, size_of::<f32>(), items.len() * len, 0)?;
             }
-            let (count, channels_each) = (items.len() * points, if of_grid { channels } else { 4 });
+            let count = items.len() * points;
+            let channels_each = if of_grid { channels } else { 4 };
             let bases = [
                 coordinates.base,
                 pixels.as_ref().map_or(0, |pixels| pixels.base),

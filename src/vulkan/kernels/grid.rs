@@ -1,21 +1,22 @@
 //! AffineGrid.
 
-use super::field::with_formulas;
+use super::grid_expr::with_formulas;
 use super::{Destination, scaled, slabs};
 use crate::spec::element::Element;
-use crate::spec::formula::Field;
+use crate::spec::formula::BoundGridExpr;
 use crate::vulkan::job::Job;
 use crate::vulkan::shader::{Access, Shader, kind};
 use tract_core::internal::*;
 
 pub fn store_grid(
     mut job: Job,
-    field: &Field,
+    field: &BoundGridExpr,
     datum_type: DatumType,
     shape: &[usize],
     to: Destination,
 ) -> TractResult<TVec<TValue>> {
-    let (element, axes) = (Element::of(datum_type, "the grid")?, field.formulas.len());
+    let element = Element::of(datum_type, "the grid")?;
+    let axes = field.formulas.len();
     let shader =
         Shader::new("affine_grid", 1).number("AXES", axes).constant("OUTPUT", kind(element)?);
     let output = job.output(to.buffers, datum_type, shape, to.keep[0], None)?;

@@ -1,9 +1,9 @@
 //! Each operator's launches: which shader, on which slabs, with which parameters.
 
 mod attention;
-mod field;
 mod gradient;
 mod grid;
+mod grid_expr;
 mod pool;
 mod reshape;
 mod sample;
@@ -17,8 +17,8 @@ pub use reshape::{reshape, upload};
 pub use sample::sample;
 pub use unpool::unpool;
 
-use super::job::{Input, Job};
-use super::tensor::{Packed, Stored};
+use super::job::{Job, JobInput};
+use super::tensor::{DeviceTensor, Packed};
 use super::{Packing, supported};
 use crate::host::buffers::Buffers;
 use std::ops::Range;
@@ -59,8 +59,8 @@ fn packed_input(
     pays: bool,
     output: Packed,
     output_bytes: usize,
-) -> TractResult<Option<Stored>> {
-    let input: Input = job.input(tensor)?;
+) -> TractResult<Option<DeviceTensor>> {
+    let input: JobInput = job.input(tensor)?;
     let Some(layout) = Packed::of(tensor.shape()) else { return Ok(None) };
     let wanted = match job.packing() {
         Packing::Auto => pays || input.packed().is_some(),

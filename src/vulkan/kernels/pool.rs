@@ -2,7 +2,7 @@
 
 use super::{Destination, packed_input, packed_strides, planar_strides, scaled, slabs};
 use crate::spec::limits;
-use crate::spec::pooling::{Axis, Pooling};
+use crate::spec::pooling::{PoolAxis, Pooling};
 use crate::vulkan::job::Job;
 use crate::vulkan::shader::{Access, Shader, kind};
 use crate::vulkan::supported;
@@ -19,8 +19,9 @@ pub fn pool(
     input: &Tensor,
     to: Destination,
 ) -> TractResult<TVec<TValue>> {
-    let (element, axes, shape) =
-        (Pooling::element(input.datum_type())?, &pooling.axes, pooling.output_shape(input.shape()));
+    let element = Pooling::element(input.datum_type())?;
+    let axes = &pooling.axes;
+    let shape = pooling.output_shape(input.shape());
     let taps = limits::work(axes.iter().map(|axis| axis.kernel));
     supported!(
         axes.len() <= 3 && taps <= MAX_TAPS && pooling.addressable_in_32_bits(),
@@ -30,16 +31,14 @@ pub fn pool(
     let each_axis = |missing: usize, get: &dyn Fn(usize) -> usize| {
         [1, 2, 3].map(|axis| axes.len().checked_sub(axis).map_or(missing, get))
     };
-    let vector = |get: fn(&Axis) -> usize| {
+    let vector = |get: fn(&PoolAxis) -> usize| {
         let [x, y, z] = each_axis(1, &|axis| get(&axes[axis]));
         format!("vec3({x}u, {y}u, {z}u)")
     };
-    let (size, input_plane, output_plane, numbers) = (
-        element.size(),
-        pooling.input_plane(),
-        pooling.output_plane(),
-        pooling.numbering.is_some(),
-    );
+    let size = element.size();
+    let input_plane = pooling.input_plane();
+    let output_plane = pooling.output_plane();
+    let numbers = pooling.numbering.is_some();
     let kind = kind(element)?;
 
     let texels = Packed { items: shape[0], channels: shape[1], pixels: output_plane };
@@ -93,10 +92,9 @@ pub fn pool(
                 scaled(&planes, input_plane),
             )?,
         };
-        let (maxima, positions) = (
-            job.write(&values, written.clone())?,
-            indices.as_ref().map(|indices| job.write(indices, written.clone())).transpose()?,
-        );
+        let maxima = job.write(&values, written.clone())?;
+        let positions =
+            indices.as_ref().map(|indices| job.write(indices, written.clone())).transpose()?;
         // In row-major order, the planes of all items are the channels of one.
         let (Packed { items, channels, .. }, strides) = match packed {
             Some(_) => (

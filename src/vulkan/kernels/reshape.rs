@@ -12,7 +12,8 @@ pub fn upload(job: Job, tensor: &Tensor) -> TractResult<TValue> {
 
 /// A row-major tensor is only renamed, and a packed one stays packed.
 pub fn reshape(mut job: Job, tensor: &Tensor, shape: &[usize]) -> TractResult<TValue> {
-    let (input, size) = (job.input(tensor)?, tensor.datum_type().size_of());
+    let input = job.input(tensor)?;
+    let size = tensor.datum_type().size_of();
     supported!(tensor.len() * size <= job.limits().memory_bytes, "a tensor is too large to keep");
     let mut stored = job.store(&input)?;
     let layout = Packed::of(shape)

@@ -1,8 +1,8 @@
 //! GridSample.
 
-use super::field::{with_formulas, with_stored_grid, with_taps};
+use super::grid_expr::{with_formulas, with_stored_grid, with_taps};
 use super::{Destination, packed_input, packed_strides, planar_strides, scaled, slabs};
-use crate::spec::sampling::{Layout, Lookup, SampleCall};
+use crate::spec::sampling::{Layout, SampleCall, SampleInputs};
 use crate::vulkan::job::Job;
 use crate::vulkan::shader::{Access, Shader, kind};
 use crate::vulkan::tensor::Packed;
@@ -19,22 +19,30 @@ const MAX_GROUPS_PER_THREAD: usize = 8;
 type Slab = [Range<usize>; 3];
 
 pub fn sample(mut job: Job, call: &SampleCall, to: Destination) -> TractResult<TVec<TValue>> {
-    let SampleCall { lookup, delivery, .. } = call;
-    let (image, points, items) = (&lookup.image, lookup.points, lookup.batch());
-    let (channels, pixels, axes) = (image.channels, image.pixels(), image.sizes.len());
-    let (input_size, output_size) = (image.data.element.size(), delivery.element.size());
-    let (shader, sizes) =
-        with_taps(Shader::new("grid_sample", channels), lookup, delivery.propagates_nan(lookup))?;
+    let SampleCall { lookup, output_format, .. } = call;
+    let image = &lookup.image;
+    let points = lookup.points;
+    let items = lookup.batch();
+    let channels = image.channels;
+    let pixels = image.pixels();
+    let axes = image.sizes.len();
+    let input_size = image.data.element.size();
+    let output_size = output_format.element.size();
+    let (shader, sizes) = with_taps(
+        Shader::new("grid_sample", channels),
+        lookup,
+        output_format.propagates_nan(lookup),
+    )?;
     let shader = shader
         .constant("IMAGE", kind(image.data.element)?)
-        .constant("OUTPUT", kind(delivery.element)?);
+        .constant("OUTPUT", kind(output_format.element)?);
     let shader = shader
-        .constant("VERBATIM", delivery.is_verbatim(lookup))
-        .constant("QUANTIZED", delivery.requantization.is_some());
+        .constant("VERBATIM", output_format.is_verbatim(lookup))
+        .constant("QUANTIZED", output_format.requantization.is_some());
 
     // Packing costs a launch and a pass over the image, and then each load serves four channels.
-    let (stored_grid, texels) =
-        (lookup.grid.stored_grid(), Packed { items, channels, pixels: points });
+    let stored_grid = lookup.grid.stored_grid();
+    let texels = Packed { items, channels, pixels: points };
     let pays = channels >= 8 && points >= 4 * pixels;
     let can_pack = image.layout == Layout::Planar
         && stored_grid.is_none_or(|grid| job.fits(grid.len() * grid.element.size()));
@@ -74,7 +82,8 @@ pub fn sample(mut job: Job, call: &SampleCall, to: Destination) -> TractResult<T
         cut(&job, call, grid_size, !to.keep[0])?
     };
     for [items, planes, some] in all {
-        let (first_point, count) = (items.start * points + some.start, items.len() * some.len());
+        let first_point = items.start * points + some.start;
+        let count = items.len() * some.len();
         let grid = grid
             .as_ref()
             .map(|grid| job.read(grid, scaled(&(first_point..first_point + count), axes)))
@@ -93,20 +102,20 @@ pub fn sample(mut job: Job, call: &SampleCall, to: Destination) -> TractResult<T
             }
         };
         let start = all_planes.start * points
-            + some.start * if delivery.layout == Layout::Planar { 1 } else { channels };
+            + some.start * if output_format.layout == Layout::Planar { 1 } else { channels };
         let written = start..start + count * planes.len();
         let samples = job.write(&output, written.clone())?;
         let output_strides = if packs_output {
             packed_strides(texels)
         } else {
-            strides(delivery.layout, samples.base, channels, points)
+            strides(output_format.layout, samples.base, channels, points)
         };
 
         let groups = planes.len().div_ceil(4);
         let groups_each = (count * groups / BUSY_THREADS).clamp(1, MAX_GROUPS_PER_THREAD);
         let (first_point, grid_base) =
             grid.as_ref().map_or((first_point, 0), |grid| (0, grid.base));
-        let quantization = delivery
+        let quantization = output_format
             .requantization
             .map_or([0.0; 3], |q| [q.input_zero as f32, q.scale, q.output_zero as f32]);
         let counts = [planes.len(), some.len(), count, first_point, groups_each, grid_base];
@@ -137,14 +146,16 @@ fn strides(layout: Layout, base: usize, channels: usize, pixels: usize) -> [usiz
 /// Cuts between items if they are small, else between channels, else between points.
 fn cut(
     job: &Job,
-    SampleCall { lookup, delivery, .. }: &SampleCall,
+    SampleCall { lookup, output_format, .. }: &SampleCall,
     grid_size: usize,
     overlaps: bool,
 ) -> TractResult<Vec<Slab>> {
-    let (Lookup { image, points, .. }, items) = (lookup, lookup.batch());
-    let (plane, samples) =
-        (image.pixels() * image.data.element.size(), points * delivery.element.size());
-    let (channels, is_planar) = (image.channels, image.layout == Layout::Planar);
+    let SampleInputs { image, points, .. } = lookup;
+    let items = lookup.batch();
+    let plane = image.pixels() * image.data.element.size();
+    let samples = points * output_format.element.size();
+    let channels = image.channels;
+    let is_planar = image.layout == Layout::Planar;
     let items_each = job.units_per_slab(
         items,
         &[channels * plane, channels * samples, points * grid_size],
@@ -173,13 +184,13 @@ fn cut(
         ));
     }
     crate::vulkan::supported!(
-        delivery.layout == image.layout,
+        output_format.layout == image.layout,
         "a channel-last image is larger than a binding"
     );
     let width = if is_planar { 1 } else { channels };
     let some: Vec<_> = slabs(
         *points,
-        job.units_per_slab(*points, &[width * delivery.element.size(), grid_size], overlaps),
+        job.units_per_slab(*points, &[width * output_format.element.size(), grid_size], overlaps),
     )?
     .collect();
     Ok(each_item(

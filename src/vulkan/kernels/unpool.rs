@@ -3,7 +3,7 @@
 use super::{Destination, scaled, slabs};
 use crate::spec::element::Element;
 use crate::spec::unpooling::{Addressing, Doubling, Unpooling};
-use crate::vulkan::job::{Binding, Input, Job, Output};
+use crate::vulkan::job::{Binding, Job, JobInput, Output};
 use crate::vulkan::shader::{Access, Shader, kind};
 use crate::vulkan::supported;
 use std::ops::Range;
@@ -13,8 +13,8 @@ struct Unpooler<'a, 'g> {
     job: Job<'g>,
     unpooling: Unpooling,
     size: usize,
-    values: Input<'a>,
-    indices: Input<'a>,
+    values: JobInput<'a>,
+    indices: JobInput<'a>,
     output: Output,
 }
 
@@ -27,7 +27,8 @@ pub fn unpool(
 ) -> TractResult<TVec<TValue>> {
     let element = Element::of(inputs[0].datum_type(), "the input")?;
     kind(element)?;
-    let (values, indices) = (job.planar(&inputs[0])?, job.planar(&inputs[1])?);
+    let values = job.planar(&inputs[0])?;
+    let indices = job.planar(&inputs[1])?;
     let output = job.output(to.buffers, inputs[0].datum_type(), shape, to.keep[0], None)?;
     let mut unpooler = Unpooler { job, unpooling, size: element.size(), values, indices, output };
     if !unpooling.doubling.map_or(Ok(false), |doubling| unpooler.expand(doubling, !to.keep[0]))? {
@@ -39,7 +40,8 @@ pub fn unpool(
 
 impl Unpooler<'_, '_> {
     fn shader(&self, stage: &'static str, axes: usize) -> Shader {
-        let (addressing, words) = (self.unpooling.addressing, Access::Array("atomic<u32>"));
+        let addressing = self.unpooling.addressing;
+        let words = Access::Array("atomic<u32>");
         Shader::new("max_unpool", 1)
             .constant("STAGE", stage)
             .number("AXES", axes)
@@ -106,7 +108,8 @@ impl Unpooler<'_, '_> {
         let Ok(all) = slabs(planes, self.job.units_per_slab(planes, &plane_bytes, overlaps)) else {
             return Ok(false);
         };
-        let (shader, failed) = (self.shader("EXPAND", doubling.axes), self.job.flag()?);
+        let shader = self.shader("EXPAND", doubling.axes);
+        let failed = self.job.flag()?;
         for planes in all {
             let targets = scaled(&planes, output_plane);
             let output = self.job.write(&self.output, targets.clone())?;
@@ -122,8 +125,11 @@ impl Unpooler<'_, '_> {
     /// Any value may land in any slab of the output. Returns false if an index is out of range.
     fn scatter(&mut self) -> TractResult<bool> {
         let Unpooling { planes, input_plane, output_plane, background, .. } = self.unpooling;
-        let (count, len, failed) = (planes * input_plane, planes * output_plane, self.job.flag()?);
-        let (claim, write) = (self.shader("CLAIM", 0), self.shader("WRITE", 0));
+        let count = planes * input_plane;
+        let len = planes * output_plane;
+        let failed = self.job.flag()?;
+        let claim = self.shader("CLAIM", 0);
+        let write = self.shader("WRITE", 0);
         let values_each = self.job.units_per_slab(count, &[size_of::<i64>()], false);
         let targets_each = self.job.units_per_slab(len, &[size_of::<u32>()], false);
         let claims = self.job.allocate(targets_each, size_of::<u32>(), None)?.whole();

@@ -105,7 +105,7 @@ pub fn with_rewrites(model: TypedModel) -> TractResult<TypedModel> {
     let mut model = model.into_decluttered()?;
     for id in model.eval_order()? {
         let node = model.node(id);
-        if (node.op_is::<tract_spatial::GridSample>() || node.op.name() == "Anchor")
+        if (node.op_is::<tract_spatial::GridSample>() || node.op.name() == "RewriteHook")
             && let Some(patch) = node.op.codegen(&model, node)?
         {
             patch.apply(&mut model)?;

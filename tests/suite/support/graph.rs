@@ -109,7 +109,8 @@ impl Net {
                 }
             }
         });
-        let (name, op_type) = (output[0].clone(), input.remove(0));
+        let name = output[0].clone();
+        let op_type = input.remove(0);
         self.graph.node.push(NodeProto {
             name,
             op_type,

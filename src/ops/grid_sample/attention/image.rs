@@ -3,17 +3,17 @@
 use crate::ops::grid_sample::trace::{RoundTrip, rearrangement};
 use crate::ops::pattern::upstream;
 use crate::ops::quantization::Dequantized;
-use crate::spec::recipe::Route;
+use crate::spec::grid_expr::SymbolicStrides;
 use crate::spec::view::{Change, View, merged};
 use tract_core::internal::*;
 
 /// Where the items of an image start, and how far apart its pixels are.
-pub struct Strides {
-    pub items: Route,
+pub struct ImageStrides {
+    pub items: SymbolicStrides,
     pub pixels: TDim,
 }
 
-impl Strides {
+impl ImageStrides {
     /// `None` unless the channels of the planar view `image` are adjacent.
     fn of(image: &View) -> Option<Self> {
         let stride = |axes: &[Vec<_>]| match &merged(axes.iter().flatten())[..] {
@@ -21,7 +21,7 @@ impl Strides {
             [only] => Some(only.stride.clone()),
             _ => None,
         };
-        let items = View { offset: image.offset.clone(), axes: image.axes[..1].to_vec() }.route();
+        let items = View { offset: image.offset.clone(), axes: image.axes[..1].to_vec() }.strides();
         stride(&image.axes[1..2])?
             .is_one()
             .then_some(Self { items, pixels: stride(&image.axes[2..])? })
@@ -38,12 +38,13 @@ impl Strides {
 pub fn channel_last_source(
     model: &TypedModel,
     mut outlet: OutletId,
-) -> Option<(OutletId, Strides)> {
+) -> Option<(OutletId, ImageStrides)> {
     let mut changes = vec![];
     let mut source = None;
     loop {
         let view = View::of(&model.outlet_fact(outlet).ok()?.shape).after(&changes);
-        source = view.as_ref().and_then(Strides::of).map(|strides| (outlet, strides)).or(source);
+        source =
+            view.as_ref().and_then(ImageStrides::of).map(|strides| (outlet, strides)).or(source);
         let node = model.node(outlet.node);
         if let Some(change) = rearrangement(model, node) {
             changes.insert(0, change);

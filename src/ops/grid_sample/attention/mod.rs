@@ -8,17 +8,17 @@ mod terms;
 
 pub use terms::WeightedSum;
 
-use super::trace::{Input, Rounding, Tracer, preceded, rearrangement};
+use super::trace::{Exactness, FusedInput, Tracer, preceded, rearrangement};
 use super::{Fusion, GridSample};
 use crate::ops::attention::DeformableAttention;
 use crate::ops::pattern::{Declined, Patch, sole_consumer};
 use crate::ops::wiring::Wiring;
-use crate::spec::attention::Level;
+use crate::spec::attention::AttentionLevel;
 use crate::spec::proof::{at_most, quotient};
 use crate::spec::quantizer::{Quantizer, Quantizers};
 use crate::spec::sampling::Interpolation;
 use crate::spec::view::{Change, View, merged};
-use image::{Strides, channel_last_source};
+use image::{ImageStrides, channel_last_source};
 use terms::Term;
 use tract_core::internal::*;
 use tract_core::ops::identity::Identity;
@@ -42,7 +42,7 @@ pub fn fuse(_: &GridSample, model: &TypedModel, node: &TypedNode) -> Patch {
     let shape = shared_shape(&terms)?;
     let sum = pattern.sum;
     let products = pattern.product_quantizers(model).ok_or(TANGLED)?;
-    let mut tracer = Tracer::new(model, sum, Rounding::Narrowed);
+    let mut tracer = Tracer::new(model, sum, Exactness::Narrowed);
     let level = |term| level(model, &mut tracer, &pattern, term, &products);
     let levels = terms.iter().map(level).collect::<Result<_, _>>()?;
 
@@ -104,7 +104,8 @@ fn heads_side_by_side<'m>(
     sum: &'m TypedNode,
     [_, channels, queries]: &[TDim; 3],
 ) -> Option<(TDim, &'m TypedNode)> {
-    let (mut view, mut node) = (View::of(&sum.outputs[0].fact.shape), sum);
+    let mut view = View::of(&sum.outputs[0].fact.shape);
+    let mut node = sum;
     loop {
         node = sole_consumer(model, node.id.into())
             .filter(|next| next.op_is::<AxisOp>() || next.op_is::<Identity>())?;
@@ -123,9 +124,12 @@ fn heads_side_by_side<'m>(
 /// Whether sample `[b, c, q, s]` is added to element `[b, c, q]` of the sum.
 fn sums_last_axis(samples: &[TDim], sum: &[TDim], changes: &[Change]) -> bool {
     let spread = [Change::Axes(AxisOp::Add(3)), Change::Broadcast(samples.into())];
-    let (target, expected) = (View::of(sum).after(changes), View::of(&samples[..3]).after(&spread));
+    let target = View::of(sum).after(changes);
+    let expected = View::of(&samples[..3]).after(&spread);
     samples[..3].iter().product::<TDim>() == sum.iter().product()
-        && target.zip(expected).is_some_and(|(target, expected)| target.route() == expected.route())
+        && target
+            .zip(expected)
+            .is_some_and(|(target, expected)| target.strides() == expected.strides())
 }
 
 fn level(
@@ -134,7 +138,7 @@ fn level(
     pattern: &WeightedSum,
     term: &Term,
     products: &[Quantizer],
-) -> Result<Level, Declined> {
+) -> Result<AttentionLevel, Declined> {
     let shape = |outlet: OutletId| &model.node(outlet.node).outputs[outlet.slot].fact.shape;
     let changes = preceded(Change::Broadcast(shape(pattern.samples).to_tvec()), &term.changes);
     if !sums_last_axis(shape(term.node.id.into()), shape(pattern.sum.id.into()), &changes) {
@@ -160,8 +164,8 @@ fn level(
     formulas.push(
         tracer.formula(pattern.weights(), &[&changes[..], &one_channel].concat()).ok_or(TANGLED)?,
     );
-    let recipe =
-        tracer.recipe([0, 2, 1].map(|axis| shape(grid)[axis].clone())[..].into(), formulas);
+    let grid_expr =
+        tracer.grid_expr([0, 2, 1].map(|axis| shape(grid)[axis].clone())[..].into(), formulas);
 
     let (input, strides) = match channel_last_source(model, image) {
         Some((source, strides)) => (tracer.input(source), strides),
@@ -170,20 +174,20 @@ fn level(
             &shape(grid)[1..3].iter().product(),
         ) =>
         {
-            tracer.inputs.push(Input::ChannelLast(image));
-            (tracer.inputs.len() - 1, Strides::transposed(shape(image)).ok_or(TANGLED)?)
+            tracer.inputs.push(FusedInput::ChannelLast(image));
+            (tracer.inputs.len() - 1, ImageStrides::transposed(shape(image)).ok_or(TANGLED)?)
         }
         None => {
             return Err(Declined("too few samples would have to pay for transposing the image"));
         }
     };
-    Ok(Level {
+    Ok(AttentionLevel {
         sampling: term.node.op_as::<GridSample>().ok_or(TANGLED)?.sampling,
         input,
         items: strides.items,
         sizes: shape(image)[2..].into(),
         pixel_stride: strides.pixels,
-        recipe,
+        grid_expr,
         quantizers: Quantizers { samples: term.quantizers.clone(), products: products.into() },
     })
 }

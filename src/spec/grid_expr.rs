@@ -2,25 +2,25 @@
 
 use super::PerAxis;
 use super::element::Elements;
-use super::formula::{Field, Formula, Operand, Source};
+use super::formula::{BoundGridExpr, BoundOperand, Formula, OperandSource};
 use super::limits::length;
-use super::walk::{Step, Walk};
+use super::strided_index::{Step, StridedIndex};
 use tract_core::internal::*;
 
-/// A [`Walk`] whose numbers may hold symbols.
+/// A [`StridedIndex`] whose numbers may hold symbols.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Route {
+pub struct SymbolicStrides {
     pub offset: TDim,
     pub steps: PerAxis<Step<TDim>>,
 }
 
-impl Route {
-    pub fn resolve(&self, symbols: &SymbolValues) -> TractResult<Walk> {
+impl SymbolicStrides {
+    pub fn resolve(&self, symbols: &SymbolValues) -> TractResult<StridedIndex> {
         let step = |step: &Step<TDim>| {
             Ok(Step { len: length(&step.len, symbols)?, stride: length(&step.stride, symbols)? })
         };
         let steps: PerAxis<Step> = self.steps.iter().map(step).collect::<TractResult<_>>()?;
-        Ok(Walk::new(length(&self.offset, symbols)?, steps))
+        Ok(StridedIndex::new(length(&self.offset, symbols)?, steps))
     }
 
     pub fn dims_mut(&mut self) -> impl Iterator<Item = &mut TDim> {
@@ -31,34 +31,34 @@ impl Route {
     }
 }
 
-/// An [`Operand`] that names its tensor by input number.
+/// A [`BoundOperand`] that names its tensor by input number.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Ingredient {
-    pub source: Source<usize>,
-    pub route: Route,
+pub struct Operand {
+    pub source: OperandSource<usize>,
+    pub strides: SymbolicStrides,
 }
 
-impl Ingredient {
-    /// The ingredient may come from a file, so nothing about it is taken on trust.
+impl Operand {
+    /// The operand may come from a file, so nothing about it is taken on trust.
     pub fn bind<'a>(
         &self,
         inputs: &'a [TValue],
         points: usize,
         symbols: &SymbolValues,
-    ) -> TractResult<Operand<'a>> {
-        let walk = self.route.resolve(symbols)?;
+    ) -> TractResult<BoundOperand<'a>> {
+        let walk = self.strides.resolve(symbols)?;
         ensure!(
             walk.len() == points,
             "an operand of the grid has {} points, expected {points}",
             walk.len()
         );
         let source = match self.source {
-            Source::Lattice { align_corners } => {
+            OperandSource::Lattice { align_corners } => {
                 super::limits::byte_size(&[walk.end()], 1)
                     .context("a lattice of the grid is too long")?;
-                Source::Lattice { align_corners }
+                OperandSource::Lattice { align_corners }
             }
-            Source::Tensor(input) => {
+            OperandSource::Tensor(input) => {
                 let tensor = inputs
                     .get(input)
                     .with_context(|| format!("the grid reads a missing input {input}"))?;
@@ -69,22 +69,22 @@ impl Ingredient {
                     tensor.shape(),
                     walk.end()
                 );
-                Source::Tensor(Elements::of(tensor, "an operand of the grid")?)
+                OperandSource::Tensor(Elements::of(tensor, "an operand of the grid")?)
             }
         };
-        Ok(Operand { source, walk })
+        Ok(BoundOperand { source, walk })
     }
 }
 
 /// Values for each point of a `shape`, which starts with the batch.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Recipe {
+pub struct GridExpr {
     pub shape: TVec<TDim>,
     pub formulas: Vec<Formula>,
-    pub ingredients: Vec<Ingredient>,
+    pub operands: Vec<Operand>,
 }
 
-impl Recipe {
+impl GridExpr {
     pub fn resolve_shape(&self, symbols: &SymbolValues) -> TractResult<PerAxis<usize>> {
         let shape: PerAxis<usize> =
             self.shape.iter().map(|dim| length(dim, symbols)).collect::<TractResult<_>>()?;
@@ -96,16 +96,18 @@ impl Recipe {
         &'a self,
         inputs: &'a [TValue],
         symbols: &SymbolValues,
-    ) -> TractResult<Field<'a>> {
+    ) -> TractResult<BoundGridExpr<'a>> {
         let points = self.resolve_shape(symbols)?.iter().product();
-        let operands =
-            self.ingredients.iter().map(|ingredient| ingredient.bind(inputs, points, symbols));
-        Ok(Field { formulas: &self.formulas, operands: operands.collect::<TractResult<_>>()? })
+        let operands = self.operands.iter().map(|operand| operand.bind(inputs, points, symbols));
+        Ok(BoundGridExpr {
+            formulas: &self.formulas,
+            operands: operands.collect::<TractResult<_>>()?,
+        })
     }
 
     pub fn dims_mut(&mut self) -> impl Iterator<Item = &mut TDim> {
         self.shape
             .iter_mut()
-            .chain(self.ingredients.iter_mut().flat_map(|ingredient| ingredient.route.dims_mut()))
+            .chain(self.operands.iter_mut().flat_map(|operand| operand.strides.dims_mut()))
     }
 }

@@ -1,8 +1,8 @@
 //! A Reshape whose symbolic sizes tract cannot match up, and so refuses. The run checks them.
 
-use super::remedy::{Remedied, Remedy, facts};
+use super::workaround::{Rewired, Workaround, facts};
 use crate::onnx::stock::{Built, hooked};
-use crate::ops::relabel::Relabel;
+use crate::ops::assert_shape::AssertShape;
 use crate::ops::wiring::Wiring;
 use tract_onnx::model::ParsingContext;
 use tract_onnx::pb::NodeProto;
@@ -10,8 +10,9 @@ use tract_onnx::tract_hir::internal::*;
 
 pub fn build(context: &ParsingContext, node: &NodeProto) -> Built {
     let allow_zero = node.get_attr_opt::<i64>("allowzero")?.is_some_and(|flag| flag != 0);
-    let remedy = Remedy::new(move |model, name, inputs| reshape(model, name, inputs, allow_zero));
-    hooked(context, node, remedy)
+    let workaround =
+        Workaround::new(move |model, name, inputs| reshape(model, name, inputs, allow_zero));
+    hooked(context, node, workaround)
 }
 
 /// Two sets of values for the symbols in `dims`: all distinct, and multiples of every usual stride.
@@ -25,7 +26,7 @@ fn samples<'a>(dims: impl Iterator<Item = &'a TDim>) -> [SymbolValues; 2] {
     })
 }
 
-fn reshape(model: &mut TypedModel, name: &str, inputs: &[OutletId], allow_zero: bool) -> Remedied {
+fn reshape(model: &mut TypedModel, name: &str, inputs: &[OutletId], allow_zero: bool) -> Rewired {
     rule_if_let!([input, TypedFact { konst: Some(request), .. }] = &facts(model, inputs)?[..]);
     let request = request.cast_to::<TDim>()?;
     let request = request.try_as_plain_ram()?.as_slice::<TDim>()?;
@@ -41,5 +42,5 @@ fn reshape(model: &mut TypedModel, name: &str, inputs: &[OutletId], allow_zero: 
         _ => Some(dim.clone()),
     };
     rule_if_some!(shape = request.iter().enumerate().map(dim).collect());
-    model.add_op(name, Relabel { shape, reshapes: true }, &inputs[..1]).map(Some)
+    model.add_op(name, AssertShape { shape, reshapes: true }, &inputs[..1]).map(Some)
 }

@@ -1,12 +1,13 @@
 //! Each fix to one of tract's own operators is still needed. When stock tract passes one of these,
-//! delete the fix from src/onnx/mend.
+//! delete the fix from src/onnx/workarounds.
 
 use crate::support::*;
 
 /// Runs a pattern with the plugin, but with tract's own builder for `operator`.
 #[track_caller]
 fn still_needs(operator: &str, pattern: &str) {
-    let (case, mut loader) = (Case::pattern(pattern), onnx().with_spatial());
+    let case = Case::pattern(pattern);
+    let mut loader = onnx().with_spatial();
     loader.op_register.0.insert(operator.into(), onnx().op_register.0[operator]);
     let outputs = loader
         .model_for_path(case.folder.join("model.onnx"))

@@ -15,11 +15,11 @@ const LATENCY: Duration = Duration::from_micros(20);
 
 /// Whether the device has failed, for any node.
 #[derive(Debug, Default)]
-pub struct Health(AtomicBool);
+pub struct DeviceLost(AtomicBool);
 
 #[derive(Debug)]
-pub struct Race {
-    health: Arc<Health>,
+pub struct AutoTuner {
+    device_lost: Arc<DeviceLost>,
     /// By the number of bits in each input's length, which keeps the map small.
     device_wins: Mutex<HashMap<TVec<u32>, bool>>,
 }
@@ -32,9 +32,9 @@ fn best_time<T>(run: impl Fn() -> TractResult<T>) -> TractResult<Duration> {
     })
 }
 
-impl Race {
-    pub fn new(health: Arc<Health>) -> Self {
-        Self { health, device_wins: Mutex::default() }
+impl AutoTuner {
+    pub fn new(device_lost: Arc<DeviceLost>) -> Self {
+        Self { device_lost, device_wins: Mutex::default() }
     }
 
     pub fn run<T>(
@@ -43,7 +43,7 @@ impl Race {
         on_cpu: impl Fn() -> TractResult<T>,
         on_device: impl Fn() -> TractResult<T>,
     ) -> TractResult<T> {
-        if self.health.0.load(Ordering::Relaxed) {
+        if self.device_lost.0.load(Ordering::Relaxed) {
             return on_cpu();
         }
         let winners = || self.device_wins.lock().unwrap_or_else(PoisonError::into_inner);
@@ -63,7 +63,7 @@ impl Race {
 
     fn unless_failed<T>(&self, result: TractResult<T>) -> Option<T> {
         let report = |error: &TractError| {
-            if !error.is::<Unsupported>() && !self.health.0.swap(true, Ordering::Relaxed) {
+            if !error.is::<Unsupported>() && !self.device_lost.0.swap(true, Ordering::Relaxed) {
                 log::warn!("the Vulkan device has failed, so the CPU takes over: {error:#}");
             }
         };
@@ -83,27 +83,32 @@ mod tests {
 
     #[test]
     fn a_device_that_fails_is_never_asked_again() {
-        let (health, calls) = (Arc::<Health>::default(), Cell::new(0));
+        let device_lost = Arc::<DeviceLost>::default();
+        let calls = Cell::new(0);
         let device = || {
             calls.set(calls.get() + 1);
             if calls.get() <= TRIALS + 1 { Ok("device") } else { bail!("device lost") }
         };
-        let (first, second) = (Race::new(health.clone()), Race::new(health));
-        let answers =
-            [&first, &first, &first, &second].map(|race| race.run(&[], slow_cpu, device).unwrap());
+        let first = AutoTuner::new(device_lost.clone());
+        let second = AutoTuner::new(device_lost);
+        let answers = [&first, &first, &first, &second]
+            .map(|auto_tuner| auto_tuner.run(&[], slow_cpu, device).unwrap());
         assert_eq!(answers, ["device", "cpu", "cpu", "cpu"]);
         assert_eq!(calls.get(), TRIALS + 2);
     }
 
     #[test]
     fn a_call_that_the_device_cannot_take_leaves_it_in_use() {
-        let health = Arc::<Health>::default();
+        let device_lost = Arc::<DeviceLost>::default();
         assert_eq!(
-            Race::new(health.clone())
+            AutoTuner::new(device_lost.clone())
                 .run(&[], slow_cpu, || Err(Unsupported("f64".into()).into()))
                 .unwrap(),
             "cpu"
         );
-        assert_eq!(Race::new(health).run(&[], slow_cpu, || Ok("device")).unwrap(), "device");
+        assert_eq!(
+            AutoTuner::new(device_lost).run(&[], slow_cpu, || Ok("device")).unwrap(),
+            "device"
+        );
     }
 }

@@ -5,27 +5,27 @@ use crate::spec::limits::length;
 use tract_core::internal::*;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Relabel {
+pub struct AssertShape {
     pub shape: TVec<TDim>,
     /// Only the number of elements has to agree.
     pub reshapes: bool,
 }
 
-impl Relabel {
+impl AssertShape {
     fn dims_mut(&mut self) -> impl Iterator<Item = &mut TDim> {
         self.shape.iter_mut()
     }
 }
 
-impl Op for Relabel {
+impl Op for AssertShape {
     fn name(&self) -> StaticName {
-        "Relabel".into()
+        "AssertShape".into()
     }
 
     op_as_typed_op!();
 }
 
-impl EvalOp for Relabel {
+impl EvalOp for AssertShape {
     op_out_of_plan!();
 
     fn eval(&self, context: &EvalContext, inputs: TVec<TValue>) -> TractResult<TVec<TValue>> {
@@ -48,7 +48,7 @@ impl EvalOp for Relabel {
     }
 }
 
-impl TypedOp for Relabel {
+impl TypedOp for AssertShape {
     fn output_facts(&self, inputs: &[&TypedFact]) -> TractResult<TVec<TypedFact>> {
         let [input] = exactly(inputs, "one")?;
         Ok(tvec![super::output_fact(input.datum_type, &self.shape)?])

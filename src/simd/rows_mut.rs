@@ -6,7 +6,7 @@ use std::ops::Range;
 use tract_core::ndarray::ArrayViewMut2;
 
 /// Rows of one length at one pitch. Unlike a list of slices, they share a bounds check.
-pub struct Lines<'a, T> {
+pub struct RowsMut<'a, T> {
     start: *mut T,
     pitch: usize,
     count: usize,
@@ -14,7 +14,7 @@ pub struct Lines<'a, T> {
     rows: PhantomData<&'a mut [T]>,
 }
 
-impl<'a> Lines<'a, u8> {
+impl<'a> RowsMut<'a, u8> {
     /// The rows of a view, which are contiguous.
     #[inline(always)]
     pub fn of(mut view: ArrayViewMut2<'a, u8>) -> Self {
@@ -26,10 +26,11 @@ impl<'a> Lines<'a, u8> {
     }
 
     #[inline(always)]
-    pub fn cast<T: Pod>(self) -> Lines<'a, T> {
-        let (start, size) = (self.start.cast::<T>(), size_of::<T>());
+    pub fn cast<T: Pod>(self) -> RowsMut<'a, T> {
+        let start = self.start.cast::<T>();
+        let size = size_of::<T>();
         assert!(start.is_aligned() && self.pitch.is_multiple_of(size));
-        Lines {
+        RowsMut {
             start,
             pitch: self.pitch / size,
             count: self.count,
@@ -39,7 +40,7 @@ impl<'a> Lines<'a, u8> {
     }
 }
 
-impl<'a, T: Pod> Lines<'a, T> {
+impl<'a, T: Pod> RowsMut<'a, T> {
     /// `count` rows of `len` elements, `pitch` apart.
     pub fn within(data: &'a mut [T], count: usize, len: usize, pitch: usize) -> Self {
         assert!(len <= pitch && count.saturating_mul(pitch) <= data.len());
@@ -47,17 +48,17 @@ impl<'a, T: Pod> Lines<'a, T> {
     }
 
     #[inline(always)]
-    pub fn reborrow(&mut self) -> Lines<'_, T> {
-        Lines { rows: PhantomData, ..*self }
+    pub fn reborrow(&mut self) -> RowsMut<'_, T> {
+        RowsMut { rows: PhantomData, ..*self }
     }
 
     /// Some elements of some rows.
     #[inline(always)]
-    pub fn part(&mut self, rows: Range<usize>, elements: Range<usize>) -> Lines<'_, T> {
+    pub fn part(&mut self, rows: Range<usize>, elements: Range<usize>) -> RowsMut<'_, T> {
         assert!(rows.start < rows.end && rows.end <= self.count);
-        let start = self.line(rows.start)[elements.clone()].as_mut_ptr();
+        let start = self.row(rows.start)[elements.clone()].as_mut_ptr();
         // The pointer is made from `self.start` again, whose borrow covers the later rows too.
-        Lines {
+        RowsMut {
             start: self.start.with_addr(start.addr()),
             pitch: self.pitch,
             count: rows.len(),
@@ -77,7 +78,7 @@ impl<'a, T: Pod> Lines<'a, T> {
     }
 
     #[inline(always)]
-    pub fn line(&mut self, index: usize) -> &mut [T] {
+    pub fn row(&mut self, index: usize) -> &mut [T] {
         assert!(index < self.count);
         // SAFETY: every constructor borrows `count` aligned rows of this length and pitch for `'a`,
         // any bits are a `T`, and `&mut self` lends one row at a time.

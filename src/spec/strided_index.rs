@@ -12,13 +12,13 @@ pub struct Step<D = usize> {
 
 /// Maps the positions `0..len()` to elements, as nested loops with the outermost first.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Walk {
+pub struct StridedIndex {
     offset: usize,
     outer: PerAxis<Step>,
     inner: Step,
 }
 
-impl Walk {
+impl StridedIndex {
     /// Merges the loops that continue one another, so that runs are as long as they can be.
     pub fn new(offset: usize, steps: impl IntoIterator<Item = Step>) -> Self {
         let mut walk = Self::line(offset, 1, 0);
@@ -81,13 +81,15 @@ impl Walk {
     /// Cuts `positions` into runs of the innermost loop: the first element and the length of each.
     #[inline(always)]
     pub fn runs(&self, positions: Range<usize>) -> impl Iterator<Item = (usize, usize)> {
-        let (inner, mut left) = (self.inner, positions.len());
+        let inner = self.inner;
+        let mut left = positions.len();
         let (mut row, mut column) = match self.outer.is_empty() {
             true => (0, positions.start),
             false => (positions.start / inner.len, positions.start % inner.len),
         };
         let rows = self.outer.last().copied().unwrap_or(Step { len: 1, stride: 0 });
-        let (mut start, mut rows_left) = (0, 0);
+        let mut start = 0;
+        let mut rows_left = 0;
         std::iter::from_fn(move || {
             if left == 0 {
                 return None;

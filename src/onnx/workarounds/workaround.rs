@@ -1,45 +1,50 @@
 //! Another way to wire one of tract's operators, for the inputs that it fails on.
 
-use crate::onnx::inference::Inferred;
-use crate::onnx::wrapper::{Hooks, Known, Refined, Translation, infer};
+use crate::onnx::patched_op::{Hooks, Known, Refined, Translation, infer};
+use crate::onnx::typed_op_adapter::TypedOpAdapter;
 use tract_onnx::tract_hir::infer::{Factoid, InferenceOp};
 use tract_onnx::tract_hir::internal::*;
 
-/// The outputs that a remedy has wired, or `None` if tract's operator needs no help.
-pub type Remedied = TractResult<Option<TVec<OutletId>>>;
+/// The outputs that a workaround has wired, or `None` if tract's operator needs no help.
+pub type Rewired = TractResult<Option<TVec<OutletId>>>;
 
-type Wire = dyn Fn(&mut TypedModel, &str, &[OutletId]) -> Remedied + Send + Sync;
+type Wire = dyn Fn(&mut TypedModel, &str, &[OutletId]) -> Rewired + Send + Sync;
 
-pub struct Remedy(Arc<Wire>);
+pub struct Workaround(Arc<Wire>);
 
-impl Remedy {
+impl Workaround {
     pub fn new(
-        wire: impl Fn(&mut TypedModel, &str, &[OutletId]) -> Remedied + Send + Sync + 'static,
+        wire: impl Fn(&mut TypedModel, &str, &[OutletId]) -> Rewired + Send + Sync + 'static,
     ) -> Self {
         Self(Arc::new(wire))
     }
 }
 
-/// Remedies are for symbolic sizes, bool and f64, so other nodes are spared the attempt.
+/// Workarounds are for symbolic sizes, bool and f64, so other nodes are spared the attempt.
 fn is_suspect(fact: &InferenceFact) -> bool {
     let is_symbolic = |dim: TDim| dim.as_i64().is_none();
     matches!(fact.datum_type(), Some(DatumType::Bool | DatumType::F64))
         || fact.shape.dims().any(|dim| dim.concretize().is_some_and(is_symbolic))
 }
 
-impl Hooks for Remedy {
+impl Hooks for Workaround {
     fn infer(&self, op: &mut dyn InferenceOp, known: Known) -> TractResult<Refined> {
         let is_known =
             |fact: &&InferenceFact| fact.shape.is_concrete() && fact.datum_type.is_concrete();
         if known.inputs.iter().all(is_known) && known.inputs.iter().any(|fact| is_suspect(fact)) {
-            let remedy = self.0.clone();
+            let workaround = self.0.clone();
             let wire = move |model: &mut TypedModel, name: &str, inputs: &[OutletId]| {
-                remedy(model, name, inputs)?.context("no remedy")
+                workaround(model, name, inputs)?.context("no workaround")
             };
-            let mut remedied =
-                Inferred { name: "remedy", outputs: 1, shape_input: None, wire: Arc::new(wire) };
-            let (inputs, outputs) = (known.inputs.into(), known.outputs.into());
-            if let Ok(facts) = remedied.infer_facts(inputs, outputs, tvec![]) {
+            let mut rewired = TypedOpAdapter {
+                name: "workaround",
+                outputs: 1,
+                shape_input: None,
+                wire: Arc::new(wire),
+            };
+            let inputs = known.inputs.into();
+            let outputs = known.outputs.into();
+            if let Ok(facts) = rewired.infer_facts(inputs, outputs, tvec![]) {
                 return Ok(facts);
             }
         }

@@ -3,7 +3,7 @@
 //! A plan for fixed shapes is the fastest, but making one takes as long as many runs. So the first
 //! shapes and those that come back get their own, and all others share a symbolic plan.
 
-use super::compile::{General, Plan, Signature, signature};
+use super::compile::{Plan, Signature, SymbolicPlan, signature};
 use std::collections::VecDeque;
 use tract_core::internal::*;
 use tract_core::ops::konst::Const;
@@ -18,42 +18,42 @@ const MEMORY: usize = 32;
 /// What a node takes apart from constants, roughly.
 const NODE_BYTES: usize = 2 << 10;
 
-pub struct Kept {
+pub struct CachedPlan {
     signature: Signature,
     parameters: TVec<TValue>,
     plan: Plan,
     pub bytes: usize,
-    /// By the clock of all shelves, and by this shelf's count of runs.
+    /// By the clock of all caches, and by this cache's count of runs.
     pub last_use: (u64, usize),
 }
 
 #[derive(Default)]
-pub struct Shelf {
+pub struct PlanCache {
     /// The one that was used last comes first.
-    pub kept: Vec<Kept>,
+    pub kept: Vec<CachedPlan>,
     runs: usize,
     missed: VecDeque<Signature>,
     /// The first shapes, and each that the symbolic plan of its time had no symbol for.
     samples: Vec<Signature>,
-    general: Option<Arc<General>>,
+    symbolic: Option<Arc<SymbolicPlan>>,
     /// Set once a symbolic plan has failed where one for fixed shapes ran.
     is_only_specialized: bool,
 }
 
 pub enum Choice {
-    Kept(Plan),
+    CachedPlan(Plan),
     Specialize,
-    General(Arc<General>),
+    SymbolicPlan(Arc<SymbolicPlan>),
     /// Make a symbolic plan for these.
-    Generalize(Vec<Signature>),
+    MakeSymbolic(Vec<Signature>),
 }
 
-impl Shelf {
+impl PlanCache {
     pub fn find(&mut self, inputs: &[TValue], parameters: &[TValue], now: u64) -> Option<Plan> {
         let is_for = |((datum_type, shape), input): (&(_, TVec<_>), &TValue)| {
             input.datum_type() == *datum_type && input.shape() == &shape[..]
         };
-        let serves = |it: &Kept| {
+        let serves = |it: &CachedPlan| {
             it.signature.iter().zip(inputs).all(is_for) && *it.parameters == *parameters
         };
         self.runs += 1;
@@ -71,7 +71,7 @@ impl Shelf {
         room: usize,
     ) -> Choice {
         if let Some(plan) = self.find(inputs, parameters, now) {
-            return Choice::Kept(plan);
+            return Choice::CachedPlan(plan);
         }
         let signature = signature(inputs);
         let is_alike = |sample: &Signature| {
@@ -88,11 +88,11 @@ impl Shelf {
         if self.comes_back(&signature, room) {
             return Choice::Specialize;
         }
-        match self.general.clone().filter(|general| general.bind(&signature).is_some()) {
-            Some(general) => Choice::General(general),
+        match self.symbolic.clone().filter(|symbolic| symbolic.bind(&signature).is_some()) {
+            Some(symbolic) => Choice::SymbolicPlan(symbolic),
             None => {
                 self.sample(signature);
-                Choice::Generalize(self.samples.clone())
+                Choice::MakeSymbolic(self.samples.clone())
             }
         }
     }
@@ -107,7 +107,7 @@ impl Shelf {
     fn comes_back(&mut self, signature: &Signature, room: usize) -> bool {
         self.missed.truncate(MEMORY - 1);
         self.missed.push_front(signature.clone());
-        let is_idle = |kept: &Kept| self.runs - kept.last_use.1 > MEMORY;
+        let is_idle = |kept: &CachedPlan| self.runs - kept.last_use.1 > MEMORY;
         self.missed.iter().filter(|it| *it == signature).count() >= REPEATS
             && (self.kept.len() < room || self.kept.last().is_some_and(is_idle))
     }
@@ -120,7 +120,7 @@ impl Shelf {
         plan: Plan,
         now: u64,
         room: usize,
-    ) -> Vec<Kept> {
+    ) -> Vec<CachedPlan> {
         // Another thread may have made the same in the meantime.
         if self.find(inputs, parameters, now).is_some() {
             return vec![];
@@ -133,13 +133,15 @@ impl Shelf {
         self.missed.retain(|it| *it != signature);
         let bytes = plan.model().nodes.iter().map(size).sum();
         let last_use = (now, self.runs);
-        self.kept
-            .insert(0, Kept { signature, parameters: parameters.into(), plan, bytes, last_use });
+        self.kept.insert(
+            0,
+            CachedPlan { signature, parameters: parameters.into(), plan, bytes, last_use },
+        );
         self.kept.split_off(self.kept.len().min(room.max(1)))
     }
 
-    pub fn set_general(&mut self, general: Option<Arc<General>>) {
-        self.is_only_specialized |= general.is_none();
-        self.general = general;
+    pub fn set_symbolic(&mut self, symbolic: Option<Arc<SymbolicPlan>>) {
+        self.is_only_specialized |= symbolic.is_none();
+        self.symbolic = symbolic;
     }
 }

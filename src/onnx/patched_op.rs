@@ -64,30 +64,30 @@ pub fn infer(op: &mut dyn InferenceOp, known: Known) -> TractResult<Refined> {
 }
 
 pub fn wrap(op: Box<dyn InferenceOp>, hooks: impl Hooks) -> Box<dyn InferenceOp> {
-    Box::new(Wrapper { op, hooks: Arc::new(hooks) })
+    Box::new(PatchedOp { op, hooks: Arc::new(hooks) })
 }
 
 #[derive(Clone)]
-struct Wrapper {
+struct PatchedOp {
     op: Box<dyn InferenceOp>,
     hooks: Arc<dyn Hooks>,
 }
 
-impl std::fmt::Debug for Wrapper {
+impl std::fmt::Debug for PatchedOp {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         self.op.fmt(f)
     }
 }
 
-impl PartialEq for Wrapper {
+impl PartialEq for PatchedOp {
     fn eq(&self, other: &Self) -> bool {
         self.op.as_op() == other.op.as_op()
     }
 }
 
-impl Eq for Wrapper {}
+impl Eq for PatchedOp {}
 
-impl Op for Wrapper {
+impl Op for PatchedOp {
     fn name(&self) -> StaticName {
         self.op.name()
     }
@@ -99,7 +99,7 @@ impl Op for Wrapper {
     not_a_typed_op!();
 }
 
-impl EvalOp for Wrapper {
+impl EvalOp for PatchedOp {
     fn eval(&self, context: &EvalContext, inputs: TVec<TValue>) -> TractResult<TVec<TValue>> {
         self.op.eval(context, inputs)
     }
@@ -113,7 +113,7 @@ impl EvalOp for Wrapper {
     }
 }
 
-impl InferenceOp for Wrapper {
+impl InferenceOp for PatchedOp {
     fn observe_outlets(
         &self,
         model: &InferenceModel,

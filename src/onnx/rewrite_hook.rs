@@ -1,19 +1,19 @@
-//! tract's own scatters and pools, followed by an [`Anchor`] from which they may be taken over.
+//! tract's own scatters and pools, followed by a [`RewriteHook`] from which they may be taken over.
 
 use super::attributes::PoolAttributes;
-use super::wrapper::{Hooks, Known, Refined, Translation, infer};
-use crate::ops::anchor::Anchor;
+use super::patched_op::{Hooks, Known, Refined, Translation, infer};
+use crate::ops::rewrite_hook::RewriteHook;
 use crate::ops::wiring::Wiring;
 use tract_onnx::tract_hir::infer::{Factoid, InferenceOp};
 use tract_onnx::tract_hir::internal::*;
 
-pub enum Anchored {
+pub enum WithRewriteHook {
     Scatter,
     /// tract's MaxPool panics on an input that these do not suit.
     Pool(Box<PoolAttributes>),
 }
 
-impl Hooks for Anchored {
+impl Hooks for WithRewriteHook {
     fn infer(&self, op: &mut dyn InferenceOp, known: Known) -> TractResult<Refined> {
         if let (Self::Pool(pool), Some(input)) = (self, known.inputs.first())
             && let Some(rank) = input.shape.rank().concretize()
@@ -28,6 +28,6 @@ impl Hooks for Anchored {
             pool.check(&at.target.outlet_fact(at.inputs[0])?.shape)?;
         }
         let outputs = at.by(op)?;
-        at.target.add_op(format!("{}.anchor", at.node.name), Anchor, &outputs)
+        at.target.add_op(format!("{}.anchor", at.node.name), RewriteHook, &outputs)
     }
 }

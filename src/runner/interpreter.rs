@@ -5,14 +5,14 @@ use super::plans::{Execute, Plans};
 use super::program::{Action, Program};
 use tract_core::internal::*;
 
-pub struct Run<'a, 'e> {
+pub struct Interpreter<'a, 'e> {
     plans: &'a Plans,
     execute: &'a mut Execute<'e>,
     values: Vec<Option<TValue>>,
     iterations_left: u64,
 }
 
-impl<'a, 'e> Run<'a, 'e> {
+impl<'a, 'e> Interpreter<'a, 'e> {
     pub fn new(plans: &'a Plans, values: usize, execute: &'a mut Execute<'e>) -> Self {
         let iterations_left = plans.options.max_loop_iterations;
         Self { plans, execute, values: vec![None; values], iterations_left }

@@ -4,16 +4,15 @@
 
 mod equal_sizes;
 mod quantization;
-mod remedy;
 mod reshape;
+mod workaround;
 
+use super::patched_op::{Hooks, Known, Refined, infer, wrap};
 use super::stock::{Builder, Built, hooked, stock};
-use super::wrapper::{Hooks, Known, Refined, infer, wrap};
-use crate::ops::relabel::Relabel;
+use crate::ops::assert_shape::AssertShape;
 use crate::ops::wiring::Wiring;
 use crate::spec::proof::quotient;
 use equal_sizes::EqualSizes;
-use remedy::{Remedied, Remedy, facts};
 use tract_core::ops::binary::TypedBinOp;
 use tract_core::ops::cast::{cast, wire_cast};
 use tract_core::ops::{logic, math};
@@ -22,10 +21,11 @@ use tract_onnx::pb::NodeProto;
 use tract_onnx::tract_hir::infer::InferenceOp;
 use tract_onnx::tract_hir::internal::*;
 use tract_onnx::tract_hir::ops::array::ConstantOfShape;
+use workaround::{Rewired, Workaround, facts};
 
 pub const BUILDERS: [(&str, Builder); 13] = [
     ("ConstantOfShape", constant_of_shape),
-    ("Equal", |context, node| hooked(context, node, Remedy::new(equal_on_bool))),
+    ("Equal", |context, node| hooked(context, node, Workaround::new(equal_on_bool))),
     ("Add", |context, node| hooked(context, node, EqualSizes::Arithmetic)),
     ("Sub", |context, node| hooked(context, node, EqualSizes::Arithmetic)),
     ("Mul", mul),
@@ -40,7 +40,7 @@ pub const BUILDERS: [(&str, Builder); 13] = [
 ];
 
 fn mul(context: &ParsingContext, node: &NodeProto) -> Built {
-    let (op, closures) = hooked(context, node, Remedy::new(product_with_symbol))?;
+    let (op, closures) = hooked(context, node, Workaround::new(product_with_symbol))?;
     Ok((wrap(op, EqualSizes::Arithmetic), closures))
 }
 
@@ -48,8 +48,9 @@ fn cast_to_float(context: &ParsingContext, node: &NodeProto) -> Built {
     let Some(to) = node.get_attr::<DatumType>("to").ok().filter(DatumType::is_float) else {
         return stock(context, node);
     };
-    let remedy = Remedy::new(move |model, name, inputs| size_as_float(model, name, inputs, to));
-    hooked(context, node, remedy)
+    let workaround =
+        Workaround::new(move |model, name, inputs| size_as_float(model, name, inputs, to));
+    hooked(context, node, workaround)
 }
 
 /// Without a `value`, tract fills with f64. ONNX says f32.
@@ -77,7 +78,7 @@ impl Hooks for AxisOfAnyRank {
 fn is_inf(context: &ParsingContext, node: &NodeProto) -> Built {
     let detects = |name| TractResult::Ok(node.get_attr_opt::<i64>(name)? != Some(0));
     let signs = (detects("detect_positive")?, detects("detect_negative")?);
-    let remedy = Remedy::new(move |model, name, inputs| {
+    let workaround = Workaround::new(move |model, name, inputs| {
         rule_if!(matches!(&facts(model, inputs)?[..], [only] if only.datum_type == DatumType::F64));
         let (values, infinity) = match signs {
             (true, true) => {
@@ -91,7 +92,7 @@ fn is_inf(context: &ParsingContext, node: &NodeProto) -> Built {
         let equal = TypedBinOp(logic::comp_eq(), None);
         wire_binary(model, name, equal, &[values, infinity], DatumType::F64).map(Some)
     });
-    hooked(context, node, remedy)
+    hooked(context, node, workaround)
 }
 
 fn is_symbolic_size(fact: &TypedFact) -> bool {
@@ -113,13 +114,13 @@ fn wire_binary(
 }
 
 /// tract only compares numbers.
-fn equal_on_bool(model: &mut TypedModel, name: &str, inputs: &[OutletId]) -> Remedied {
+fn equal_on_bool(model: &mut TypedModel, name: &str, inputs: &[OutletId]) -> Rewired {
     rule_if!(facts(model, inputs)?.iter().all(|fact| fact.datum_type == DatumType::Bool));
     wire_binary(model, name, TypedBinOp(logic::comp_eq(), None), inputs, DatumType::U8).map(Some)
 }
 
 /// tract's optimizer fails on a tensor times a symbolic size. As an i64, the size is left alone.
-fn product_with_symbol(model: &mut TypedModel, name: &str, inputs: &[OutletId]) -> Remedied {
+fn product_with_symbol(model: &mut TypedModel, name: &str, inputs: &[OutletId]) -> Rewired {
     let facts = facts(model, inputs)?;
     rule_if!(facts.iter().any(is_symbolic_size));
     rule_if!(
@@ -137,11 +138,13 @@ fn size_as_float(
     name: &str,
     inputs: &[OutletId],
     to: DatumType,
-) -> Remedied {
+) -> Rewired {
     rule_if_let!([size] = &facts(model, inputs)?[..]);
     rule_if!(is_symbolic_size(size));
     let float = model.add_op(format!("{name}.cast"), cast(to), inputs)?;
-    model.add_op(name, Relabel { shape: size.shape.to_tvec(), reshapes: false }, &float).map(Some)
+    model
+        .add_op(name, AssertShape { shape: size.shape.to_tvec(), reshapes: false }, &float)
+        .map(Some)
 }
 
 /// tract's Resize cannot run with symbolic `sizes`. Whole multiples of the input become `scales`.
@@ -160,7 +163,7 @@ fn resize(context: &ParsingContext, node: &NodeProto) -> Built {
         context,
         &NodeProto { input: vec![image.clone(), String::new(), sizes.clone()], ..node.clone() },
     )?;
-    let remedy = Remedy::new(move |model, name, inputs| {
+    let workaround = Workaround::new(move |model, name, inputs| {
         rule_if_let!([image, .., sizes] = &facts(model, inputs)?[..]);
         rule_if_some!(
             sizes = sizes
@@ -182,5 +185,5 @@ fn resize(context: &ParsingContext, node: &NodeProto) -> Built {
         let scales = model.add_const(format!("{name}.scales"), tensor1(&scales))?;
         op.wire(name, model, &[inputs[0], scales]).map(Some)
     });
-    hooked(context, node, remedy)
+    hooked(context, node, workaround)
 }

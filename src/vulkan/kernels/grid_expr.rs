@@ -1,10 +1,10 @@
 //! Writes the WGSL function `field(index, point)`, and the constants of `taps.wgsl`.
 
 use crate::spec::element::Elements;
-use crate::spec::formula::{Arithmetic, Field, Formula, Source};
+use crate::spec::formula::{Arithmetic, BoundGridExpr, Formula, OperandSource};
 use crate::spec::quantizer::Quantizer;
-use crate::spec::sampling::{Lookup, Padding};
-use crate::spec::walk::Walk;
+use crate::spec::sampling::{Padding, SampleInputs};
+use crate::spec::strided_index::StridedIndex;
 use crate::vulkan::job::{Binding, Job};
 use crate::vulkan::shader::{Access, Shader, kind};
 use crate::vulkan::supported;
@@ -13,10 +13,11 @@ use tract_core::internal::*;
 /// The shader with its taps, and the width, height and depth of the image.
 pub fn with_taps(
     shader: Shader,
-    lookup: &Lookup,
+    lookup: &SampleInputs,
     propagates_nan: bool,
 ) -> TractResult<(Shader, [usize; 3])> {
-    let (sizes, sampling) = (&lookup.image.sizes, lookup.sampling);
+    let sizes = &lookup.image.sizes;
+    let sampling = lookup.sampling;
     supported!(
         sizes.len() <= 3 && lookup.addressable_in_32_bits(),
         "the shaders do not sample an image of {sizes:?} with this grid"
@@ -49,17 +50,19 @@ pub fn with_stored_grid(mut shader: Shader, grid: Elements) -> TractResult<Shade
 pub fn with_formulas(
     mut shader: Shader,
     job: &mut Job,
-    field: &Field,
+    field: &BoundGridExpr,
 ) -> TractResult<(Shader, Vec<Binding>)> {
-    let (mut tensors, mut bindings, mut operands) = (Vec::<&Tensor>::new(), vec![], vec![]);
+    let mut tensors = Vec::<&Tensor>::new();
+    let mut bindings = vec![];
+    let mut operands = vec![];
     for operand in &field.operands {
         let at = position(&operand.walk, "point");
         operands.push(match operand.source {
-            Source::Lattice { align_corners } => {
+            OperandSource::Lattice { align_corners } => {
                 let (shift, span) = operand.lattice(align_corners);
                 format!("((2.0 * f32({at}) - {shift}.0) / {span}.0)")
             }
-            Source::Tensor(data) => {
+            OperandSource::Tensor(data) => {
                 let number = tensors
                     .iter()
                     .position(|known| std::ptr::eq(*known, data.tensor))
@@ -85,8 +88,9 @@ pub fn with_formulas(
 }
 
 /// The element at position `variable` of a walk.
-pub fn position(walk: &Walk, variable: &str) -> String {
-    let (mut text, mut inner) = (format!("{}u", walk.at(0)), 1);
+pub fn position(walk: &StridedIndex, variable: &str) -> String {
+    let mut text = format!("{}u", walk.at(0));
+    let mut inner = 1;
     for step in walk.steps().rev() {
         if step.stride > 0 {
             text += &format!(" + {variable} / {inner}u % {}u * {}u", step.len, step.stride);

@@ -1,40 +1,40 @@
-//! Recipes as NNEF values.
+//! Grid expressions as NNEF values.
 
 use super::arguments::{Arguments, dims, list};
-use crate::spec::formula::{Arithmetic, Formula, Source};
+use crate::spec::formula::{Arithmetic, Formula, OperandSource};
+use crate::spec::grid_expr::{GridExpr, Operand, SymbolicStrides};
 use crate::spec::limits::MAX_FORMULA_TERMS;
-use crate::spec::recipe::{Ingredient, Recipe, Route};
-use crate::spec::walk::Step;
+use crate::spec::strided_index::Step;
 use tract_nnef::internal::*;
 use tract_nnef::ser::{string, tuple_2, tuple_3};
 
-/// The shape, the formulas in postfix notation, and the source and route of each operand.
+/// The shape, the formulas in postfix notation, and the source and strides of each operand.
 pub const TYPE: &str = "(string[], string[], (string, string[])[])";
-pub type Stored = (TVec<String>, TVec<String>, TVec<(String, TVec<String>)>);
+pub type SavedGridExpr = (TVec<String>, TVec<String>, TVec<(String, TVec<String>)>);
 
 const LATTICES: [&str; 2] = ["lattice", "aligned_lattice"];
 
-pub fn dump(recipe: &Recipe) -> RValue {
-    let ingredient = |ingredient: &Ingredient| {
-        let source = match ingredient.source {
-            Source::Tensor(input) => input.to_string(),
-            Source::Lattice { align_corners } => LATTICES[usize::from(align_corners)].into(),
+pub fn dump(grid_expr: &GridExpr) -> RValue {
+    let operand = |operand: &Operand| {
+        let source = match operand.source {
+            OperandSource::Tensor(input) => input.to_string(),
+            OperandSource::Lattice { align_corners } => LATTICES[usize::from(align_corners)].into(),
         };
-        tuple_2(string(source), dump_route(&ingredient.route))
+        tuple_2(string(source), dump_strides(&operand.strides))
     };
     tuple_3(
-        dims(&recipe.shape),
-        list(&recipe.formulas, |formula| string(postfix(formula))),
-        list(&recipe.ingredients, ingredient),
+        dims(&grid_expr.shape),
+        list(&grid_expr.formulas, |formula| string(postfix(formula))),
+        list(&grid_expr.operands, operand),
     )
 }
 
 /// The offset, then the length and the stride of each loop.
-pub fn dump_route(route: &Route) -> RValue {
+pub fn dump_strides(strides: &SymbolicStrides) -> RValue {
     dims(
-        [&route.offset]
+        [&strides.offset]
             .into_iter()
-            .chain(route.steps.iter().flat_map(|step| [&step.len, &step.stride])),
+            .chain(strides.steps.iter().flat_map(|step| [&step.len, &step.stride])),
     )
 }
 
@@ -49,34 +49,37 @@ fn postfix(formula: &Formula) -> String {
     }
 }
 
-pub fn load(arguments: &Arguments, (shape, formulas, ingredients): &Stored) -> TractResult<Recipe> {
-    let ingredient = |(source, route): &(String, TVec<String>)| {
+pub fn load(
+    arguments: &Arguments,
+    (shape, formulas, operands): &SavedGridExpr,
+) -> TractResult<GridExpr> {
+    let operand = |(source, strides): &(String, TVec<String>)| {
         let source = match LATTICES.iter().position(|name| name == source) {
-            Some(aligned) => Source::Lattice { align_corners: aligned == 1 },
-            None => Source::Tensor(source.parse().with_context(|| {
+            Some(aligned) => OperandSource::Lattice { align_corners: aligned == 1 },
+            None => OperandSource::Tensor(source.parse().with_context(|| {
                 format!("an operand reads {source:?}, expected an input number or a lattice")
             })?),
         };
-        Ok(Ingredient { source, route: load_route(arguments, route)? })
+        Ok(Operand { source, strides: load_strides(arguments, strides)? })
     };
     let formula = |text: &String| {
-        parse(text, ingredients.len()).with_context(|| format!("the formula {text:?} is not valid"))
+        parse(text, operands.len()).with_context(|| format!("the formula {text:?} is not valid"))
     };
-    Ok(Recipe {
+    Ok(GridExpr {
         shape: arguments.parse_dims(shape)?,
         formulas: formulas.iter().map(formula).collect::<TractResult<_>>()?,
-        ingredients: ingredients.iter().map(ingredient).collect::<TractResult<_>>()?,
+        operands: operands.iter().map(operand).collect::<TractResult<_>>()?,
     })
 }
 
-pub fn load_route(arguments: &Arguments, texts: &[String]) -> TractResult<Route> {
+pub fn load_strides(arguments: &Arguments, texts: &[String]) -> TractResult<SymbolicStrides> {
     let dims = arguments.parse_dims(texts)?;
     let Some((offset, (steps, []))) =
         dims.split_first().map(|(offset, steps)| (offset.clone(), steps.as_chunks()))
     else {
-        bail!("a route is {texts:?}, expected an offset and pairs of a length and a stride")
+        bail!("strides are {texts:?}, expected an offset and pairs of a length and a stride")
     };
-    Ok(Route {
+    Ok(SymbolicStrides {
         offset,
         steps: steps.iter().cloned().map(|[len, stride]| Step { len, stride }).collect(),
     })

@@ -18,7 +18,7 @@ impl<F> Wire for F where
 }
 
 #[derive(Clone)]
-pub struct Inferred {
+pub struct TypedOpAdapter {
     pub name: &'static str,
     pub outputs: usize,
     /// The input that holds the output's shape, if any.
@@ -26,7 +26,7 @@ pub struct Inferred {
     pub wire: Arc<dyn Wire>,
 }
 
-impl Inferred {
+impl TypedOpAdapter {
     fn model(&self, inputs: impl Iterator<Item = TypedFact>) -> TractResult<TypedModel> {
         let mut model = TypedModel::default();
         let mut wires = tvec![];
@@ -55,21 +55,21 @@ fn typed_fact(fact: &InferenceFact) -> Option<TypedFact> {
     Some(TypedFact { konst: fact.value.concretize().filter(is_shape), ..typed })
 }
 
-impl std::fmt::Debug for Inferred {
+impl std::fmt::Debug for TypedOpAdapter {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         f.write_str(self.name)
     }
 }
 
-impl PartialEq for Inferred {
+impl PartialEq for TypedOpAdapter {
     fn eq(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.wire, &other.wire)
     }
 }
 
-impl Eq for Inferred {}
+impl Eq for TypedOpAdapter {}
 
-impl Op for Inferred {
+impl Op for TypedOpAdapter {
     fn name(&self) -> StaticName {
         self.name.into()
     }
@@ -77,7 +77,7 @@ impl Op for Inferred {
     not_a_typed_op!();
 }
 
-impl EvalOp for Inferred {
+impl EvalOp for TypedOpAdapter {
     op_out_of_plan!();
 
     fn eval(&self, _: &EvalContext, inputs: TVec<TValue>) -> TractResult<TVec<TValue>> {
@@ -86,7 +86,7 @@ impl EvalOp for Inferred {
     }
 }
 
-impl InferenceOp for Inferred {
+impl InferenceOp for TypedOpAdapter {
     fn infer_facts(
         &mut self,
         inputs: TVec<&InferenceFact>,

@@ -4,9 +4,9 @@
 //! concatenates the two. ONNX demands equal sizes there, so one is relabelled as the other, and the
 //! run checks them. After that Concat, they are known to be equal wherever else they meet.
 
-use crate::onnx::inference::owned;
-use crate::onnx::wrapper::{Hooks, Known, Refined, Translation, infer};
-use crate::ops::relabel::Relabel;
+use crate::onnx::patched_op::{Hooks, Known, Refined, Translation, infer};
+use crate::onnx::typed_op_adapter::owned;
+use crate::ops::assert_shape::AssertShape;
 use crate::ops::wiring::Wiring;
 use std::collections::{HashSet, VecDeque};
 use tract_onnx::tract_hir::infer::{Factoid, InferenceNode, InferenceOp};
@@ -124,7 +124,7 @@ impl Hooks for EqualSizes {
         for (index, shape) in self.relabelled(&given).into_iter().enumerate() {
             if shape != given[index] {
                 let name = format!("{}.input-{index}", at.node.name);
-                let relabel = Relabel { shape, reshapes: false };
+                let relabel = AssertShape { shape, reshapes: false };
                 at.inputs[index] = at.target.add_op(name, relabel, &[at.inputs[index]])?[0];
             }
         }

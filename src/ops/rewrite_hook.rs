@@ -11,7 +11,7 @@ use tract_core::internal::*;
 use tract_core::ops::array::{ScatterElements, ScatterNd};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Anchor;
+pub struct RewriteHook;
 
 const RULES: [Rule<()>; 2] = [scatter::RULE, ("a pool of stride 1", fuse_peaks)];
 
@@ -21,18 +21,18 @@ pub fn place(model: &TypedModel, node: &TypedNode) -> Patch {
     rule_if!(is_scatter || peak_window(model, node).is_some());
     let fact = node.outputs[0].fact.clone();
     let name = format!("{}.anchor", node.name);
-    TypedModelPatch::intercept(model, node.id.into(), name, Anchor, fact).map(Some)
+    TypedModelPatch::intercept(model, node.id.into(), name, RewriteHook, fact).map(Some)
 }
 
-impl Op for Anchor {
+impl Op for RewriteHook {
     fn name(&self) -> StaticName {
-        "Anchor".into()
+        "RewriteHook".into()
     }
 
     op_as_typed_op!();
 }
 
-impl EvalOp for Anchor {
+impl EvalOp for RewriteHook {
     op_out_of_plan!();
 
     fn eval(&self, _: &EvalContext, inputs: TVec<TValue>) -> TractResult<TVec<TValue>> {
@@ -40,7 +40,7 @@ impl EvalOp for Anchor {
     }
 }
 
-impl TypedOp for Anchor {
+impl TypedOp for RewriteHook {
     fn output_facts(&self, inputs: &[&TypedFact]) -> TractResult<TVec<TypedFact>> {
         Ok(inputs.iter().map(|fact| fact.without_value()).collect())
     }

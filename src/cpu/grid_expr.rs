@@ -5,7 +5,7 @@ use super::scratch::{Row, Scratch, TILE};
 use crate::simd::prelude::*;
 use crate::simd::{Codec, Format, Rounding, Storable};
 use crate::spec::element::{Element, typed};
-use crate::spec::formula::{Arithmetic, Field, Formula, Operand, Source};
+use crate::spec::formula::{Arithmetic, BoundGridExpr, BoundOperand, Formula, OperandSource};
 use smallvec::SmallVec;
 use std::ops::Range;
 use tract_core::prelude::TractResult;
@@ -13,7 +13,7 @@ use tract_core::prelude::TractResult;
 pub struct Evaluator<'a, R> {
     level: Level,
     formulas: &'a [Formula],
-    operands: &'a [Operand<'a>],
+    operands: &'a [BoundOperand<'a>],
     temporaries: usize,
     /// The grid itself, if it is a tensor of the working type.
     pub stored: Option<&'a [R]>,
@@ -22,12 +22,12 @@ pub struct Evaluator<'a, R> {
 }
 
 impl<'a, R: Storable> Evaluator<'a, R> {
-    pub fn new(level: Level, field: &'a Field) -> TractResult<Self> {
+    pub fn new(level: Level, field: &'a BoundGridExpr) -> TractResult<Self> {
         let mut codecs = SmallVec::new();
         for operand in &field.operands {
             codecs.push(Codec::new(Format::Number(match operand.source {
-                Source::Tensor(data) => data.element,
-                Source::Lattice { .. } => R::ELEMENT,
+                OperandSource::Tensor(data) => data.element,
+                OperandSource::Lattice { .. } => R::ELEMENT,
             }))?);
         }
         Ok(Self {
@@ -52,7 +52,8 @@ impl<'a, R: Storable> Evaluator<'a, R> {
     pub fn evaluate(&self, formula: usize, points: Range<usize>, rows: &mut [Row<R>]) {
         self.compute(&self.formulas[formula], &points, rows);
         // Spare lanes repeat a real point, so that they never force a slower path.
-        let (len, row) = (points.len(), &mut rows[0]);
+        let len = points.len();
+        let row = &mut rows[0];
         if !len.is_multiple_of(MAX_LANES) {
             let last = row[len - 1];
             row[len..len + MAX_LANES].fill(last);
@@ -80,12 +81,12 @@ impl<'a, R: Storable> Evaluator<'a, R> {
     fn read(&self, index: usize, points: Range<usize>, row: &mut Row<R>) {
         let operand = &self.operands[index];
         match operand.source {
-            Source::Tensor(data) => {
+            OperandSource::Tensor(data) => {
                 let mut done = 0;
                 for (start, len) in operand.walk.runs(points) {
                     self.codecs[index].decode(
                         self.level,
-                        data.from(start),
+                        data.bytes_from(start),
                         operand.walk.stride(),
                         len,
                         &mut row[done..],
@@ -93,7 +94,7 @@ impl<'a, R: Storable> Evaluator<'a, R> {
                     done += len;
                 }
             }
-            Source::Lattice { align_corners } => {
+            OperandSource::Lattice { align_corners } => {
                 dispatch!(self.level, simd => lattice::<R, _>(simd, operand, align_corners, points, row));
             }
         }
@@ -101,20 +102,22 @@ impl<'a, R: Storable> Evaluator<'a, R> {
 
     /// Writes the formulas side by side, for at most a tile of points. `rows` has one more row per
     /// formula than `evaluate` needs.
-    pub fn weave(&self, points: Range<usize>, rows: &mut [Row<R>], woven: &mut [R]) {
-        let (axes, len) = (self.formulas.len(), points.len());
+    pub fn interleaved(&self, points: Range<usize>, rows: &mut [Row<R>], interleaved: &mut [R]) {
+        let axes = self.formulas.len();
+        let len = points.len();
         for axis in 0..axes {
             self.evaluate(axis, points.clone(), &mut rows[axis..]);
         }
-        interleave(self.level, &rows[..axes], len, woven);
+        interleave(self.level, &rows[..axes], len, interleaved);
     }
 
-    pub fn weaving_rows(&self) -> usize {
+    pub fn interleaving_rows(&self) -> usize {
         self.rows() + self.formulas.len()
     }
 
     pub fn store_scratch_size(&self) -> usize {
-        Scratch::size::<Row<R>>(self.weaving_rows()) + Scratch::size::<Row<R>>(self.formulas.len())
+        Scratch::size::<Row<R>>(self.interleaving_rows())
+            + Scratch::size::<Row<R>>(self.formulas.len())
     }
 
     /// Fills `grid` with the formulas side by side, from point `first` on.
@@ -125,30 +128,33 @@ impl<'a, R: Storable> Evaluator<'a, R> {
         grid: &mut [u8],
         mut scratch: Scratch,
     ) -> TractResult<()> {
-        let (codec, axes) = (Codec::<R>::new(Format::Number(element))?, self.formulas.len());
-        let rows = scratch.take::<Row<R>>(self.weaving_rows());
-        let woven = scratch.take::<Row<R>>(axes).as_flattened_mut();
+        let codec = Codec::<R>::new(Format::Number(element))?;
+        let axes = self.formulas.len();
+        let rows = scratch.take::<Row<R>>(self.interleaving_rows());
+        let interleaved = scratch.take::<Row<R>>(axes).as_flattened_mut();
         for (tile, bytes) in grid.chunks_mut(TILE * axes * element.size()).enumerate() {
-            let (start, len) = (first + tile * TILE, bytes.len() / (axes * element.size()));
-            self.weave(start..start + len, rows, woven);
-            codec.encode(self.level, Rounding::EXACT, woven, bytes);
+            let start = first + tile * TILE;
+            let len = bytes.len() / (axes * element.size());
+            self.interleaved(start..start + len, rows, interleaved);
+            codec.encode(self.level, Rounding::EXACT, interleaved, bytes);
         }
         Ok(())
     }
 }
 
 /// Writes the first `len` values of `rows` side by side.
-pub fn interleave<R: Real>(level: Level, rows: &[Row<R>], len: usize, woven: &mut [R]) {
+pub fn interleave<R: Real>(level: Level, rows: &[Row<R>], len: usize, interleaved: &mut [R]) {
     match rows.len() {
-        2 => dispatch!(level, _ => side_by_side::<R>(&rows[..2], len, woven)),
-        3 => dispatch!(level, _ => side_by_side::<R>(&rows[..3], len, woven)),
-        _ => side_by_side::<R>(rows, len, woven),
+        2 => dispatch!(level, _ => side_by_side::<R>(&rows[..2], len, interleaved)),
+        3 => dispatch!(level, _ => side_by_side::<R>(&rows[..3], len, interleaved)),
+        _ => side_by_side::<R>(rows, len, interleaved),
     }
 }
 
 #[inline(always)]
-fn side_by_side<R: Real>(rows: &[Row<R>], len: usize, woven: &mut [R]) {
-    for (point, values) in woven.chunks_exact_mut(rows.len()).take(len.min(TILE)).enumerate() {
+fn side_by_side<R: Real>(rows: &[Row<R>], len: usize, interleaved: &mut [R]) {
+    for (point, values) in interleaved.chunks_exact_mut(rows.len()).take(len.min(TILE)).enumerate()
+    {
         for (value, row) in values.iter_mut().zip(rows) {
             *value = row[point];
         }
@@ -164,7 +170,8 @@ fn combine<R: Real, S: Simd>(
     len: usize,
 ) {
     for start in (0..len.min(TILE)).step_by(lanes::<R, S>()) {
-        let (a, b) = (R::read(simd, left, start), R::read(simd, right, start));
+        let a = R::read(simd, left, start);
+        let b = R::read(simd, right, start);
         let result = match op {
             Arithmetic::Add => a + b,
             Arithmetic::Sub => a - b,
@@ -178,7 +185,7 @@ fn combine<R: Real, S: Simd>(
 #[inline(always)]
 fn lattice<R: Real, S: Simd>(
     simd: S,
-    operand: &Operand,
+    operand: &BoundOperand,
     align_corners: bool,
     points: Range<usize>,
     row: &mut Row<R>,
