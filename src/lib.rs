@@ -1,5 +1,17 @@
+// The first definition of a link wins, so these replace the README's relative ones.
+//! [operators]: /crate/tract-spatial/latest/source/docs/operators.md
+//! [runner]: /crate/tract-spatial/latest/source/docs/runner.md
+//! [exporting]: /crate/tract-spatial/latest/source/docs/exporting.md
+//! [deploying]: /crate/tract-spatial/latest/source/docs/deploying.md
+//! [nnef]: /crate/tract-spatial/latest/source/docs/nnef.md
+//! [vulkan]: /crate/tract-spatial/latest/source/docs/vulkan.md
+//! [program]: /crate/tract-spatial/latest/source/docs/program.md
+//! [performance]: /crate/tract-spatial/latest/source/docs/performance.md
+//! [architecture]: /crate/tract-spatial/latest/source/ARCHITECTURE.md
+//!
 #![doc = include_str!("../README.md")]
 
+mod algebra;
 mod cpu;
 mod exec;
 mod extension;
@@ -27,6 +39,8 @@ pub use ops::{
     AffineGrid, Gradients, GridSample, GridSampleGrad, MaxPoolWithIndices, MaxUnpool,
     disable_rewrites, near_misses,
 };
+#[doc(hidden)]
+pub use ops::{is_spatial, sampling_strategy};
 pub use precision::WidenF16;
 #[cfg(feature = "onnx")]
 pub use runner::{Extent, Port, Runner, RunnerOptions};

@@ -38,7 +38,7 @@ fn recipe(bytes: &mut Unstructured, points: &[i64], count: usize) -> Result<Stri
 fn invocation(bytes: &mut Unstructured, image: &[usize]) -> Result<String> {
     let (axes, flags): (_, [bool; 4]) = (image.len() - 2, bytes.arbitrary()?);
     let mode = bytes.choose(&["bilinear", "nearest", "bicubic"])?;
-let padding = bytes.choose(&["zeros", "border", "reflection"])?;
+    let padding = bytes.choose(&["zeros", "border", "reflection"])?;
     let lists = [
         numbers(bytes, axes)?,
         numbers(bytes, axes)?,
@@ -59,7 +59,7 @@ let padding = bytes.choose(&["zeros", "border", "reflection"])?;
         2 => {
             let addressing = bytes.choose(&["tensor", "flat", "from_plane", "within_plane"])?;
             let planes = texts(&numbers(bytes, 1)?);
-let shape = texts(&numbers(bytes, axes + 2)?);
+            let shape = texts(&numbers(bytes, axes + 2)?);
             format!(
                 "y = tract_spatial_scatter_unpool([x, other], addressing = {addressing:?}, planes = {planes:?}, shape = {shape:?}, background = {})",
                 u8::from(first)
@@ -72,7 +72,7 @@ let shape = texts(&numbers(bytes, axes + 2)?);
         4 => {
             let points = [vec![image[0] as i64], numbers(bytes, axes)?].concat();
             let grid = recipe(bytes, &points, axes)?;
-let output_type = bytes.choose(&["", "'f32'", "'u8'", "'f64'"])?;
+            let output_type = bytes.choose(&["", "'f32'", "'u8'", "'f64'"])?;
             let requantization = if fourth {
                 format!("({}, '1e30', 3)", common::number(bytes)?)
             } else {
@@ -85,11 +85,11 @@ let output_type = bytes.choose(&["", "'f32'", "'u8'", "'f64'"])?;
         }
         _ => {
             let shape = numbers(bytes, 4)?;
-let layout = texts(&numbers(bytes, axes + 1)?);
+            let layout = texts(&numbers(bytes, axes + 1)?);
             let dim = |axis: usize| shape.get(axis).copied().unwrap_or(1);
             let points = [dim(0).saturating_mul(dim(2)), common::number(bytes)?, dim(1)];
             let items = route(bytes, &points[..1])?;
-let recipe = recipe(bytes, &points, axes + 1)?;
+            let recipe = recipe(bytes, &points, axes + 1)?;
             format!(
                 "y = tract_spatial_deformable_attention([x, other], shape = {:?}, samplings = [({mode:?}, {padding:?}, {first})], \
                  images = [(0, {items:?}, {layout:?})], recipes = [{recipe}])",
@@ -101,7 +101,7 @@ let recipe = recipe(bytes, &points, axes + 1)?;
 
 fn case(bytes: &mut Unstructured) -> Result<(String, Vec<Tensor>)> {
     let rank = bytes.int_in_range(3..=5)?;
-let types = [datum_type(bytes)?, datum_type(bytes)?];
+    let types = [datum_type(bytes)?, datum_type(bytes)?];
     let image = shape(bytes, rank)?;
     let external = |name, datum_type: DatumType| {
         format!("{name} = tract_core_external(shape = {image:?}, datum_type = '{datum_type:?}');")

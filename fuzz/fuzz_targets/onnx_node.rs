@@ -14,13 +14,13 @@ use tract_onnx::prelude::*;
 
 fn net(bytes: &mut Unstructured) -> Result<Net> {
     let axes = bytes.int_in_range(1..=4)?;
-let element = datum_type(bytes)?;
+    let element = datum_type(bytes)?;
     let image = shape(bytes, axes + 2)?;
     let net = Net::default().input("x", tensor(bytes, element, &image)?);
     let kernel = numbers(bytes, axes)?;
-let strides = numbers(bytes, axes)?;
-let dilations = numbers(bytes, axes)?;
-let pads = numbers(bytes, 2 * axes)?;
+    let strides = numbers(bytes, axes)?;
+    let dilations = numbers(bytes, axes)?;
+    let pads = numbers(bytes, 2 * axes)?;
     let mut attributes = vec![("kernel_shape", Ints(&kernel))];
     for optional in [
         ("strides", Ints(&strides)),
@@ -39,7 +39,7 @@ let pads = numbers(bytes, 2 * axes)?;
         attributes.extend(bytes.arbitrary::<bool>()?.then_some(optional));
     }
     let points = shape(bytes, axes)?;
-let grid_type = datum_type(bytes)?;
+    let grid_type = datum_type(bytes)?;
     let grid = [&image[..1], &points, &[axes]].concat();
     let sizes =
         [image[..2].iter().map(|&len| len as i64).collect(), numbers(bytes, axes)?].concat();

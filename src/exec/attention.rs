@@ -1,7 +1,7 @@
 //! Shares out the queries of a deformable attention.
 
-use crate::cpu::sample::Sampler;
 use crate::cpu::sample::attention::{Attention, QUERIES};
+use crate::cpu::sample::{Sampler, Traversal};
 use crate::cpu::scratch::Scratch;
 use crate::host::buffers::Buffers;
 use crate::host::threads::ThreadBudget;
@@ -40,7 +40,12 @@ fn fill<R: Storable>(
     };
     let samplers: SmallVec<[_; 4]> = levels
         .iter()
-        .map(|level| Ok((Sampler::<R>::new(simd, &level.lookup, output_format)?, level.quantizers)))
+        .map(|level| {
+            Ok((
+                Sampler::<R>::new(simd, &level.lookup, output_format, Traversal::Tiles)?,
+                level.quantizers,
+            ))
+        })
         .collect::<TractResult<_>>()?;
     let &[_, queries, heads, channels] = output.shape() else {
         bail!("the output has shape {:?}, expected rank 4", output.shape())

@@ -1,88 +1,105 @@
-//! Decides whether an image is read as it is, or packed or transposed first.
+//! Estimates what sampling costs, in tenths of a cycle.
 //!
-//! Gathering pays for every tap of every channel. Packing pays for every pixel, and then a tap costs
-//! as much for a quad of channels. Costs are in tenths of a cycle.
+//! Gathering pays for every tap of every channel. Packing pays once for every pixel, and then a tap
+//! costs as much for four channels as it did for one. The constants are round estimates, not
+//! measurements of any one machine: only their ratios matter. `benches/workloads.py` has shapes on
+//! both sides of each choice.
 
-use crate::simd::MAX_LANES;
 use crate::simd::pack4::PACK;
 use crate::spec::sampling::{Layout, SampleInputs};
 
 /// What the L2 cache holds beside the streams that pass through it.
 pub const CACHED_BYTES: usize = 512 << 10;
 
-/// A larger quad would be packed into main memory, and read back from there.
-const MAX_PACK_BYTES: usize = 32 << 20;
+/// A larger pack goes through the cache that cores share.
+const NEARLY_CACHED_BYTES: usize = 4 * CACHED_BYTES;
+
+/// One load or store, on a core that does two in a cycle.
+const ACCESS: u64 = 5;
+
+/// Turning one coordinate into taps.
+const COORDINATE: u64 = 5;
+
+/// Packing one pixel into the L2 cache, into a little more than that, and into main memory.
+const PACK_CACHED: u64 = 5;
+const PACK_NEARLY_CACHED: u64 = 8;
+const PACK_UNCACHED: u64 = 20;
+
+/// Moving a packed pixel from the cache of one core to that of another.
+const MOVE_BETWEEN_CORES: u64 = 100;
+
+/// A point's share of placing a window, and of loading it for one channel.
+const WINDOW_PLACE: u64 = 5;
+const WINDOW_LOAD: u64 = 10;
 
 /// A block of sparser points does not fit a window.
 const MAX_PIXELS_PER_POINT_IN_WINDOW: u64 = 3;
 
+/// The costs of one batch item.
 pub struct Cost {
-    /// The most quads to have packed at a time, or 0 to gather.
-    pub quads: usize,
-    /// Whether packing still pays if threads read what others have packed.
-    pub pays_shared: bool,
-    /// Of the whole batch.
-    pub cycles: u64,
+    /// Of making the taps, which every kernel pays.
+    pub taps: u64,
+    /// Of blending from the image as it is.
+    pub direct: u64,
+    /// Of packing the image, and blending from that.
+    pub packed: u64,
+    /// What is added to `packed` if threads read what others have packed.
+    pub sharing: u64,
 }
 
 impl Cost {
-    /// `has_window` is whether smooth grids need no gathering, and `can_pack` whether a kernel for
-    /// quads exists.
-    pub fn of(lookup: &SampleInputs, output_size: usize, has_window: bool, can_pack: bool) -> Self {
+    /// `has_window` is whether a smooth grid is read without gathering.
+    pub fn of(lookup: &SampleInputs, has_window: bool) -> Self {
         let image = &lookup.image;
-        let [points, pixels, channels, taps] =
-            [lookup.points, image.pixels(), image.channels, lookup.taps()]
-                .map(|count| count as u64);
-        let quads = channels.div_ceil(PACK as u64);
-        let per_read = 5 * (taps + 1);
-        let gathered = points
-            * match image.layout {
-                Layout::ChannelLast => quads * per_read,
-                Layout::Planar
-                    if has_window && pixels <= MAX_PIXELS_PER_POINT_IN_WINDOW * points =>
-                {
-                    5 + channels * (10 + taps / 2)
-                }
-                Layout::Planar => channels * per_read,
-            };
-        let per_pixel = match image.pack_bytes() {
-            ..=CACHED_BYTES => 5,
-            bytes if bytes <= 4 * CACHED_BYTES => 8,
-            _ => 20,
-        };
-        let packed = quads * (points * per_read + pixels * per_pixel);
-        // Between the caches of two cores. Larger quads go through the shared cache anyway.
-        let moving = if image.pack_bytes() <= 4 * CACHED_BYTES { 100 } else { 0 };
-        let packs = can_pack
-            && image.layout == Layout::Planar
-            && image.pack_bytes() <= MAX_PACK_BYTES
-            && image.pixels() >= MAX_LANES
-            && packed < gathered;
+        let points = lookup.points as u64;
+        let pixels = image.pixels() as u64;
+        let channels = image.channels as u64;
+        let taps = lookup.taps() as u64;
+        let packs = channels.div_ceil(PACK as u64);
 
-        // Scratch memory stays below the size of the inputs, as they are with no rewrite.
-        let coordinates = lookup.batch() * lookup.points * image.sizes.len();
-        let image_bytes =
-            image.data.len().saturating_mul(output_size.max(image.data.element.size()));
-        let room = image_bytes.saturating_add(coordinates.saturating_mul(size_of::<f32>()))
-            / image.pack_bytes();
-        let per_item =
-            5 * points * image.sizes.len() as u64 + if packs { packed } else { gathered };
+        // A load for each tap, and a store.
+        let per_sample = ACCESS * (taps + 1);
+        let per_point = match image.layout {
+            Layout::ChannelLast => packs * per_sample,
+            Layout::Planar if has_window && pixels <= MAX_PIXELS_PER_POINT_IN_WINDOW * points => {
+                WINDOW_PLACE + channels * (WINDOW_LOAD + taps / 2)
+            }
+            Layout::Planar => channels * per_sample,
+        };
+        let (packing, moving) = match image.pack_bytes() {
+            ..=CACHED_BYTES => (PACK_CACHED, MOVE_BETWEEN_CORES),
+            bytes if bytes <= NEARLY_CACHED_BYTES => (PACK_NEARLY_CACHED, MOVE_BETWEEN_CORES),
+            _ => (PACK_UNCACHED, 0),
+        };
         Self {
-            quads: if packs { room } else { 0 },
-            pays_shared: packed + quads * pixels * moving < gathered,
-            cycles: per_item.saturating_mul(lookup.batch() as u64) / 10,
+            taps: COORDINATE * points * image.sizes.len() as u64,
+            direct: points * per_point,
+            packed: packs * (points * per_sample + pixels * packing),
+            sharing: packs * pixels * moving,
         }
     }
+
+    /// Whole cycles, for all items.
+    pub fn cycles(&self, lookup: &SampleInputs, is_packed: bool) -> u64 {
+        let per_item = self.taps + if is_packed { self.packed } else { self.direct };
+        per_item.saturating_mul(lookup.batch() as u64) / 10
+    }
 }
+
+/// Channels past this many add nothing to the price of transposing: sampling them gains as much.
+const CHANNELS_PER_MOVE: usize = 8;
+
+/// What planes save on each point, in the moves of one value.
+const MOVES_SAVED_PER_POINT: u64 = 4;
 
 /// Whether a channel-last image is sampled so densely that it pays to make planes of it.
 pub fn pays_to_transpose(lookup: &SampleInputs, output: Layout, lanes: usize) -> bool {
     let image = &lookup.image;
     // Transposing a channel-last output as well only pays if a fifth of the lanes would be idle.
     let idles = 4 * image.channels.next_multiple_of(lanes) > 5 * image.channels;
-    let per_pixel = if image.pixels() * image.channels > CACHED_BYTES / 4 { 2 } else { 1 };
-    let transposing = image.pixels() as u64 * image.channels.min(8) as u64 * per_pixel;
-    image.layout == Layout::ChannelLast
-        && (output == Layout::Planar || idles)
-        && transposing <= 4 * lookup.points as u64
+    let is_cached = image.pixels() * image.channels <= CACHED_BYTES / size_of::<f32>();
+    let moves_per_pixel =
+        image.channels.min(CHANNELS_PER_MOVE) as u64 * if is_cached { 1 } else { 2 };
+    (output == Layout::Planar || idles)
+        && image.pixels() as u64 * moves_per_pixel <= MOVES_SAVED_PER_POINT * lookup.points as u64
 }

@@ -1,9 +1,10 @@
 //! Shares out the gradients of GridSample: the image's by planes, and the grid's by points.
 
 use super::cost::Cost;
-use super::pack::{copies, group_size, pack};
+use super::pack::pack;
+use super::packing::{Packing, Room};
 use crate::cpu::sample::gradient::Gradient;
-use crate::cpu::sample::{OutputSlice, Pixels, Sampler};
+use crate::cpu::sample::{OutputSlice, Pixels, Sampler, Traversal};
 use crate::cpu::scratch::{Scratch, TILE};
 use crate::host::buffers::Buffers;
 use crate::host::threads::ThreadBudget;
@@ -56,17 +57,19 @@ fn fill<R: Storable>(
         weighted: true,
     };
     let gradient = Gradient {
-        sampler: Sampler::<R>::new(SimdLevel::current()?.level, lookup, output_format)?,
+        sampler: Sampler::<R>::new(
+            SimdLevel::current()?.level,
+            lookup,
+            output_format,
+            Traversal::Tiles,
+        )?,
         upstream: typed(upstream.bytes),
     };
-    let cost = Cost::of(lookup, size_of::<R>(), false, R::ELEMENT == Element::F32);
-    let run = GradientTasks {
-        buffers,
-        lookup,
-        gradient,
-        budget: ThreadBudget::for_work(2 * cost.cycles),
-        cost,
-    };
+    let cost = Cost::of(lookup, false);
+    let room = Room::of(lookup, R::ELEMENT, R::ELEMENT, &cost);
+    // A gradient is about twice the work of sampling.
+    let budget = ThreadBudget::for_work(2 * cost.cycles(lookup, room.is_some()));
+    let run = GradientTasks { buffers, lookup, gradient, budget, room };
     image.map_or(Ok(()), |image| run.of_image(image))?;
     grid.map_or(Ok(()), |grid| run.of_grid(typed_mut(grid)))
 }
@@ -76,37 +79,33 @@ struct GradientTasks<'a, 'b, R: Storable> {
     lookup: &'a SampleInputs<'b>,
     gradient: Gradient<'a, R>,
     budget: ThreadBudget,
-    cost: Cost,
+    room: Option<Room>,
 }
 
 impl<R: Storable> GradientTasks<'_, '_, R> {
     fn of_image(&self, output: &mut [u8]) -> TractResult<()> {
         let image = &self.lookup.image;
         let items = self.lookup.batch();
-        let packs = self.cost.quads > 0;
-        let budget = if packs {
-            ThreadBudget { threads: self.budget.threads.min(self.cost.quads) }
-        } else {
-            self.budget
-        };
+        let budget = self.room.map_or(self.budget, |room| ThreadBudget {
+            threads: self.budget.threads.min(room.packs),
+        });
         let output = ArrayViewMut3::from_shape(
             (items, image.channels, image.pixels() * size_of::<R>()),
             output,
         )?;
         // Each task computes all the taps of its items, so channels are only split for want of items.
-        let quads = if packs { group_size(self.lookup, budget, self.cost.quads, false) } else { 0 };
-        let channels_each = if packs {
-            quads * PACK
-        } else {
-            image.channels.div_ceil(budget.threads.div_ceil(items))
+        let group = self.room.map(|room| room.for_image_gradient(self.lookup, budget));
+        let channels_each = match group {
+            Some(group) => group * PACK,
+            None => image.channels.div_ceil(budget.threads.div_ceil(items)),
         };
-        let parts = OutputSlice { origin: [0; 3], output }
-            .cut(0, (items / budget.tasks()).max(1), 1)
-            .flat_map(|part| part.cut(1, channels_each, 1));
+        let parts = OutputSlice::whole(output)
+            .split_items((items / budget.tasks()).max(1))
+            .flat_map(|part| part.split_channels(channels_each));
         budget.run(parts, |parts| {
             let mut scratch = self.buffers.scratch(self.gradient.scratch_size())?;
             let mut packed =
-                packs.then(|| self.buffers.scratch(quads * image.pack_bytes())).transpose()?;
+                group.map(|group| self.buffers.scratch(group * image.pack_bytes())).transpose()?;
             for part in parts {
                 self.gradient.of_image(
                     part,
@@ -121,27 +120,25 @@ impl<R: Storable> GradientTasks<'_, '_, R> {
     fn of_grid(&self, output: &mut [R]) -> TractResult<()> {
         let image = &self.lookup.image;
         let points = self.lookup.points;
-        let quads = image.channels.div_ceil(PACK);
-        // The upstream gradient is an input too.
-        let room =
-            (self.cost.quads + size_of_val(self.gradient.upstream) / image.pack_bytes()) / quads;
-        let separate = copies(self.budget, self.lookup.batch(), room) == Some(1);
-        if self.cost.quads == 0 || room == 0 || !(separate || self.cost.pays_shared) {
+        let upstream_bytes = size_of_val(self.gradient.upstream);
+        let packing = self
+            .room
+            .and_then(|room| room.for_grid_gradient(self.lookup, self.budget, upstream_bytes));
+        let Some(Packing { group, sharing }) = packing else {
             return self.of_points(self.budget, 0, output, Pixels::Image);
-        }
-        let (across, within) = if separate {
-            (self.budget, ThreadBudget::SOLO)
-        } else {
-            (ThreadBudget::SOLO, self.budget)
         };
-        across.run(output.chunks_mut(points * image.sizes.len()).enumerate(), |items| {
-            let mut packed = self.buffers.scratch(quads * image.pack_bytes())?;
-            for (item, output) in items {
-                pack(within, &self.gradient.sampler, item, 0..image.channels, &mut packed)?;
-                self.of_points(within, item * points, output, Pixels::Packed(&packed))?;
-            }
-            Ok(())
-        })
+        let within = sharing.within_group(self.budget);
+        sharing.across_groups(self.budget).run(
+            output.chunks_mut(points * image.sizes.len()).enumerate(),
+            |items| {
+                let mut packed = self.buffers.scratch(group * image.pack_bytes())?;
+                for (item, output) in items {
+                    pack(within, &self.gradient.sampler, item, 0..image.channels, &mut packed)?;
+                    self.of_points(within, item * points, output, Pixels::Packed(&packed))?;
+                }
+                Ok(())
+            },
+        )
     }
 
     fn of_points(

@@ -18,7 +18,7 @@ const ADDRESSINGS: [(&str, Addressing); 4] = [
     ("within_plane", Addressing::ScatterWithinPlane),
 ];
 
-pub fn register(registry: &mut Registry) {
+pub fn register_pool(registry: &mut Registry) {
     declare(
         registry,
         "max_pool",
@@ -45,7 +45,9 @@ pub fn register(registry: &mut Registry) {
         arguments.wire(MaxPoolWithIndices::numbered(window, None))
     });
     registry.register_dumper(dump_pool);
+}
 
+pub fn register_unpool(registry: &mut Registry) {
     declare(
         registry,
         "max_unpool",

@@ -30,14 +30,17 @@ pub fn register_plain(core: &mut Registry) {
     }
 }
 
-pub fn register(registry: &mut Registry) {
+pub fn register_grid_sample(registry: &mut Registry) {
     let grid_expr = grid_expr::TYPE;
     let fusion = format!(
         "grid: {grid_expr}[], channel_last: logical[], output_type: string[], requantization: (integer, string, integer)[]"
     );
     declare(registry, "grid_sample", &format!("{SAMPLING}, {fusion}"), 1, load_fused);
     registry.register_dumper(dump_fused);
+}
 
+pub fn register_attention(registry: &mut Registry) {
+    let grid_expr = grid_expr::TYPE;
     let levels = format!(
         "samplings: (string, string, logical)[], images: (integer, string[], string[])[], recipes: {grid_expr}[], \
          quantizers: (string[], string[])[] = []"
@@ -50,7 +53,9 @@ pub fn register(registry: &mut Registry) {
         load_attention,
     );
     registry.register_dumper(dump_attention);
+}
 
+pub fn register_gradient(registry: &mut Registry) {
     declare(
         registry,
         "grid_sample_grad",
@@ -70,7 +75,9 @@ pub fn register(registry: &mut Registry) {
         ];
         invoke(ast, node, "grid_sample_grad", &named.concat())
     });
+}
 
+pub fn register_affine_grid(registry: &mut Registry) {
     declare(
         registry,
         "affine_grid",

@@ -10,13 +10,14 @@ mod typed_op_adapter;
 mod workarounds;
 
 use crate::extension::WithSpatial;
+use crate::ops::Operator;
 use stock::{Builder, Built};
 use tract_onnx::Onnx;
 use tract_onnx::model::ParsingContext;
 use tract_onnx::pb::NodeProto;
 
 fn our_builders() -> impl Iterator<Item = (&'static str, Builder)> {
-    nodes::BUILDERS.into_iter().chain(workarounds::BUILDERS)
+    Operator::ALL.iter().flat_map(nodes::builders).copied().chain(workarounds::BUILDERS)
 }
 
 /// A builder is a plain function, so the one that `build` calls is registered under this name.

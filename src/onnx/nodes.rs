@@ -6,21 +6,30 @@ use super::stock::{Builder, Built, hooked, stock};
 use super::typed_op_adapter::{TypedOpAdapter, Wire};
 use crate::ops::wiring::Wiring;
 use crate::ops::{
-    AffineGrid, Gradients, GridSample, GridSampleGrad, MaxPoolWithIndices, MaxUnpool,
+    AffineGrid, Gradients, GridSample, GridSampleGrad, MaxPoolWithIndices, MaxUnpool, Operator,
 };
 use tract_onnx::model::ParsingContext;
 use tract_onnx::pb::NodeProto;
 use tract_onnx::tract_hir::internal::*;
 
-pub const BUILDERS: [(&str, Builder); 7] = [
-    ("GridSample", grid_sample),
-    ("GridSampleGrad", grid_sample_grad),
-    ("MaxPool", max_pool),
-    ("MaxUnpool", max_unpool),
-    ("AffineGrid", affine_grid),
-    ("ScatterND", |context, node| hooked(context, node, WithRewriteHook::Scatter)),
-    ("ScatterElements", |context, node| hooked(context, node, WithRewriteHook::Scatter)),
-];
+/// The ONNX nodes that become `operator`, with their builders.
+pub fn builders(operator: &Operator) -> &'static [(&'static str, Builder)] {
+    match operator {
+        Operator::GridSample => &[("GridSample", grid_sample)],
+        Operator::GridSampleGrad => &[("GridSampleGrad", grid_sample_grad)],
+        // Only a rewrite makes it.
+        Operator::DeformableAttention => &[],
+        Operator::AffineGrid => &[("AffineGrid", affine_grid)],
+        Operator::MaxPoolWithIndices => &[("MaxPool", max_pool)],
+        Operator::MaxUnpool => {
+            &[("MaxUnpool", max_unpool), ("ScatterND", scatter), ("ScatterElements", scatter)]
+        }
+    }
+}
+
+fn scatter(context: &ParsingContext, node: &NodeProto) -> Built {
+    hooked(context, node, WithRewriteHook::Scatter)
+}
 
 const OUR_DOMAIN: &str = "tract.spatial";
 const STANDARD: [&str; 2] = ["", "ai.onnx"];

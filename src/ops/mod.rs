@@ -5,6 +5,7 @@ pub mod assert_shape;
 pub mod attention;
 mod gradient;
 mod grid_sample;
+mod list;
 mod max_pool;
 mod max_unpool;
 mod near_miss;
@@ -21,6 +22,8 @@ pub use affine_grid::AffineGrid;
 pub use gradient::{Gradients, GridSampleGrad};
 pub(crate) use grid_sample::Fusion;
 pub use grid_sample::GridSample;
+pub use grid_sample::strategy::sampling_strategy;
+pub use list::{Operator, SpatialOp, is_spatial};
 pub use max_pool::MaxPoolWithIndices;
 pub use max_pool::stock::adopt_indexed as adopt_indexed_pool;
 pub use max_unpool::MaxUnpool;
@@ -32,16 +35,6 @@ pub use pattern::disable_rewrites;
 pub(crate) use pattern::{Patch, branches, replace, scan_bodies};
 
 use tract_core::internal::*;
-
-/// Whether a node runs one of our kernels.
-pub fn is_spatial(node: &TypedNode) -> bool {
-    node.op_is::<GridSample>()
-        || node.op_is::<GridSampleGrad>()
-        || node.op_is::<attention::DeformableAttention>()
-        || node.op_is::<AffineGrid>()
-        || node.op_is::<MaxPoolWithIndices>()
-        || node.op_is::<MaxUnpool>()
-}
 
 /// The inputs of an op that takes a fixed number of them.
 fn exactly<'a, T, const N: usize>(inputs: &'a [T], names: &str) -> TractResult<&'a [T; N]> {

@@ -1,7 +1,7 @@
-//! A foothold for the rewrites of tract's own operators.
+//! An identity op, from which one of tract's own operators is rewritten.
 //!
-//! tract only asks an op to rewrite the graph around itself, so the loader puts this after a node
-//! that may be worth taking over. It tries, and removes itself.
+//! tract only lets an op rewrite the graph around itself. So the loader puts a hook after each node
+//! that may be worth taking over. The hook tries its rules, and then removes itself.
 
 use super::max_pool::stock::{fuse_peaks, peak_window};
 use super::max_unpool::scatter;
@@ -15,7 +15,7 @@ pub struct RewriteHook;
 
 const RULES: [Rule<()>; 2] = [scatter::RULE, ("a pool of stride 1", fuse_peaks)];
 
-/// Puts an anchor after one of tract's nodes, if it is of a kind that is taken over.
+/// Puts a hook after one of tract's nodes, if it is of a kind that is taken over.
 pub fn place(model: &TypedModel, node: &TypedNode) -> Patch {
     let is_scatter = node.op_is::<ScatterNd>() || node.op_is::<ScatterElements>();
     rule_if!(is_scatter || peak_window(model, node).is_some());

@@ -1,6 +1,6 @@
-//! Vectors seen as quads of four lanes, which hold four channels of a pixel.
+//! Vectors seen as packs of four lanes, which hold four channels of a pixel.
 //!
-//! Most instruction sets shuffle within a quad more cheaply than across quads.
+//! Most instruction sets shuffle within a pack more cheaply than across packs.
 
 use super::gather::CheckedGather;
 use super::pixel::{Pixel, load_halves};
@@ -9,7 +9,7 @@ use fearless_simd::prelude::*;
 
 pub const PACK: usize = 4;
 
-/// For the point in lane `lane` of each quad, loads a run of two quads. Returns the first ones and
+/// For the point in lane `lane` of each pack, loads a run of two packs. Returns the first ones and
 /// the second ones.
 #[inline(always)]
 pub fn load_pairs<R: Real + Pixel<R>, S: Simd, const STEP: usize>(
@@ -18,7 +18,7 @@ pub fn load_pairs<R: Real + Pixel<R>, S: Simd, const STEP: usize>(
     lane: usize,
     delta: usize,
 ) -> [R::Vector<S>; 2] {
-    let pair = |quad: usize| runs.get(quad * PACK + lane, delta);
+    let pair = |group: usize| runs.get(group * PACK + lane, delta);
     let (low, high) = match lanes::<R, S>() / PACK {
         1 => return [R::load(simd, pair(0)), R::load(simd, &pair(0)[PACK..])],
         2 => (R::load(simd, pair(0)), R::load(simd, pair(1))),
@@ -30,7 +30,7 @@ pub fn load_pairs<R: Real + Pixel<R>, S: Simd, const STEP: usize>(
     [every_other_pack::<R, S>(low, high, 0), every_other_pack::<R, S>(low, high, 1)]
 }
 
-/// Gathers a run of two quads for each lane, and returns a vector for each element of the runs.
+/// Gathers a run of two packs for each lane, and returns a vector for each element of the runs.
 #[inline(always)]
 pub fn gather_runs<R: Real + Pixel<R>, S: Simd>(
     simd: S,
@@ -59,7 +59,7 @@ fn every_other_pack<R: Real, S: Simd>(
     )
 }
 
-/// Fills each quad with its lane number `lane`, which is a constant.
+/// Fills each pack with its lane number `lane`, which is a constant.
 #[inline(always)]
 pub fn spread<R: Real, S: Simd>(values: R::Vector<S>, lane: usize) -> R::Vector<S> {
     if lanes::<R, S>() == PACK {
@@ -70,7 +70,7 @@ pub fn spread<R: Real, S: Simd>(values: R::Vector<S>, lane: usize) -> R::Vector<
     values.swizzle_dyn_within_blocks(bytes)
 }
 
-/// Transposes the first quads of four vectors, the second quads, and so on.
+/// Transposes the first packs of four vectors, the second packs, and so on.
 #[inline(always)]
 pub fn transpose<R: Real, S: Simd>([a, b, c, d]: [R::Vector<S>; PACK]) -> [R::Vector<S>; PACK] {
     let [low_ac, high_ac] = zip::<R, S>(a, c);
@@ -80,7 +80,7 @@ pub fn transpose<R: Real, S: Simd>([a, b, c, d]: [R::Vector<S>; PACK]) -> [R::Ve
     [a, b, c, d]
 }
 
-/// Interleaves the low halves of each quad, and the high halves.
+/// Interleaves the low halves of each pack, and the high halves.
 #[inline(always)]
 fn zip<R: Real, S: Simd>(a: R::Vector<S>, b: R::Vector<S>) -> [R::Vector<S>; 2] {
     #[cfg(target_arch = "x86_64")]

@@ -7,12 +7,10 @@ pub mod formula;
 pub mod grid_expr;
 pub mod limits;
 pub mod pooling;
-pub mod proof;
 pub mod quantizer;
 pub mod sampling;
 pub mod strided_index;
 pub mod unpooling;
-pub mod view;
 
 /// One value per axis, without a heap allocation at the ranks that models use.
 pub type PerAxis<T> = smallvec::SmallVec<[T; 6]>;

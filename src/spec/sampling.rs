@@ -254,7 +254,20 @@ pub struct SampleInputs<'a> {
     pub width: usize,
 }
 
-impl SampleInputs<'_> {
+impl<'a> SampleInputs<'a> {
+    /// The same call, on `planes` that hold its image channel by channel.
+    pub fn on_planes<'p>(&self, planes: Elements<'p>) -> SampleInputs<'p>
+    where
+        'a: 'p,
+    {
+        let shape = Layout::Planar.join(&self.batch(), &self.image.channels, &self.image.sizes);
+        let image = Image::dense(planes, &shape, Layout::Planar);
+        let operands = self.grid.operands.iter().cloned().collect();
+        let grid = BoundGridExpr { formulas: self.grid.formulas, operands };
+        let Self { sampling, points, width, .. } = *self;
+        SampleInputs { sampling, image, grid, points, width }
+    }
+
     pub fn batch(&self) -> usize {
         self.image.items.len()
     }
@@ -297,7 +310,7 @@ pub struct OutputFormat {
     pub element: Element,
     pub layout: Layout,
     pub requantization: Option<Requantization>,
-    /// Samples are multiplied and summed.
+    /// Samples are multiplied and summed, so even `nearest` has to read pixels as numbers.
     pub weighted: bool,
 }
 

@@ -20,7 +20,7 @@ fn our_nodes(model: &TypedModel) -> Vec<Vec<String>> {
     let mut infos: Vec<_> = model
         .nodes()
         .iter()
-        .filter(|node| is_ours(node))
+        .filter(|node| tract_spatial::is_spatial(node))
         .map(|node| node.op.info().unwrap())
         .collect();
     infos.sort();

@@ -175,7 +175,7 @@ fn an_aligned_axis_of_one_pixel_is_at_zero() {
 fn an_operator_of_another_domain_is_not_taken() {
     let mut net = sample(row(&[1f32]), &[0.0], "linear", "zeros");
     net.graph.node[0].domain = "org.example".into();
-    assert!(!net.load().unwrap().nodes().iter().any(is_ours));
+    assert!(!net.load().unwrap().nodes().iter().any(tract_spatial::is_spatial));
     net.graph.node[0].op_type = "MaxUnpool".into();
     assert_refused(net.run(), &["org.example"]);
 }

@@ -261,7 +261,7 @@ fn check_bench_inspect_and_devices_report() {
     desk.expect(
         "inspect @/patterns/flow-dynamo",
         0,
-        &["GridSample", "fused: the computation of the grid", "on the CPU"],
+        &["GridSample", "fused: the computation of the grid", "on the CPU", "strategy: "],
     );
     desk.expect("devices", 0, &["SIMD: ", "Vulkan"]);
     desk.expect("bench", 2, &["Usage"]);

@@ -10,8 +10,14 @@ pub fn rewritten(net: &Net, tolerance: f64) -> Vec<String> {
     disable_rewrites(&mut unfused);
     let expected = run(unfused.into_optimized().unwrap(), &net.inputs).unwrap();
     let fused = with_rewrites(net.load().unwrap()).unwrap();
-    on_every_backend(&fused, &net.inputs, |outputs| agree(outputs, &expected, |_| tolerance))
-        .unwrap();
+    let check = |outputs: &[Tensor]| agree(outputs, &expected, |_| tolerance);
+    on_every_backend(&fused, &net.inputs, check).unwrap();
+    // Some rewrites wait for codegen, and a constant grid's taps are only reused by a second run.
+    let plan = fused.clone().into_optimized().unwrap().into_runnable().unwrap();
+    for _ in 0..2 {
+        let outputs = plan.run(net.inputs.iter().cloned().map(TValue::from).collect()).unwrap();
+        check(&outputs.into_iter().map(TValue::into_tensor).collect::<Vec<_>>()).unwrap();
+    }
     operators(&fused)
 }
 
@@ -85,7 +91,13 @@ fn the_switch_turns_every_rewrite_off() {
     for case in cases("patterns") {
         let mut model = case.load().unwrap();
         disable_rewrites(&mut model);
-        for node in model.into_optimized().unwrap().nodes().iter().filter(|node| is_ours(node)) {
+        for node in model
+            .into_optimized()
+            .unwrap()
+            .nodes()
+            .iter()
+            .filter(|node| tract_spatial::is_spatial(node))
+        {
             assert!(
                 !node.op.info().unwrap().concat().contains("fused") && node.op.name() != "PeakPool",
                 "{}: {node}",

@@ -1,6 +1,6 @@
 //! `tract-spatial inspect`
 
-use crate::engine::{Backend, Engine};
+use crate::engine::Engine;
 use crate::inputs::Inputs;
 use crate::model::{Model, OnePlan, Plan};
 use clap::Args;
@@ -9,17 +9,7 @@ use std::path::PathBuf;
 use tract_core::internal::*;
 use tract_core::ops::logic::IfThenElse;
 use tract_core::ops::scan::OptScan;
-use tract_spatial::{SimdLevel, near_misses};
-
-const OURS: [&str; 7] = [
-    "GridSample",
-    "GridSampleGrad",
-    "DeformableAttention",
-    "AffineGrid",
-    "MaxPoolWithIndices",
-    "PeakPool",
-    "MaxUnpool",
-];
+use tract_spatial::{SimdLevel, is_spatial, near_misses, sampling_strategy};
 
 /// Lists the nodes that the plugin took, what it fused into them or why it did not, and where each
 /// runs. Inputs that are not given are filled with noise.
@@ -45,7 +35,7 @@ impl Inspect {
         let plans = self.plans(engine)?;
         let mut count = Count::default();
         for plan in &plans {
-            self.list(engine, plan.model(), "", &mut count, out)?;
+            self.list(plan.model(), "", &mut count, out)?;
             near_misses(plan.model()).iter().try_for_each(|miss| writeln!(out, "{miss}"))?;
         }
         write!(out, "the plugin runs {} of {} nodes", count.ours, count.all)?;
@@ -81,7 +71,6 @@ impl Inspect {
 
     fn list(
         &self,
-        engine: &Engine,
         model: &TypedModel,
         prefix: &str,
         count: &mut Count,
@@ -91,8 +80,7 @@ impl Inspect {
             let op = node.op.name();
             let name = format!("{prefix}{}", node.name);
             let is_offloaded = op.starts_with("Vulkan");
-            let is_ours =
-                engine.backend != Backend::Stock && (OURS.contains(&&*op) || is_offloaded);
+            let is_ours = is_spatial(node) || is_offloaded;
             count.all += 1;
             count.ours += usize::from(is_ours);
             if is_ours || self.all {
@@ -104,9 +92,12 @@ impl Inspect {
             }
             if is_ours && !is_offloaded {
                 writeln!(out, "    on the CPU, with {}", SimdLevel::current()?)?;
+                if let Some(strategy) = sampling_strategy(model, node)? {
+                    writeln!(out, "    strategy: {strategy}")?;
+                }
             }
             for (part, body) in subgraphs(node) {
-                self.list(engine, body, &format!("{name}/{part}/"), count, out)?;
+                self.list(body, &format!("{name}/{part}/"), count, out)?;
             }
         }
         Ok(())

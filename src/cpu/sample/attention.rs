@@ -1,8 +1,8 @@
 //! Deformable attention: samples are weighted and summed as they are read, and never stored.
 
 use super::Sampler;
-use super::maker::Weighting;
 use super::taps::KernelKind;
+use super::taps::Weighting;
 use crate::cpu::quantize::quantize;
 use crate::cpu::scratch::Scratch;
 use crate::simd::Storable;

@@ -1,7 +1,7 @@
 //! The gradient of the grid. Along one coordinate, it is the upstream gradient times the sample with
 //! differentiated weights, summed over channels.
 
-use super::maker::Weighting;
+use super::taps::Weighting;
 use super::{Pixels, Sampler};
 use crate::cpu::grid_expr::interleave;
 use crate::cpu::scratch::{ROW, Row, Scratch, TILE};
@@ -60,7 +60,7 @@ impl<R: Storable> Gradient<'_, R> {
                 self.for_each_item(points.clone(), |item, points, first_point| {
                     for first in (0..channels).step_by(PACK) {
                         let count = PACK.min(channels - first);
-let len = points.len();
+                        let len = points.len();
                         let lines = RowsMut::within(slopes.as_flattened_mut(), count, len.max(sampler.lanes), ROW);
                         sampler.blend_planes(sampler.args(taps, points.clone(), item, first), pixels, first, lines);
                         for (channel, slopes) in (first..).zip(&slopes[..count]) {

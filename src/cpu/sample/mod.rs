@@ -1,24 +1,13 @@
 //! GridSample, tile by tile: coordinates become taps, taps become sums, sums become the output.
 
 pub mod attention;
-mod axis;
-mod batch;
 mod blend;
-mod channel_last;
-mod deliver;
+mod dispatch;
 pub mod gradient;
-mod maker;
-mod pack;
-mod panels;
-mod part;
-mod pass;
-mod planar;
-mod quads;
+mod output_slice;
 mod splat;
-mod table;
 mod taps;
-#[cfg(target_arch = "x86_64")]
-mod window;
+mod window_path;
 
 use super::scratch::{Row, Scratch, TILE};
 use crate::simd::pack4::PACK;
@@ -26,21 +15,42 @@ use crate::simd::prelude::*;
 use crate::simd::{Codec, Format, Rounding, RowsMut, Storable, prefetch};
 use crate::spec::element::{Element, typed_mut};
 use crate::spec::sampling::{Image, Layout, OutputFormat, SampleInputs};
-use batch::Batch;
-use deliver::{KernelTable, Staging};
-use maker::{TapBuilder, Weighting};
-use panels::WindowPath;
-pub use part::OutputSlice;
+use blend::KernelTable;
+use dispatch::Staging;
+pub use output_slice::{Origin, OutputSlice};
 use std::ops::Range;
-pub use table::TapTable;
-use taps::{KernelKind, Taps, Tile};
+use taps::{Batch, TableKey, TapBuilder, Taps, Tile, Weighting};
+pub use taps::{KernelKind, TapTable};
 use tract_core::internal::*;
+use window_path::WindowPath;
+
+/// How the points of a call are walked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Traversal {
+    /// Tile by tile, within each item.
+    Tiles,
+    /// Tile by tile across items, as if they were one image.
+    Batch,
+    /// In blocks of 4 by 4 points, whose pixels are held in registers.
+    Window,
+}
+
+impl Traversal {
+    /// Whether the kernels can walk these inputs that way, computing in `precision`.
+    pub fn takes(self, level: Level, precision: Element, lookup: &SampleInputs) -> bool {
+        match self {
+            Self::Tiles => true,
+            Self::Batch => Batch::new(lookup).is_some(),
+            Self::Window => precision == Element::F32 && WindowPath::takes(level, lookup),
+        }
+    }
+}
 
 /// Where the pixels of a part are read.
 #[derive(Clone, Copy)]
 pub enum Pixels<'a> {
     Image,
-    /// The part's channels, in quads.
+    /// The part's channels, in packs of four.
     Packed(&'a [u8]),
 }
 
@@ -50,7 +60,7 @@ pub struct Sampler<'a, R: Real> {
     /// Per batch item.
     points: usize,
     /// Set if blocks of points can be read through a window.
-    panels: Option<WindowPath>,
+    window: Option<WindowPath>,
     pub output_format: OutputFormat,
     taps: TapBuilder<'a, R>,
     /// Taps that were made before, for the pixels that will be read.
@@ -74,6 +84,7 @@ impl<'a, R: Storable> Sampler<'a, R> {
         level: Level,
         lookup: &'a SampleInputs,
         output_format: OutputFormat,
+        traversal: Traversal,
     ) -> TractResult<Self> {
         let verbatim = output_format.is_verbatim(lookup);
         let format = |element: Element| {
@@ -86,13 +97,17 @@ impl<'a, R: Storable> Sampler<'a, R> {
         // Channel-last sums are laid out by the lanes of a vector, so all stages share a level.
         let level = (codec.level)((kernels.level)(level));
         let mut taps = TapBuilder::new(level, lookup, output_format.propagates_nan(lookup))?;
-        taps.batch = Batch::new(lookup).filter(|_| !output_format.weighted);
+        let mut window = None;
+        match traversal {
+            Traversal::Tiles => {}
+            Traversal::Batch => taps.batch = Batch::new(lookup),
+            Traversal::Window => window = WindowPath::new(level, lookup, &taps.axes),
+        }
         Ok(Self {
             level,
             image: &lookup.image,
             points: lookup.points,
-            panels: WindowPath::new::<R>(level, lookup, &taps.axes)
-                .filter(|_| taps.batch.is_none()),
+            window,
             output_format,
             taps,
             table: None,
@@ -122,27 +137,36 @@ impl<'a, R: Storable> Sampler<'a, R> {
         }
     }
 
-    /// Whether smooth grids are read through a window, rather than gathered.
-    pub fn has_window(&self) -> bool {
-        self.panels.is_some()
+    /// Parts are cut at multiples of this many points.
+    pub fn granule(&self) -> usize {
+        self.window.as_ref().map_or(TILE, WindowPath::band)
     }
 
-    /// Parts are cut at multiples of this many points.
-    pub fn granule(&self, pixels: Pixels) -> usize {
-        self.panels
-            .as_ref()
-            .filter(|_| matches!(pixels, Pixels::Image))
-            .map_or(TILE, WindowPath::band)
+    pub fn table_key(&self, kind: KernelKind) -> TableKey {
+        TableKey {
+            kind,
+            precision: R::ELEMENT,
+            image_sizes: self.image.sizes.clone(),
+            items: self.image.items.len(),
+            points: self.points,
+        }
+    }
+
+    /// The taps of every point, for a grid that is a constant. `None` where they would not pay.
+    pub fn tabulate(&self, kind: KernelKind, scratch: Scratch) -> TractResult<Option<TapTable>> {
+        // The window kernel makes its own taps.
+        rule_if!(self.window.is_none());
+        TapTable::new(&self.taps, self.table_key(kind), scratch)
     }
 
     pub fn scratch_size(&self) -> usize {
-        let panels = self.panels.as_ref().map_or(0, |_| WindowPath::scratch_size(self));
-        self.taps.scratch_size() + 2 * Scratch::size::<Row<R>>(self.lanes) + panels
+        let window = self.window.as_ref().map_or(0, |_| WindowPath::scratch_size(self));
+        self.taps.scratch_size() + 2 * Scratch::size::<Row<R>>(self.lanes) + window
     }
 
-    /// Packs the quad of channels from `channel` on, and the pixels from `pixel` on. The image's last
-    /// channel fills up the last quad.
-    pub fn pack(&self, [item, channel, pixel]: [usize; 3], packed: &mut [u8]) {
+    /// Packs four channels, from an origin in the image on. The image's last channel fills up the
+    /// last pack.
+    pub fn pack(&self, Origin { item, channel, point: pixel }: Origin, packed: &mut [u8]) {
         let image = self.image;
         let mut planes = [&[][..]; PACK];
         for (channel, plane) in (channel..).zip(&mut planes) {
@@ -157,9 +181,9 @@ impl<'a, R: Storable> Sampler<'a, R> {
         let points = scratch.take::<Row<R>>(self.lanes).as_flattened_mut();
         let mut workspace =
             Workspace { tile, staging: Staging { points, rows: scratch.take(self.lanes) } };
-        match (&self.panels, pixels) {
+        match (&self.window, pixels) {
             (_, Pixels::Image) if self.taps.batch.is_some() => self.run_batch(part, &mut workspace),
-            (Some(panels), Pixels::Image) => panels.run(self, &mut part, &mut workspace, scratch),
+            (Some(window), Pixels::Image) => window.run(self, &mut part, &mut workspace, scratch),
             _ => {
                 let (items, _, bytes) = part.output.dim();
                 self.run_tiles(
@@ -173,7 +197,7 @@ impl<'a, R: Storable> Sampler<'a, R> {
     }
 
     fn run_batch(&self, part: OutputSlice, workspace: &mut Workspace<R>) {
-        let first = part.origin[0] * self.points;
+        let first = part.origin.item * self.points;
         let size = self.point_size();
         let output = part.output.into_slice().expect("whole items of one channel");
         for (start, bytes) in (first..).step_by(TILE).zip(output.chunks_mut(TILE * size)) {
@@ -182,7 +206,14 @@ impl<'a, R: Storable> Sampler<'a, R> {
             let taps = &self.taps.make(start..start + len, Weighting::Plain, &mut workspace.tile);
             self.prefetch(item, taps, 0..len);
             let output = RowsMut::within(bytes, 1, len * size, len * size);
-            self.blend(taps, 0..len, Pixels::Image, [item, 0], output, &mut workspace.staging);
+            self.blend(
+                taps,
+                0..len,
+                Pixels::Image,
+                Origin { item, ..part.origin },
+                output,
+                &mut workspace.staging,
+            );
         }
     }
 
@@ -195,9 +226,9 @@ impl<'a, R: Storable> Sampler<'a, R> {
         pixels: Pixels,
         workspace: &mut Workspace<R>,
     ) {
-        let [first_item, first_channel, first_point] = part.origin;
+        let origin = part.origin;
         let points = part.output.dim().2 / self.point_size();
-        let first = first_item * self.points + first_point;
+        let first = origin.item * self.points + origin.point;
         let mut item = range.start / points;
         let mut point = range.start % points;
         for start in range.clone().step_by(TILE) {
@@ -211,15 +242,15 @@ impl<'a, R: Storable> Sampler<'a, R> {
                 let count = (len - done).min(points - point);
                 if matches!(pixels, Pixels::Image) && self.points < TILE && done + count < len {
                     self.prefetch(
-                        first_item + item + 1,
+                        origin.item + item + 1,
                         taps,
                         done + count..len.min(done + count + points),
                     );
                 }
                 let bytes = point * self.point_size()..(point + count) * self.point_size();
-                let mut lines = part.lines(item);
+                let mut lines = part.rows(item);
                 let output = lines.part(0..lines.count(), bytes);
-                let origin = [first_item + item, first_channel];
+                let origin = Origin { item: origin.item + item, ..origin };
                 self.blend(
                     taps,
                     done..done + count,

@@ -1,9 +1,19 @@
 //! The gradient of the image: each point adds its share to each of its taps.
+//!
+//! ```text
+//! for channel in channels:
+//!     for point in points:
+//!         for tap in taps:
+//!             plane[offsets[point] + deltas[tap]] += weights[tap][point] * upstream[channel][point]
+//! ```
+//!
+//! Points may share pixels, so lanes cannot be points. With a packed image they are channels.
 
+use super::blend::pack;
 use super::gradient::Gradient;
-use super::maker::Weighting;
+use super::taps::Weighting;
 use super::taps::{KernelKind, Taps};
-use super::{OutputSlice, pack};
+use super::{Origin, OutputSlice};
 use crate::cpu::scratch::{Row, Scratch, TILE};
 use crate::simd::pack4::PACK;
 use crate::simd::prelude::*;
@@ -19,14 +29,14 @@ impl<R: Storable> Gradient<'_, R> {
         mut scratch: Scratch,
     ) {
         let sampler = &self.sampler;
-        let [first_item, first_channel, _] = part.origin;
+        let Origin { item: first_item, channel: first_channel, .. } = part.origin;
         let kind = if packed.is_some() { KernelKind::Packed } else { KernelKind::Planar };
         let mut tile = sampler.taps.tile(kind, &mut scratch);
         let shares = scratch.take::<Row<R>>(PACK);
         let level = sampler.level;
         let pack_len = sampler.image.pack_bytes() / size_of::<R>();
         for (index, item) in (first_item..first_item + part.output.dim().0).enumerate() {
-            let mut planes = part.lines(index).cast::<R>();
+            let mut planes = part.rows(index).cast::<R>();
             let count = planes.count();
             let channels = first_channel..first_channel + planes.count();
             match &mut packed {
@@ -45,7 +55,7 @@ impl<R: Storable> Gradient<'_, R> {
                     }
                     continue;
                 };
-                for (channel, quad) in
+                for (channel, sums) in
                     channels.clone().step_by(PACK).zip(packed.chunks_exact_mut(pack_len))
                 {
                     let points = &mut shares.as_flattened_mut().as_chunks_mut().0[..len];
@@ -55,24 +65,24 @@ impl<R: Storable> Gradient<'_, R> {
                     pack::pack::<R, R>(level, rows, R::of(0.0), points);
                     match (taps.deltas.len(), taps.masked) {
                         (4, false) => {
-                            dispatch!(level, simd => onto_packs::<R, _, false>(simd, taps, 4, points, quad))
+                            dispatch!(level, simd => onto_packs::<R, _, false>(simd, taps, 4, points, sums))
                         }
                         (4, true) => {
-                            dispatch!(level, simd => onto_packs::<R, _, true>(simd, taps, 4, points, quad))
+                            dispatch!(level, simd => onto_packs::<R, _, true>(simd, taps, 4, points, sums))
                         }
                         (count, _) => {
-                            dispatch!(level, simd => onto_packs::<R, _, true>(simd, taps, count, points, quad))
+                            dispatch!(level, simd => onto_packs::<R, _, true>(simd, taps, count, points, sums))
                         }
                     }
                 }
             }
-            for (first, quad) in (0..count)
+            for (first, sums) in (0..count)
                 .step_by(PACK)
                 .zip(packed.iter().flat_map(|packed| packed.chunks_exact(pack_len)))
             {
                 pack::unpack(
                     level,
-                    quad,
+                    sums,
                     planes.part(first..count.min(first + PACK), 0..planes.len()),
                 );
             }
@@ -110,7 +120,7 @@ fn onto_packs<R: Real, S: Simd, const MASKED: bool>(
 ) {
     type Pack4<R, S> = <Vector<R, S> as SimdBase<S>>::Block;
     if const { size_of::<R>() != 4 } {
-        unreachable!("quads are f32");
+        unreachable!("packs are f32");
     }
     let offsets = taps.offsets.slice(0, upstream.len().min(TILE));
     let weights = &taps.weights[..count];

@@ -9,9 +9,9 @@ mod workaround;
 
 use super::patched_op::{Hooks, Known, Refined, infer, wrap};
 use super::stock::{Builder, Built, hooked, stock};
+use crate::algebra::proof::quotient;
 use crate::ops::assert_shape::AssertShape;
 use crate::ops::wiring::Wiring;
-use crate::spec::proof::quotient;
 use equal_sizes::EqualSizes;
 use tract_core::ops::binary::TypedBinOp;
 use tract_core::ops::cast::{cast, wire_cast};

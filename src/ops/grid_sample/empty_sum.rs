@@ -2,8 +2,8 @@
 
 use super::GridSample;
 use super::attention::WeightedSum;
+use crate::algebra::proof::at_most;
 use crate::ops::pattern::{Patch, replace};
-use crate::spec::proof::at_most;
 use tract_core::internal::*;
 use tract_core::ops::nn::Reduce;
 

@@ -7,6 +7,7 @@ mod constant_grid;
 mod eight_bit;
 mod empty_sum;
 mod selection;
+pub mod strategy;
 mod trace;
 
 use super::pattern::{Patch, Rule, rewrite};

@@ -1,8 +1,8 @@
 //! Nodes that take each slice of their output from one input: concatenations, and gathers and
 //! scatters with constant indices, which is how `grid[..., [1, 0]]` and `grid[:, 0] = x` export.
 
+use crate::algebra::view::{Change, View};
 use crate::ops::pattern::constant_integers;
-use crate::spec::view::{Change, View};
 use tract_core::internal::*;
 use tract_core::ops::array::{
     Gather, GatherNd, ScatterElements, ScatterNd, ScatterReduction, TypedConcat,

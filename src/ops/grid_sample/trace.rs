@@ -1,14 +1,14 @@
 //! Follows a tensor back through the graph, and writes down how each of its elements is computed.
 
 use super::selection::select;
+use crate::algebra::proof::at_most;
+use crate::algebra::view::{Change, View};
 use crate::ops::pattern::{constant, is_binary};
 use crate::ops::quantization::{Dequantized, Quantized};
 use crate::ops::wiring::Wiring;
 use crate::spec::formula::{Arithmetic, Formula, OperandSource};
 use crate::spec::grid_expr::{GridExpr, Operand, SymbolicStrides};
-use crate::spec::proof::at_most;
 use crate::spec::quantizer::Quantizer;
-use crate::spec::view::{Change, View};
 use std::collections::HashSet;
 use tract_core::internal::*;
 use tract_core::ops::array::{MultiBroadcastTo, Slice};

@@ -1,15 +1,14 @@
 //! PyTorch never writes MaxUnpool. A scatter into zeros, of a flat tensor or of each plane, is one.
 
 use super::{MaxUnpool, Target};
+use crate::algebra::proof::same;
 use crate::ops::pattern::{
     Declined, Patch, Rule, constant, constant_integers, is_binary, is_integer, keeps_order,
     private_producer, sole_consumer, upstream,
 };
-use crate::ops::rewrite_hook::RewriteHook;
 use crate::ops::wiring::Wiring;
 use crate::spec::element::Element;
 use crate::spec::limits::differ;
-use crate::spec::proof::same;
 use crate::spec::unpooling::Addressing;
 use tract_core::internal::*;
 use tract_core::ops::array::{
@@ -32,10 +31,10 @@ fn fuse(_: &(), model: &TypedModel, node: &TypedNode) -> Patch {
     // With the reshapes around it, the kernel sees the windows again.
     let values = upstream(model, values, |node| keeps_order(node) || is_recount(model, node));
     let mut indices = upstream(model, indices, |node| keeps_integers(model, node));
-    let mut output = OutletId::from(node.id);
-    while let Some(next) =
-        sole_consumer(model, output).filter(|next| keeps_order(next) || next.op_is::<RewriteHook>())
-    {
+    // The hook that calls this rule reads the scatter, so a sole reader is that hook.
+    let hook = sole_consumer(model, node.id.into());
+    let mut output = OutletId::from(hook.unwrap_or(node).id);
+    while let Some(next) = sole_consumer(model, output).filter(|next| keeps_order(next)) {
         output = next.id.into();
     }
     let shape = model.outlet_fact(output)?.shape.to_tvec();

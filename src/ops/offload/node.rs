@@ -2,9 +2,8 @@
 
 use super::auto_tuner::{AutoTuner, DeviceLost};
 use crate::host::buffers::Buffers;
-use crate::ops::attention::DeformableAttention;
+use crate::ops::SpatialOp;
 use crate::ops::pattern::constant;
-use crate::ops::{AffineGrid, GridSample, GridSampleGrad, MaxPoolWithIndices, MaxUnpool};
 use crate::vulkan::kernels::{self, Destination};
 use crate::vulkan::{Gpu, Job, Resident, Unsupported, supported};
 use std::sync::{Once, OnceLock};
@@ -46,10 +45,10 @@ impl Offloaded {
         device_lost: Option<Arc<DeviceLost>>,
     ) -> Self {
         // The host reads shapes.
-        let shape_input = if node.op_is::<AffineGrid>() {
-            Some(1)
-        } else {
-            node.op_is::<MaxUnpool>().then_some(2)
+        let shape_input = match SpatialOp::of(node.op()) {
+            Some(SpatialOp::AffineGrid(_)) => Some(1),
+            Some(SpatialOp::MaxUnpool(_)) => Some(2),
+            _ => None,
         };
         let slot = |(index, input): (usize, &OutletId)| {
             (constant(model, *input).is_some() && shape_input != Some(index)).then(OnceLock::new)
@@ -96,43 +95,53 @@ impl Offloaded {
         let job = || Job::new(gpu);
         // Bad input is no fault of the device. The CPU refuses it with the same words.
         let bad = |error: TractError| TractError::new(Unsupported(format!("{error:#}")));
-        let outputs = if let Some(op) = op.downcast_ref::<GridSample>() {
-            let call = op.bind(inputs, symbols).map_err(bad)?;
-            kernels::sample(job(), &call, to)
-        } else if let Some(op) = op.downcast_ref::<MaxPoolWithIndices>() {
-            let pooling = op.bind(inputs).map_err(bad)?;
-            kernels::pool(job(), &pooling, &inputs[0], to)
-        } else if let Some(op) = op.downcast_ref::<MaxUnpool>() {
-            let (unpooling, shape) = op.bind(inputs, symbols).map_err(bad)?;
-            kernels::unpool(job(), unpooling, inputs, &shape, to)
-        } else if let Some(op) = op.downcast_ref::<AffineGrid>() {
-            let (shape, field) = op.bind(inputs, symbols).map_err(bad)?;
-            kernels::store_grid(job(), &field, inputs[0].datum_type(), &shape, to)
-        } else if let Some(op) = op.downcast_ref::<DeformableAttention>() {
-            let (shape, levels) = op.bind(inputs, symbols).map_err(bad)?;
-            // The host converts the sums to any other type.
-            let keep = [keep[0] && inputs[op.levels[0].input].datum_type() == DatumType::F32];
-            let mut sums =
-                kernels::attend(job(), shape, &levels, Destination { keep: &keep, ..to })?;
-            op.output(sums.remove(0), inputs)
-        } else if let Some(op) = op.downcast_ref::<GridSampleGrad>() {
-            let lookup = op.bind(inputs, symbols).map_err(bad)?;
-            kernels::differentiate(job(), &lookup, inputs, op.gradients.wanted(), to)
-        } else {
-            supported!(Resident::on(gpu, &inputs[0]).is_some(), "its input is on the host");
-            let input = inputs[0].datum_type().fact(inputs[0].shape());
-            let mut shape = input.shape.to_tvec();
-            if let Some(op) = op.downcast_ref::<AxisOp>() {
-                let concrete = |dims: &[TDim]| dims.iter().map(|dim| dim.eval(symbols)).collect();
-                let op = if let AxisOp::Reshape(at, from, to) = op {
-                    AxisOp::Reshape(*at, concrete(from), concrete(to))
-                } else {
-                    op.clone()
-                };
-                op.change_shape_array(&mut shape, false).map_err(bad)?;
+        let outputs = match SpatialOp::of(op) {
+            Some(SpatialOp::GridSample(op)) => {
+                let call = op.bind(inputs, symbols).map_err(bad)?;
+                kernels::sample(job(), &call, to)
             }
-            let shape = crate::ops::shape_input::concrete(&shape).map_err(bad)?;
-            kernels::reshape(job(), &inputs[0], &shape).map(|output| tvec![output])
+            Some(SpatialOp::MaxPoolWithIndices(op)) => {
+                let pooling = op.bind(inputs).map_err(bad)?;
+                kernels::pool(job(), &pooling, &inputs[0], to)
+            }
+            Some(SpatialOp::MaxUnpool(op)) => {
+                let (unpooling, shape) = op.bind(inputs, symbols).map_err(bad)?;
+                kernels::unpool(job(), unpooling, inputs, &shape, to)
+            }
+            Some(SpatialOp::AffineGrid(op)) => {
+                let (shape, field) = op.bind(inputs, symbols).map_err(bad)?;
+                kernels::store_grid(job(), &field, inputs[0].datum_type(), &shape, to)
+            }
+            Some(SpatialOp::DeformableAttention(op)) => {
+                let (shape, levels) = op.bind(inputs, symbols).map_err(bad)?;
+                // The host converts the sums to any other type.
+                let keep = [keep[0] && inputs[op.levels[0].input].datum_type() == DatumType::F32];
+                let mut sums =
+                    kernels::attend(job(), shape, &levels, Destination { keep: &keep, ..to })?;
+                op.output(sums.remove(0), inputs)
+            }
+            Some(SpatialOp::GridSampleGrad(op)) => {
+                let lookup = op.bind(inputs, symbols).map_err(bad)?;
+                kernels::differentiate(job(), &lookup, inputs, op.gradients.wanted(), to)
+            }
+            // The only other nodes that are placed are reshapes.
+            None => {
+                supported!(Resident::on(gpu, &inputs[0]).is_some(), "its input is on the host");
+                let input = inputs[0].datum_type().fact(inputs[0].shape());
+                let mut shape = input.shape.to_tvec();
+                if let Some(op) = op.downcast_ref::<AxisOp>() {
+                    let concrete =
+                        |dims: &[TDim]| dims.iter().map(|dim| dim.eval(symbols)).collect();
+                    let op = if let AxisOp::Reshape(at, from, to) = op {
+                        AxisOp::Reshape(*at, concrete(from), concrete(to))
+                    } else {
+                        op.clone()
+                    };
+                    op.change_shape_array(&mut shape, false).map_err(bad)?;
+                }
+                let shape = crate::ops::shape_input::concrete(&shape).map_err(bad)?;
+                kernels::reshape(job(), &inputs[0], &shape).map(|output| tvec![output])
+            }
         }?;
         gpu.count(|statistics| statistics.nodes += 1);
         Ok(outputs)

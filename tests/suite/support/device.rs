@@ -98,7 +98,9 @@ pub fn on_each_setup(
         let promised = model
             .nodes()
             .iter()
-            .filter(|node| super::is_ours(node) && is_promised(&model, node, *name == "split"))
+            .filter(|node| {
+                tract_spatial::is_spatial(node) && is_promised(&model, node, *name == "split")
+            })
             .count();
         ensure!(
             vulkan.statistics().nodes - before >= promised as u64,

@@ -87,18 +87,6 @@ pub fn agree(
     })
 }
 
-pub fn is_ours(node: &TypedNode) -> bool {
-    let others = [
-        "DeformableAttention",
-        "GridSampleGrad",
-        "AffineGrid",
-        "MaxUnpool",
-        "MaxPoolWithIndices",
-        "PeakPool",
-    ];
-    node.op_is::<tract_spatial::GridSample>() || others.contains(&&*node.op.name())
-}
-
 /// The model with all of the plugin's rewrites, also those that wait for the optimizer, and with
 /// tract's operators still under their plain names.
 pub fn with_rewrites(model: TypedModel) -> TractResult<TypedModel> {

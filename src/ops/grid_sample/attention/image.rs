@@ -1,10 +1,10 @@
 //! Finds the image of a level in a channel-last tensor.
 
+use crate::algebra::view::{Change, View, merged};
 use crate::ops::grid_sample::trace::{RoundTrip, rearrangement};
 use crate::ops::pattern::upstream;
 use crate::ops::quantization::Dequantized;
 use crate::spec::grid_expr::SymbolicStrides;
-use crate::spec::view::{Change, View, merged};
 use tract_core::internal::*;
 
 /// Where the items of an image start, and how far apart its pixels are.

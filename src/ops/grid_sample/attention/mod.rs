@@ -10,14 +10,14 @@ pub use terms::WeightedSum;
 
 use super::trace::{Exactness, FusedInput, Tracer, preceded, rearrangement};
 use super::{Fusion, GridSample};
+use crate::algebra::proof::{at_most, quotient};
+use crate::algebra::view::{Change, View, merged};
 use crate::ops::attention::DeformableAttention;
 use crate::ops::pattern::{Declined, Patch, sole_consumer};
 use crate::ops::wiring::Wiring;
 use crate::spec::attention::AttentionLevel;
-use crate::spec::proof::{at_most, quotient};
 use crate::spec::quantizer::{Quantizer, Quantizers};
 use crate::spec::sampling::Interpolation;
-use crate::spec::view::{Change, View, merged};
 use image::{ImageStrides, channel_last_source};
 use terms::Term;
 use tract_core::internal::*;

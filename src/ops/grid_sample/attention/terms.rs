@@ -1,11 +1,11 @@
 //! Finds the samples that a weighted sum is made of.
 
+use crate::algebra::view::Change;
 use crate::ops::GridSample;
 use crate::ops::grid_sample::trace::RoundTrip;
 use crate::ops::pattern::{is_binary, sole_consumer};
 use crate::ops::quantization::Quantized;
 use crate::spec::quantizer::Quantizer;
-use crate::spec::view::Change;
 use tract_core::internal::*;
 use tract_core::ops::array::TypedConcat;
 use tract_core::ops::identity::Identity;

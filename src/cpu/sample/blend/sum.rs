@@ -2,7 +2,7 @@
 //!
 //! They all add taps in the same order, so the choice between them never changes a result.
 
-use super::taps::Taps;
+use crate::cpu::sample::taps::Taps;
 use crate::simd::prelude::*;
 use std::ops::Range;
 
@@ -13,7 +13,7 @@ pub struct BlendArgs<'a, R: Real> {
     pub points: Range<usize>,
     /// From the first channel to be read to the end of the tensor.
     pub image: &'a [u8],
-    /// Elements between planes, between packed quads, or between the pixels of a channel-last image.
+    /// Elements between planes, between packed packs, or between the pixels of a channel-last image.
     pub stride: usize,
     /// Subtracted from integer pixels.
     pub zero_point: R,

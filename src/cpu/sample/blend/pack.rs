@@ -16,7 +16,7 @@ pub fn pack<R: Real, T: Pixel<R>>(
     pixels: &mut [[R; PACK]],
 ) {
     if const { size_of::<R>() != 4 } {
-        unreachable!("quads are f32");
+        unreachable!("packs are f32");
     }
     let plane = |channel: usize| &typed::<T>(planes[channel])[..pixels.len()];
     let planes = [plane(0), plane(1), plane(2), plane(3)];
@@ -63,20 +63,20 @@ fn interleave<R: Real, T: Pixel<R>, S: Simd>(
     }
 }
 
-/// Fills a line for each of the first channels of `quads`. Rows hold at least a vector.
-pub fn unpack<R: Real + Pixel<R>>(level: Level, quads: &[R], lines: RowsMut<R>) {
+/// Fills a line for each of the first channels of `packs`. Rows hold at least a vector.
+pub fn unpack<R: Real + Pixel<R>>(level: Level, packs: &[R], lines: RowsMut<R>) {
     if const { size_of::<R>() != 4 } {
-        unreachable!("quads are f32");
+        unreachable!("packs are f32");
     }
-    dispatch!(level, simd => deinterleave(simd, quads, lines));
+    dispatch!(level, simd => deinterleave(simd, packs, lines));
 }
 
 #[inline(always)]
-fn deinterleave<R: Real + Pixel<R>, S: Simd>(simd: S, quads: &[R], mut lines: RowsMut<R>) {
+fn deinterleave<R: Real + Pixel<R>, S: Simd>(simd: S, packs: &[R], mut lines: RowsMut<R>) {
     for at in vector_starts(lines.len(), lanes::<R, S>()) {
         let mut rows = [R::splat(simd, 0.0); PACK];
         for (channel, row) in rows.iter_mut().enumerate() {
-            *row = load_every::<R, R, S, PACK>(simd, &quads[at * PACK..], channel);
+            *row = load_every::<R, R, S, PACK>(simd, &packs[at * PACK..], channel);
         }
         for (channel, row) in rows.into_iter().enumerate() {
             if channel < lines.count() {

@@ -1,6 +1,16 @@
-//! Sums taps from a packed image, in which one load brings two pixels of four channels.
+//! Sums taps from a packed image, which has four channels side by side in each pixel.
+//!
+//! ```text
+//! for pack in packs:
+//!     for point in points:
+//!         sums[0..4] = sum(weights[tap][point] * pack[offsets[point] + deltas[tap]][0..4])
+//!         output[4 * pack + 0..4][point] = sums[0..4]
+//! ```
+//!
+//! One load brings two neighbouring pixels of four channels, where a gather brings one value. A
+//! vector holds one point in every four lanes, and four such vectors are transposed into rows.
 
-use super::blend::{BlendArgs, add_tap, finish};
+use super::sum::{BlendArgs, add_tap, finish};
 use crate::cpu::scratch::{Row, TILE};
 use crate::simd::pack4::{self, PACK};
 use crate::simd::prelude::*;
@@ -14,7 +24,7 @@ pub fn blend<R: Real + Pixel<R>, const VERBATIM: bool>(
     mut lines: RowsMut<R>,
 ) {
     if const { size_of::<R>() != 4 } {
-        unreachable!("quads are f32");
+        unreachable!("packs are f32");
     }
     let count = args.taps.deltas.len();
     let lines = &mut lines;
@@ -30,8 +40,9 @@ pub fn blend<R: Real + Pixel<R>, const VERBATIM: bool>(
     }
 }
 
-/// Takes `STEP` of the `count` taps from each load. In pairs, masked taps get a weight of 0, which
-/// is right unless a NaN comes of it: then this returns false.
+/// Takes `STEP` of the `count` taps from each load. With pairs, a tap outside the image is given a
+/// weight of 0 and still read. That is wrong if the pixel is not finite, which shows as a NaN: then
+/// this returns false, and the caller repeats it tap by tap.
 #[inline(always)]
 fn fill<R: Real + Pixel<R>, S: Simd, const STEP: usize, const VERBATIM: bool>(
     simd: S,
@@ -68,7 +79,7 @@ fn fill<R: Real + Pixel<R>, S: Simd, const STEP: usize, const VERBATIM: bool>(
                     1 => values + nan_bias,
                     _ => finish::<R, R, S>(values),
                 };
-                // The last channel fills up the last quad, and is written again.
+                // The last channel fills up the last pack, and is written again.
                 R::write::<S>(values, lines.row((first + channel).min(lines.count() - 1)), at);
             }
         }
@@ -76,7 +87,7 @@ fn fill<R: Real + Pixel<R>, S: Simd, const STEP: usize, const VERBATIM: bool>(
     STEP == 1 || !taps.masked || total.is_nan().all_false()
 }
 
-/// Of a vector of points, sum number `lane` has the one in that lane of each quad.
+/// Sums one vector of points. Result `i` has the four channels of points `i`, `i + 4`, `i + 8`, ….
 #[inline(always)]
 fn sum<R: Real + Pixel<R>, S: Simd, const STEP: usize, const VERBATIM: bool>(
     simd: S,

@@ -2,8 +2,8 @@
 
 use super::axis::{AxisConstants, SampleAxis};
 use super::batch::Batch;
-use super::pass::AxisProduct;
-use super::taps::{KernelKind, Taps, Tile};
+use super::product::AxisProduct;
+use super::tile::{KernelKind, Taps, Tile};
 use crate::cpu::grid_expr::Evaluator;
 use crate::cpu::scratch::{Row, Scratch};
 use crate::simd::pack4::PACK;
@@ -21,7 +21,7 @@ pub enum Weighting {
     Plain,
     /// The value of one more formula of the grid.
     Formula(usize),
-    /// Nothing. The value of this formula comes beside them.
+    /// Nothing. The value of this formula is returned as `Taps::factors`.
     Apart(usize),
     /// They are differentiated by this coordinate.
     Slope(usize),
@@ -38,7 +38,7 @@ pub struct TapBuilder<'a, R> {
     pub propagates_nan: bool,
     /// Two or three axes, each with room for all its taps: one pass takes them together.
     is_usual: bool,
-    /// Rows are long, or padding is dear: it pays to try without.
+    /// Whether to make taps without padding first, and repeat those at the edges.
     mostly_interior: bool,
     /// If set, planar offsets count from the item of a tile's first point.
     pub batch: Option<Batch>,

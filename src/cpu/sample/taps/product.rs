@@ -1,7 +1,19 @@
-//! Multiplies the taps of axes into those of a tile.
+//! Multiplies the taps of each axis into those of a tile.
+//!
+//! ```text
+//! for point in tile:
+//!     offset = 0; weights = [1]
+//!     for axis in axes:
+//!         (first, along) = taps of coordinates[point][axis]
+//!         offset += first * stride[axis]
+//!         weights = [w * a for a in along for w in weights]
+//! ```
+//!
+//! Images of two or three axes take all their axes in one pass, with loops of constant length.
+//! Other ranks take one pass for each axis.
 
 use super::axis::{AxisConstants, AxisMapper, SampleAxis};
-use super::taps::{KernelKind, Tile};
+use super::tile::{KernelKind, Tile};
 use crate::cpu::scratch::TILE;
 use crate::simd::pack4::PACK;
 use crate::simd::prelude::*;
@@ -15,18 +27,19 @@ const LOOKAHEAD: usize = TILE;
 pub struct AxisProduct<'a, R> {
     pub axes: &'a [SampleAxis],
     pub constants: &'a [AxisConstants<R>],
+    /// The first axis of this pass. The tile already has the product of those before it.
     pub first: usize,
     /// The coordinates side by side. Without it, they are in the tile's rows.
     pub interleaved: Option<&'a [R]>,
     pub len: usize,
-    /// Counts from `first`.
+    /// The axis whose weights are differentiated, counted from `first`.
     pub slope: Option<usize>,
     pub mostly_interior: bool,
     pub propagates_nan: bool,
 }
 
 impl<R: Storable> AxisProduct<'_, R> {
-    /// Takes one axis, or all of a usual lookup. Returns whether any tap is masked.
+    /// Takes one axis, or all of two or three. Returns whether any tap is masked.
     #[inline(always)]
     pub fn run<const AXES: usize>(self, level: Level, tile: &mut Tile<R>) -> bool {
         match self.axes[0].sampling.mode {
@@ -42,8 +55,9 @@ impl<R: Storable> AxisProduct<'_, R> {
         }
     }
 
-    /// A branch to spare the vectors that are away from the edges would often be mispredicted. So if
-    /// they are many, all are first taken to be, and the others are then done again.
+    /// Points away from the edges need no padding, but a branch on that is often mispredicted. So
+    /// where most points are interior, a first pass leaves padding out, and a second one repeats
+    /// only the vectors that touched an edge.
     #[inline(always)]
     fn multiply<S: Simd, const K: usize, const AXES: usize>(
         self,
@@ -58,7 +72,10 @@ impl<R: Storable> AxisProduct<'_, R> {
         pending != 0 && self.write::<S, K, AXES, true>(simd, tile, pending) != 0
     }
 
-    /// `runs` has a bit for each `MAX_LANES` points to write. Returns those that are not whole.
+    /// Writes `K` taps for each of `AXES` axes. Unless `PADDED`, taps outside the image are wrong.
+    ///
+    /// Bit `i` of `runs` selects the `MAX_LANES` points from `i * MAX_LANES` on. Returns the bits
+    /// of the runs in which some point lacks one of its taps.
     #[inline(always)]
     fn write<S: Simd, const K: usize, const AXES: usize, const PADDED: bool>(
         self,
@@ -113,7 +130,7 @@ impl<R: Storable> AxisProduct<'_, R> {
             );
 
             let mut whole = Mask::<R, S>::splat(simd, slots == K);
-            let (mut offset, mut seed) = match first {
+            let (mut offset, mut bias) = match first {
                 0 => (R::splat_index(simd, 0), R::splat(simd, 0.0)),
                 _ => (R::read_indices(simd, offsets, start), R::read(simd, nan_bias, start)),
             };
@@ -123,7 +140,7 @@ impl<R: Storable> AxisProduct<'_, R> {
                     let taps = taps[axis];
                     let inner = earlier * slots.pow(axis as u32);
                     offset += R::to_indices::<S>(taps.first) * strides[axis];
-                    seed = taps.undefined.select(undefined, seed);
+                    bias = taps.undefined.select(undefined, bias);
                     whole &= taps.whole;
                     for tap in 0..inner {
                         let product = if first + axis == 0 {
@@ -144,7 +161,7 @@ impl<R: Storable> AxisProduct<'_, R> {
                 },
             );
             R::write_indices::<S>(offset, offsets, start);
-            R::write::<S>(seed, nan_bias, start);
+            R::write::<S>(bias, nan_bias, start);
             partial |= u32::from(whole.any_false()) << run;
         }
         partial

@@ -1,8 +1,8 @@
 //! What reshapes, transposes and slices make of a tensor, without moving its data.
 
-use super::grid_expr::SymbolicStrides;
 use super::proof::{quotient, same};
-use super::strided_index::Step;
+use crate::spec::grid_expr::SymbolicStrides;
+use crate::spec::strided_index::Step;
 use std::collections::VecDeque;
 use tract_core::internal::*;
 use tract_num_traits::Zero;

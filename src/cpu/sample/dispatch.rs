@@ -1,39 +1,13 @@
-//! Picks the kernel for some points of a tile, and brings its sums to the output.
+//! Calls the blending kernel for some points of a tile, and converts its sums to the output's type.
 
-use super::blend::BlendArgs;
+use super::blend::{BlendArgs, channel_last};
 use super::taps::Taps;
-use super::{Pixels, Sampler, channel_last, pack, planar, quads};
+use super::{Origin, Pixels, Sampler};
 use crate::cpu::scratch::{ROW, Row};
 use crate::simd::pack4::PACK;
-use crate::simd::prelude::*;
-use crate::simd::{ForPixel, RowsMut, Storable};
+use crate::simd::{RowsMut, Storable};
 use crate::spec::sampling::Layout;
 use std::ops::Range;
-
-type Pack<R> = fn(Level, [&[u8]; PACK], R, &mut [[R; PACK]]);
-
-/// The kernels of one pixel type.
-#[derive(Clone, Copy)]
-pub struct KernelTable<R: Real> {
-    pub level: fn(Level) -> Level,
-    pub planar: fn(Level, &BlendArgs<R>, RowsMut<R>),
-    pub pack: Pack<R>,
-    pub quads: fn(Level, &BlendArgs<R>, RowsMut<R>),
-    /// Writes one vector per point, or adds to it if asked.
-    pub channel_last: fn(Level, &BlendArgs<R>, &mut [R], bool),
-}
-
-impl<R: Real + Pixel<R>> ForPixel<R> for KernelTable<R> {
-    fn for_pixel<T: Pixel<R>>() -> Self {
-        Self {
-            level: T::level,
-            planar: planar::blend::<R, T>,
-            pack: pack::pack::<R, T>,
-            quads: if T::VERBATIM { quads::blend::<R, true> } else { quads::blend::<R, false> },
-            channel_last: channel_last::blend::<R, T>,
-        }
-    }
-}
 
 /// Sums on their way to the output.
 pub struct Staging<'a, R> {
@@ -50,7 +24,7 @@ impl<R: Storable> Sampler<'_, R> {
         taps: &Taps<R>,
         points: Range<usize>,
         pixels: Pixels,
-        [item, first_channel]: [usize; 2],
+        Origin { item, channel: first_channel, .. }: Origin,
         mut output: RowsMut<u8>,
         staging: &mut Staging<R>,
     ) {
@@ -103,12 +77,12 @@ impl<R: Storable> Sampler<'_, R> {
         channel: usize,
         lines: RowsMut<R>,
     ) {
-        let Pixels::Packed(quads) = pixels else {
+        let Pixels::Packed(packed) = pixels else {
             return (self.kernels.planar)(self.level, &args, lines);
         };
-        let image = &quads[channel / PACK * self.image.pack_bytes()..];
+        let image = &packed[channel / PACK * self.image.pack_bytes()..];
         let stride = self.image.pack_bytes() / size_of::<R>();
-        (self.kernels.quads)(self.level, &BlendArgs { image, stride, ..args }, lines);
+        (self.kernels.packed)(self.level, &BlendArgs { image, stride, ..args }, lines);
     }
 
     /// Kernels write whole vectors of the working type.

@@ -13,13 +13,13 @@ pub struct Taps<'a, R: Real> {
     pub offsets: Offsets<'a, R>,
     pub deltas: &'a [usize],
     pub weights: &'a [Row<R>],
-    /// For channel-last pixels and for pairs of quads: the weights with the seed in place of NaN.
+    /// For channel-last pixels and for pairs of packs: the weights with `nan_bias` in place of NaN.
     pub zeroed: &'a [Row<R>],
     /// NaN for a point whose coordinate is NaN, else 0.
     pub nan_bias: &'a Row<R>,
     /// What each sample is still to be multiplied by, if that could not go into the weights.
     pub factors: Option<&'a Row<R>>,
-    /// False promises that no weight or seed is NaN.
+    /// False promises that no weight and no `nan_bias` is NaN.
     pub masked: bool,
     /// Taps come in pairs of neighbouring pixels.
     pub paired: bool,

@@ -1,7 +1,8 @@
 //! Walks a 2-D grid in bands of four rows for the window kernel, and hands what that cannot take
 //! to the tiles.
 
-use super::axis::{AxisConstants, SampleAxis};
+use super::blend::panel::{BLOCK, BlockTaps, Kernel, Panel};
+use super::taps::axis::{AxisConstants, SampleAxis};
 use super::{OutputSlice, Pixels, Sampler, Workspace};
 use crate::cpu::scratch::{ROW, Row, Scratch, TILE};
 use crate::simd::{RowsMut, Storable};
@@ -10,45 +11,15 @@ use crate::spec::sampling::{Layout, SampleInputs};
 use bytemuck::{cast_slice, cast_slice_mut};
 use fearless_simd::Level;
 
-/// Points on a side of a block.
-pub const BLOCK: usize = 4;
-
 /// With more, the streams of reads and writes no longer fit the L1 cache.
 const MAX_CHANNELS: usize = 8;
 
 /// Columns that are left to the tiles where a block does not fit its window.
 const FALLBACK_COLUMNS: usize = 64;
 
-/// Bands that are left to the tiles after one that mostly was.
+/// Once most of a band has not fitted its windows, the grid is taken to be rough, and this many
+/// bands are gathered before the window is tried again.
 const FALLBACK_BANDS: usize = 16;
-
-/// `BLOCK` rows of at least a vector of points.
-#[derive(Clone, Copy)]
-#[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
-pub struct Panel<'a> {
-    pub axes: &'a [SampleAxis],
-    pub constants: [AxisConstants<f32>; 2],
-    pub columns: usize,
-    /// Coordinates side by side.
-    pub grid: &'a [f32],
-    pub grid_pitch: usize,
-    pub image: &'a [u8],
-    pub plane_stride: usize,
-    pub output_pitch: usize,
-    pub zero_point: f32,
-    /// The sample at a NaN coordinate.
-    pub undefined: f32,
-}
-
-/// Fills one output per channel from a column on. Returns the column at which it had to stop.
-pub type Kernel = fn(Level, &Panel, usize, RowsMut<f32>, &mut BlockTaps) -> usize;
-
-/// Blocks that are planned together and then blended together. In one loop, each block would
-/// wait for its own long chain from coordinates to addresses.
-pub const PLANNED: usize = 16;
-
-/// For each block that is planned: two vectors of positions, one of nan_bias, and the weights.
-pub type BlockTaps = [[[f32; 16]; 3 + 16]; PLANNED];
 
 pub struct WindowPath {
     kernel: Kernel,
@@ -65,29 +36,33 @@ struct PanelBuffers<'a, R> {
 }
 
 impl WindowPath {
-    pub fn new<R: Storable>(
-        level: Level,
-        lookup: &SampleInputs,
-        axes: &[SampleAxis],
-    ) -> Option<Self> {
+    /// Whether there is a window kernel for these inputs, computed in f32.
+    pub fn takes(level: Level, lookup: &SampleInputs) -> bool {
+        Self::kernel(level, lookup).is_some()
+    }
+
+    pub fn new(level: Level, lookup: &SampleInputs, axes: &[SampleAxis]) -> Option<Self> {
+        Some(Self {
+            kernel: Self::kernel(level, lookup)?,
+            constants: [axes[0].constants(), axes[1].constants()],
+            width: lookup.width,
+        })
+    }
+
+    fn kernel(level: Level, lookup: &SampleInputs) -> Option<Kernel> {
         let image = &lookup.image;
         let width = lookup.width;
-        let suits = R::ELEMENT == Element::F32
-            && image.layout == Layout::Planar
+        let suits = image.layout == Layout::Planar
             && image.channels <= MAX_CHANNELS
             && image.sizes.len() == 2
             && image.sizes.iter().all(|size| (lookup.sampling.mode.taps()..1 << 16).contains(size))
             && width >= 4 * BLOCK
             && lookup.points >= BLOCK * width;
         #[cfg(target_arch = "x86_64")]
-        let kernel = super::window::kernel(level, lookup.sampling.mode, image.data.element);
+        let kernel = super::blend::window::kernel(level, lookup.sampling.mode, image.data.element);
         #[cfg(not(target_arch = "x86_64"))]
         let kernel = (level, None).1;
-        kernel.filter(|_| suits).map(|kernel| Self {
-            kernel,
-            constants: [axes[0].constants(), axes[1].constants()],
-            width,
-        })
+        kernel.filter(|_| suits)
     }
 
     /// Points in a band.
@@ -147,8 +122,8 @@ impl WindowPath {
         }
     }
 
-    /// Writes the panel whose first point is `start` of the part. Returns the columns that took a
-    /// detour.
+    /// Writes the panel whose first point is `start` of the part. Returns how many columns had to
+    /// be gathered.
     #[expect(clippy::too_many_arguments)]
     fn panel<R: Storable>(
         &self,
@@ -165,7 +140,7 @@ impl WindowPath {
         let points = part.output.dim().2 / size;
         let item = start / points;
         let point = start % points;
-        let first = part.origin[0] * sampler.points + part.origin[2] + start;
+        let first = part.origin.item * sampler.points + part.origin.point + start;
         let (grid, grid_pitch) = match stored {
             Some(grid) => (&grid[2 * first..], 2 * self.width),
             None => {
@@ -187,7 +162,7 @@ impl WindowPath {
             columns,
             grid: cast_slice(grid),
             grid_pitch,
-            image: image.data.bytes_from(image.start(part.origin[0] + item, 0)),
+            image: image.data.bytes_from(image.start(part.origin.item + item, 0)),
             plane_stride: image.stride,
             output_pitch: if direct { self.width } else { ROW },
             zero_point: sampler.zero_point.into() as f32,
@@ -196,7 +171,7 @@ impl WindowPath {
         let mut column = 0;
         let mut fallbacks = 0;
         while column < columns {
-            let mut planes = part.lines(item);
+            let mut planes = part.rows(item);
             let mut planes = planes.part(0..image.channels, point * size..planes.len());
             let pitch = BLOCK * panel.output_pitch;
             let staged = cast_slice_mut(buffers.outputs.as_flattened_mut().as_flattened_mut());

@@ -4,9 +4,9 @@
 //! of the loads that gathering does. Taps and their order are the other kernels', so the result is
 //! too.
 
-use super::axis::{AxisMapper, AxisTaps};
-use super::blend::{add_tap, finish};
-use super::panels::{BLOCK, BlockTaps, Kernel, PLANNED, Panel};
+use super::panel::{BLOCK, BlockTaps, Kernel, PLANNED, Panel};
+use super::sum::{add_tap, finish};
+use crate::cpu::sample::taps::axis::{AxisMapper, AxisTaps};
 use crate::simd::prelude::*;
 use crate::simd::window::{
     Cursor, Floats, RegisterBlock, SIDE, Strided, Words, blocks_to_rows, least_halves,

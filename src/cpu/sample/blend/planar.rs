@@ -1,6 +1,15 @@
 //! Sums taps that are gathered from planes, with a point in each lane.
+//!
+//! ```text
+//! for channel in channels:
+//!     for point in points:
+//!         output[channel][point] = sum(weights[tap][point] * plane[offsets[point] + deltas[tap]])
+//! ```
+//!
+//! Linear and cubic taps come in pairs of neighbours in a row, so one load brings two of them.
+//! `CheckedGather` checks the largest offset once, in place of every load.
 
-use super::blend::{BlendArgs, add_tap, finish};
+use super::sum::{BlendArgs, add_tap, finish};
 use crate::cpu::scratch::TILE;
 use crate::simd::prelude::*;
 use crate::simd::{CheckedGather, RowsMut, prefetch, vector_starts};

@@ -1,6 +1,14 @@
 //! Sums taps from a channel-last image, with a channel in each lane.
+//!
+//! ```text
+//! for point in points:
+//!     sums[point][..] = sum(weights[tap][point] * image[offsets[point] + deltas[tap]][..])
+//! ```
+//!
+//! The channels of a pixel are one plain load. Several points are summed at a time, so that one
+//! does not wait for the latency of its own additions.
 
-use super::blend::{BlendArgs, add_tap, finish};
+use super::sum::{BlendArgs, add_tap, finish};
 use crate::cpu::scratch::TILE;
 use crate::simd::prelude::*;
 use crate::simd::{RowsMut, transpose, vector_starts};
@@ -23,8 +31,8 @@ pub fn blend<R: Real, T: Pixel<R>>(level: Level, args: &BlendArgs<R>, sums: &mut
     }
 }
 
-/// Gives masked taps a weight of 0, which is right unless a NaN comes of it. Stops at the first
-/// group where one does, and returns how many points it has done.
+/// A tap outside the image is given a weight of 0 and still read. That is wrong if the pixel is not
+/// finite, which shows as a NaN: then this stops. Returns how many points it has done.
 #[inline(always)]
 fn in_groups<R: Real, T: Pixel<R>, S: Simd>(
     simd: S,

@@ -1,0 +1,16 @@
+//! The first half of sampling: from the coordinates of a tile of points to their [`Taps`].
+//!
+//! A tap is one of the pixels that a sample reads, with its weight. Taps are the same for every
+//! channel, so they are made once and then blended for each.
+
+pub mod axis;
+mod batch;
+mod builder;
+mod product;
+mod table;
+mod tile;
+
+pub use batch::Batch;
+pub use builder::{TapBuilder, Weighting};
+pub use table::{TableKey, TapTable};
+pub use tile::{KernelKind, Taps, Tile};

@@ -1,0 +1,47 @@
+//! The one list of the operators that run our kernels.
+//!
+//! ONNX, NNEF and the offload each match on it, so a new operator does not compile until all three
+//! have a case for it.
+
+use super::attention::DeformableAttention;
+use super::{AffineGrid, GridSample, GridSampleGrad, MaxPoolWithIndices, MaxUnpool};
+use tract_core::internal::*;
+
+macro_rules! operators {
+    ($($name:ident),* $(,)?) => {
+        #[derive(Clone, Copy)]
+        pub enum Operator {
+            $($name),*
+        }
+
+        impl Operator {
+            pub const ALL: &[Self] = &[$(Self::$name),*];
+        }
+
+        /// An op, downcast to the one of ours that it is.
+        #[derive(Clone, Copy)]
+        pub enum SpatialOp<'a> {
+            $($name(&'a $name)),*
+        }
+
+        impl<'a> SpatialOp<'a> {
+            pub fn of(op: &'a dyn Op) -> Option<Self> {
+                None$(.or_else(|| op.downcast_ref().map(Self::$name)))*
+            }
+        }
+    };
+}
+
+operators!(
+    GridSample,
+    GridSampleGrad,
+    DeformableAttention,
+    AffineGrid,
+    MaxPoolWithIndices,
+    MaxUnpool
+);
+
+/// Whether a node runs one of our kernels on the CPU.
+pub fn is_spatial(node: &TypedNode) -> bool {
+    SpatialOp::of(node.op()).is_some()
+}
