@@ -1,4 +1,4 @@
-"""Write the two models that work on a picture, and the picture.
+"""Write the two models that work on a picture, the picture, and the picture straightened.
 
 python demos.py MODELS_DIR
 """
@@ -15,18 +15,24 @@ from PIL import Image
 
 HEIGHT, WIDTH = 240, 320
 BARREL = 0.18
+# A pixel of the chart is the mean of this many points along each axis, which smooths the edges.
+SUBSAMPLES = 8
 PALETTE = np.array([[20, 24, 40], [240, 240, 232], [220, 60, 50], [40, 120, 210]], np.uint8)
 
 
 def chart() -> np.ndarray:
     """A chequerboard with two discs, as a lens with barrel distortion shows it."""
-    y, x = np.meshgrid(*((np.arange(n) + 0.5) * 2 / n - 1 for n in (HEIGHT, WIDTH)), indexing="ij")
+    sizes = (HEIGHT * SUBSAMPLES, WIDTH * SUBSAMPLES)
+    y, x = np.meshgrid(*((np.arange(n) + 0.5) * 2 / n - 1 for n in sizes), indexing="ij")
     # The lens moves a point at radius r to r / (1 + BARREL * r^2). This is the inverse.
-    stretch = 2 / (1 + np.sqrt(np.maximum(1 - 4 * BARREL * (x * x + y * y), 0)))
+    discriminant = 1 - 4 * BARREL * (x * x + y * y)
+    stretch = 2 / (1 + np.sqrt(np.maximum(discriminant, 0)))
     x, y = x * stretch * WIDTH / 80, y * stretch * HEIGHT / 80
     colour = (np.floor(x) + np.floor(y)).astype(int) % 2
     colour[np.hypot(x + 2, y + 1) < 0.8], colour[np.hypot(x - 2, y - 1) < 0.8] = 2, 3
-    return np.asarray(PALETTE[colour])
+    colour[discriminant < 0] = 0  # The lens moves no point to the corners.
+    points = PALETTE[colour].reshape(HEIGHT, SUBSAMPLES, WIDTH, SUBSAMPLES, 3)
+    return np.asarray(points.mean(axis=(1, 3)).round(), np.uint8)
 
 
 def undistort(picture: np.ndarray) -> onnx.ModelProto:
@@ -72,6 +78,9 @@ def main() -> None:
     out, pixels = Path(sys.argv[1]), chart()
     Image.fromarray(pixels).save(out / "chart.png", optimize=True)
     picture = (pixels.transpose(2, 0, 1)[None] / 255).astype(np.float32)
+    (straight,) = InferenceSession(undistort(picture).SerializeToString()).run(None, {"picture": picture})
+    straight_pixels = (255 * straight[0].transpose(1, 2, 0)).round().astype(np.uint8)
+    Image.fromarray(straight_pixels).save(out / "undistorted.png", optimize=True)
     for build in (undistort, segment):
         onnx.save(build(picture), out / f"{build.__name__}.onnx")
         # The same network at a size whose tensors are small enough to keep.
