@@ -82,6 +82,7 @@ fn the_grids_gradient_matches_finite_differences() {
 }
 
 #[test]
+#[cfg_attr(not(feature = "threads"), ignore = "needs the feature `threads`")]
 fn threads_do_not_change_a_bit() {
     for_seeds(8, |rng| {
         let (batch, channels) = pick(rng, &[(1, 1), (1, 5), (40, 2), (2, 35)]);

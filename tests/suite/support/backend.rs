@@ -1,5 +1,6 @@
 //! Runs one model on everything that can run it.
 
+use std::io::Write;
 use tract_core::internal::*;
 use tract_spatial::{Runner, SimdLevel};
 
@@ -33,13 +34,35 @@ fn plain(outputs: TVec<TValue>) -> TractResult<Vec<Tensor>> {
     outputs.into_iter().map(|output| output.into_tensor().into_plain_ram()).collect()
 }
 
+/// The SIMD levels that this CPU has. Those that it lacks are reported as skipped, once.
+pub fn simd_levels() -> Vec<SimdLevel> {
+    static NOTICE: std::sync::Once = std::sync::Once::new();
+    let available = SimdLevel::available();
+    NOTICE.call_once(|| {
+        // Every other architecture has one level, which is fixed by the build.
+        if cfg!(any(target_arch = "x86", target_arch = "x86_64")) {
+            for name in ["avx512", "avx2", "sse4.2", "sse2"] {
+                if !available.iter().any(|level| level.to_string() == name) {
+                    report_skipped(&format!("the {name} tests are skipped: this CPU lacks it"));
+                }
+            }
+        }
+    });
+    available
+}
+
+/// Writes straight to the stream, which the test harness does not capture.
+pub fn report_skipped(notice: &str) {
+    drop(writeln!(std::io::stderr(), "{notice}"));
+}
+
 /// Calls `check` with the outputs of each SIMD level, and of each Vulkan setup.
 pub fn on_every_backend(
     model: &TypedModel,
     inputs: &[Tensor],
     check: impl Fn(&[Tensor]) -> TractResult<()>,
 ) -> TractResult<()> {
-    for level in SimdLevel::available() {
+    for level in simd_levels() {
         level
             .scope(|| check(&run(model.clone(), inputs)?))
             .with_context(|| format!("on {level}"))?;
@@ -49,7 +72,8 @@ pub fn on_every_backend(
     Ok(())
 }
 
-/// The same with several threads, which must not change a bit.
+/// Runs on one thread and then on several, which must not change a bit. Without the feature
+/// `threads` it compares nothing, so a test that checks nothing else must then be ignored.
 pub fn same_on_any_threads(model: &TypedModel, inputs: &[Tensor]) -> TractResult<Vec<Tensor>> {
     let alone = run(model.clone(), inputs)?;
     #[cfg(feature = "threads")]

@@ -1,7 +1,6 @@
 //! The Vulkan device under test.
 
-use super::backend::run;
-use std::io::Write;
+use super::backend::{report_skipped, run};
 use std::sync::{LazyLock, Mutex};
 use tract_core::internal::*;
 use tract_core::transform::ModelTransform;
@@ -21,10 +20,7 @@ pub fn open(options: VulkanOptions) -> Option<Vulkan> {
     static NOTICE: std::sync::Once = std::sync::Once::new();
     let skip = |error: &TractError| {
         assert!(std::env::var_os("REQUIRE_VULKAN").is_none(), "{error:#}");
-        // Straight to the stream, which the test harness does not capture.
-        NOTICE.call_once(|| {
-            drop(writeln!(std::io::stderr(), "the Vulkan tests are skipped: {error:#}"))
-        });
+        NOTICE.call_once(|| report_skipped(&format!("the Vulkan tests are skipped: {error:#}")));
     };
     Vulkan::new(options).inspect_err(skip).ok()
 }
