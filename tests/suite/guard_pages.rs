@@ -1,4 +1,7 @@
 //! Runs the kernels with every allocation against a page that faults.
+//!
+//! Most blocks are guarded only during `run_guarded`. The plugin's pooled outputs and scratch are
+//! guarded in every test of the suite, because a guarded run reuses what any earlier run allocated.
 
 use crate::pooling::{any_geometry, window};
 use crate::sampling::{any_grid, any_shapes, smooth_inputs};
@@ -6,11 +9,15 @@ use crate::support::*;
 use crate::unpooling::any_unpooling;
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
+use std::os::fd::AsRawFd;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// A multiple of every page size.
 const PAGE: usize = 64 << 10;
 const ARENA: usize = 1 << 36;
+
+/// The alignment that tells a pooled buffer from other blocks.
+const POOLED: usize = 4096;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Guard {
@@ -33,15 +40,33 @@ static ALLOCATOR: Guarded = Guarded;
 
 fn map(address: usize, len: usize, protection: i32, flags: i32) -> usize {
     let flags = flags | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
-    // SAFETY: a fixed address is always a part of the arena that nothing else uses.
+    // SAFETY: a fixed address is always a part of our own mappings that nothing else uses.
     let mapped = unsafe { libc::mmap(address as *mut _, len, protection, flags, -1, 0) };
     assert_ne!(mapped, libc::MAP_FAILED);
     mapped as usize
 }
 
+/// The size of a page, and that of a block in whole pages.
+fn in_pages(layout: Layout) -> (usize, usize) {
+    // SAFETY: it only reads a constant of the system.
+    let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
+    (page, layout.size().next_multiple_of(page))
+}
+
+/// A mapping of its own with a guard at each end. The arena never reuses an address, so it would
+/// not last for the whole suite.
+fn alloc_pooled(layout: Layout) -> *mut u8 {
+    let (page, len) = in_pages(layout);
+    let block = map(0, len + 2 * page, libc::PROT_NONE, 0) + page;
+    map(block, len, libc::PROT_READ | libc::PROT_WRITE, libc::MAP_FIXED) as *mut u8
+}
+
 // SAFETY: a guarded block is an aligned part of pages that were mapped for it alone.
 unsafe impl GlobalAlloc for Guarded {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        if layout.align() == POOLED {
+            return alloc_pooled(layout);
+        }
         if GUARD.get() == Guard::None {
             // SAFETY: the caller's promises are passed on.
             return unsafe { System.alloc(layout) };
@@ -60,7 +85,11 @@ unsafe impl GlobalAlloc for Guarded {
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         let start = START.load(Relaxed);
-        if start != 0 && (start..start + ARENA).contains(&(block as usize)) {
+        if layout.align() == POOLED {
+            let (page, len) = in_pages(layout);
+            // SAFETY: this is the mapping that `alloc_pooled` made for the block.
+            unsafe { libc::munmap(block.sub(page).cast(), len + 2 * page) };
+        } else if start != 0 && (start..start + ARENA).contains(&(block as usize)) {
             map(
                 block as usize / PAGE * PAGE,
                 layout.size().next_multiple_of(PAGE),
@@ -79,7 +108,7 @@ fn run_guarded(model: TypedModel, inputs: &[Tensor]) -> TractResult<()> {
     static RESERVED: std::sync::Once = std::sync::Once::new();
     RESERVED.call_once(|| START.store(map(0, ARENA, libc::PROT_NONE, 0), Relaxed));
     let plan = model.into_decluttered()?.into_runnable()?;
-    for level in SimdLevel::available() {
+    for level in simd_levels() {
         let expected =
             level.scope(|| plan.run(inputs.iter().cloned().map(TValue::from).collect()))?;
         for guard in [Guard::Before, Guard::After] {
@@ -106,6 +135,21 @@ fn run_guarded(model: TypedModel, inputs: &[Tensor]) -> TractResult<()> {
             );
         }
     }
+    Ok(())
+}
+
+/// Fails if the pool's buffers no longer have the alignment `POOLED`, and so lose their guards.
+#[test]
+fn pooled_buffers_are_guarded_whoever_allocates_them() -> TractResult<()> {
+    let (_reader, writer) = std::io::pipe()?;
+    // SAFETY: the kernel checks the address, and answers with an error in place of a fault.
+    let is_readable = |at: *const u8| unsafe { libc::write(writer.as_raw_fd(), at.cast(), 1) == 1 };
+    let inputs = [Tensor::zero::<f32>(&[1, 1, 4, 4])?, Tensor::zero::<f32>(&[1, 128, 128, 2])?];
+    let plan = single(GridSample::new(Sampling::default()), &inputs)?.into_runnable()?;
+    let outputs = plan.run(inputs.into_iter().map(TValue::from).collect())?;
+    let start = outputs[0].as_bytes().as_ptr();
+    assert!(is_readable(start));
+    assert!(!is_readable(start.wrapping_sub(1)));
     Ok(())
 }
 
