@@ -1,10 +1,10 @@
-"""Draw the speed-ups that `peers.py --json` wrote as a bar chart.
+"""Draw the one-thread speed-ups that `peers.py --csv` wrote as a bar chart.
 
-python chart.py ROWS.json OUT.svg
+python chart.py ROWS.csv OUT.svg
 """
 
 import argparse
-import json
+import csv
 import math
 from pathlib import Path
 
@@ -51,12 +51,13 @@ def draw(ratios: dict[str, float]) -> Figure:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rows", type=Path, help="the file that `peers.py --json` wrote")
+    parser.add_argument("rows", type=Path, help="the file that `peers.py --csv` wrote")
     parser.add_argument("out", type=Path, help="the SVG file to write")
     args = parser.parse_args()
-    ratios = {name: row["speed-up"] for name, row in json.loads(args.rows.read_text()).items()}
+    with args.rows.open(newline="") as file:
+        ratios = {row["workload"]: float(row["speed-up"]) for row in csv.DictReader(file) if row["threads"] == "1"}
     if not ratios:
-        parser.error(f"{args.rows} has no rows")
+        parser.error(f"{args.rows} has no rows for one thread")
     args.out.parent.mkdir(parents=True, exist_ok=True)
     with matplotlib.rc_context(STYLE):
         draw(ratios).savefig(args.out, metadata={"Date": None})

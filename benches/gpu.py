@@ -1,6 +1,6 @@
 """Time the Vulkan offload beside PyTorch on CUDA, in one run.
 
-    python gpu.py --product PATH FOLDER...
+    python gpu.py --product PATH [--csv FILE] FOLDER...
 
 Folders are those of workloads.py, or the msda_* exports of export_models.py.
 
@@ -22,6 +22,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from peers import Case, median_ms, torch_operator
+from table import Row, write_csv
 
 LAUNCHES = 20
 ROUNDS = 3
@@ -94,7 +95,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="+", type=Path)
     parser.add_argument("--product", required=True, help="path of the tract-spatial program")
+    parser.add_argument("--csv", type=Path, help="also write the rows to this file")
     args = parser.parse_args()
+    named: list[Row] = []
     rows: list[dict[str, float]] = []
     for folder in args.folders:
         case = Case(folder, threads=1)
@@ -102,11 +105,14 @@ def main() -> None:
         if folder == args.folders[0]:
             print("| workload |", " | ".join(row), "|\n|" + " --- |" * (len(row) + 1))
         print(f"| {folder.name} |", " | ".join(f"{value:.3g}" for value in row.values()), "|", flush=True)
+        named.append({"workload": folder.name, **row})
         if case.op:
             rows.append(row)
     for ratio in ("host ratio", "device ratio") if rows else ():
         values = [row[ratio] for row in rows]
         print(f"{ratio}: geometric mean {statistics.geometric_mean(values):.2f}, worst {min(values):.2f}")
+    if args.csv:
+        write_csv(args.csv, list(named[0]), named)
 
 
 if __name__ == "__main__":
