@@ -8,6 +8,6 @@ struct Parameters {
 
 fn run(thread: u32) {
     for (var axis = 0u; axis < AXES; axis++) {
-        output_put(p.output_base + thread * AXES + axis, encode(OUTPUT, field(axis, p.first_point + thread)));
+        output_put(p.output_base + thread * AXES + axis, encode(OUTPUT, grid_value(axis, p.first_point + thread)));
     }
 }

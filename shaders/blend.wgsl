@@ -1,4 +1,4 @@
-// Sums the taps of a point for a group of channels. Constants: IMAGE, its type.
+// Sums the taps of a point for a pack of channels. Constants: IMAGE, its type.
 
 fn blend(taps: Taps, start: u32, count: u32, zero_point: f32) -> vec4<f32> {
     var sum = vec4(0.0);

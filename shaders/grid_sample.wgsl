@@ -1,4 +1,4 @@
-// A thread takes one point through a run of channel groups.
+// A thread takes one point through a run of channel packs.
 //
 // Constants: OUTPUT, its type; VERBATIM; QUANTIZED.
 
@@ -14,7 +14,7 @@ struct Parameters {
     points: u32,
     all_points: u32,
     first_point: u32,
-    groups_per_thread: u32,
+    packs_per_thread: u32,
     grid_base: u32,
     input_zero: f32,
     scale: f32,
@@ -38,11 +38,11 @@ fn run(thread: u32) {
     let point = thread % p.all_points;
     let item = point / p.points;
     let taps = point_taps(p.first_point + point);
-    let first = thread / p.all_points * p.groups_per_thread;
-    let end = min(first + p.groups_per_thread, (p.channels + 3u) / 4u);
-    for (var group = first; group < end; group++) {
-        let count = p.channels - 4u * group;
-        let start = p.image.base + item * p.image.item + group * p.image.group;
+    let first = thread / p.all_points * p.packs_per_thread;
+    let end = min(first + p.packs_per_thread, (p.channels + 3u) / 4u);
+    for (var pack = first; pack < end; pack++) {
+        let count = p.channels - 4u * pack;
+        let start = p.image.base + item * p.image.item + pack * p.image.pack;
         var bits: vec4<u32>;
         if VERBATIM {
             let tap = corner(taps, 0u);
@@ -51,7 +51,7 @@ fn run(thread: u32) {
             let sum = blend(taps, start, count, p.input_zero);
             bits = vec4(finish(sum.x), finish(sum.y), finish(sum.z), finish(sum.w));
         }
-        let at = p.output.base + item * p.output.item + group * p.output.group + point % p.points * p.output.pixel;
+        let at = p.output.base + item * p.output.item + pack * p.output.pack + point % p.points * p.output.pixel;
         output_store(at, p.output.channel, count, bits);
     }
 }

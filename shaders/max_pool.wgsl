@@ -1,4 +1,4 @@
-// A thread takes one window through a group of channels. Axes are innermost first.
+// A thread takes one window through a pack of channels. Axes are innermost first.
 //
 // Constants: INPUT, its type; KERNEL, STRIDE and DILATION; PADDED; INDICES.
 
@@ -40,16 +40,16 @@ fn rank(bits: u32) -> i32 {
 
 fn run(thread: u32) {
     let windows = p.output_width * p.output_height * p.output_depth;
-    let groups = (p.channels + 3u) / 4u;
+    let packs = (p.channels + 3u) / 4u;
     let window = thread % windows;
-    let item = thread / windows / groups;
-    let group = thread / windows % groups;
-    let count = p.channels - 4u * group;
+    let item = thread / windows / packs;
+    let pack = thread / windows % packs;
+    let count = p.channels - 4u * pack;
     let row = window / p.output_width;
     let size = vec3(p.input_width, p.input_height, p.input_depth);
     // Coordinates in the padding wrap around, to beyond any size.
     let origin = vec3(window % p.output_width, row % p.output_height, row / p.output_height) * STRIDE - vec3(p.left, p.top, p.front);
-    let start = p.input.base + item * p.input.item + group * p.input.group;
+    let start = p.input.base + item * p.input.item + pack * p.input.pack;
 
     // Without indices, the maximum is tract's: it skips NaN and is never below the lowest float.
     const EMPTY = select(0xff7fffffu, array(0xff800000u, 0xfc00u, 0u, 0x80u)[INPUT], INDICES);
@@ -71,9 +71,9 @@ fn run(thread: u32) {
             }
         }
     }
-    output_store(p.output.base + item * p.output.item + group * p.output.group + window * p.output.pixel, p.output.channel, count, best);
+    output_store(p.output.base + item * p.output.item + pack * p.output.pack + window * p.output.pixel, p.output.channel, count, best);
     for (var lane = 0u; lane < LANES; lane++) {
-        let plane = item * p.channels + 4u * group + lane;
+        let plane = item * p.channels + 4u * pack + lane;
         if INDICES && lane < count {
             let index = vec2((p.first_plane + plane) * p.plane_step + positions[lane], 0u);
             indices[p.indices_base + plane * windows + window] = select(index, vec2(0xffffffffu), ranks[lane] == NO_RANK);

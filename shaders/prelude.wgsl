@@ -5,11 +5,11 @@ const F16 = 1u;
 const U8 = 2u;
 const I8 = 3u;
 
-// Where a tensor's elements are, whatever its layout. A group is four channels.
+// Where a tensor's elements are, whatever its layout. A pack is four channels.
 struct Strides {
     base: u32,
     item: u32,
-    group: u32,
+    pack: u32,
     pixel: u32,
     channel: u32,
 }
@@ -84,17 +84,17 @@ fn half_bits(value: f32) -> u32 {
     return select(number, 0x7e00u, is_nan(value)) | ((bitcast<u32>(value) >> 16u) & 0x8000u);
 }
 
-// A texel is four channels of 4, 2 or 1 bytes.
-fn split_4(texel: vec4<u32>) -> vec4<u32> {
-    return texel;
+// A pack is four channels of 4, 2 or 1 bytes.
+fn split_4(pack: vec4<u32>) -> vec4<u32> {
+    return pack;
 }
 
-fn split_2(texel: vec2<u32>) -> vec4<u32> {
-    return (texel.xxyy >> vec4(0u, 16u, 0u, 16u)) & vec4(0xffffu);
+fn split_2(pack: vec2<u32>) -> vec4<u32> {
+    return (pack.xxyy >> vec4(0u, 16u, 0u, 16u)) & vec4(0xffffu);
 }
 
-fn split_1(texel: u32) -> vec4<u32> {
-    return (vec4(texel) >> vec4(0u, 8u, 16u, 24u)) & vec4(0xffu);
+fn split_1(pack: u32) -> vec4<u32> {
+    return (vec4(pack) >> vec4(0u, 8u, 16u, 24u)) & vec4(0xffu);
 }
 
 fn join_4(bits: vec4<u32>) -> vec4<u32> {

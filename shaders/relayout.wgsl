@@ -1,7 +1,7 @@
-// Packs, unpacks, or reshapes from one packed shape to another. A thread gathers four elements and
-// writes them as whole words: a texel, or a run of a planar tensor.
+// Packs, unpacks, or reshapes from one pack4 shape to another. A thread gathers four elements and
+// writes them as whole words: a pack, or a run of a planar tensor.
 //
-// Constants: FROM_PACKED; TO_PACKED.
+// Constants: FROM_PACK4; TO_PACK4.
 
 struct Parameters {
     launch: Launch,
@@ -14,24 +14,24 @@ struct Parameters {
 
 // The element at `flat` in row-major order.
 fn element(flat: u32) -> u32 {
-    if !FROM_PACKED {
+    if !FROM_PACK4 {
         return input_bits(flat);
     }
     let plane = flat / p.input_pixels;
     let channel = plane % p.input_channels;
-    let group = plane / p.input_channels * ((p.input_channels + 3u) / 4u) + channel / 4u;
-    return input_bits((group * p.input_pixels + flat % p.input_pixels) * 4u + channel % 4u);
+    let pack = plane / p.input_channels * ((p.input_channels + 3u) / 4u) + channel / 4u;
+    return input_bits((pack * p.input_pixels + flat % p.input_pixels) * 4u + channel % 4u);
 }
 
 fn run(thread: u32) {
     var first = 4u * thread;
     var step = 1u;
     var count = p.len - first;
-    if TO_PACKED {
-        let groups = (p.output_channels + 3u) / 4u;
-        let group = thread / p.output_pixels;
-        let channel = group % groups * 4u;
-        first = (group / groups * p.output_channels + channel) * p.output_pixels + thread % p.output_pixels;
+    if TO_PACK4 {
+        let packs = (p.output_channels + 3u) / 4u;
+        let pack = thread / p.output_pixels;
+        let channel = pack % packs * 4u;
+        first = (pack / packs * p.output_channels + channel) * p.output_pixels + thread % p.output_pixels;
         step = p.output_pixels;
         count = p.output_channels - channel;
     }

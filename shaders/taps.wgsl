@@ -92,7 +92,7 @@ fn sizes() -> vec3<u32> {
 fn point_taps(point: u32) -> Taps {
     var taps: Taps;
     for (var axis = 0u; axis < AXES; axis++) {
-        taps[axis] = axis_taps(field(axis, point), sizes()[axis]);
+        taps[axis] = axis_taps(grid_value(axis, point), sizes()[axis]);
     }
     return taps;
 }

@@ -32,7 +32,7 @@ pub struct Launch {
     pub pipeline: Arc<ComputePipeline>,
     pub set: Arc<DescriptorSet>,
     pub parameters: Parameters,
-    pub groups: u32,
+    pub workgroups: u32,
 }
 
 pub struct Commands<'g> {
@@ -140,7 +140,7 @@ impl<'g> Commands<'g> {
 
     fn dispatch(&mut self, launch: &Launch) -> TractResult<()> {
         // SAFETY: `bind` has come first.
-        unsafe { self.recording()?.dispatch([launch.groups, 1, 1]) }?;
+        unsafe { self.recording()?.dispatch([launch.workgroups, 1, 1]) }?;
         Ok(())
     }
 

@@ -40,7 +40,7 @@ pub struct Limits {
     pub binding_bytes: usize,
     /// Buffers that a shader sees.
     pub bindings: usize,
-    /// Work groups.
+    /// Workgroups.
     pub groups: usize,
     /// Bytes of device memory that a node holds at once, and that one tensor may keep.
     pub memory_bytes: usize,

@@ -10,7 +10,7 @@ use vulkano::command_buffer::allocator::StandardCommandBufferAllocator;
 use vulkano::device::Queue;
 use vulkano::sync::fence::Fence;
 
-/// When tensors take the channel-packed layout, with four channels to a `vec4`.
+/// When tensors take the pack4 layout, in which four channels of a pixel are side by side.
 ///
 /// ```
 /// use tract_spatial::{Packing, VulkanOptions};

@@ -7,7 +7,7 @@ use std::fmt::{Display, Write};
 use tract_core::internal::*;
 
 /// As in `prelude.wgsl`.
-pub const GROUP_THREADS: usize = 128;
+pub const WORKGROUP_THREADS: usize = 128;
 
 const PRELUDE: &str = include_str!("../../shaders/prelude.wgsl");
 
@@ -18,8 +18,8 @@ pub enum Access {
     Read(usize),
     Write(usize),
     /// Four such elements at a time.
-    ReadTexels(usize),
-    WriteTexels(usize),
+    ReadPacks(usize),
+    WritePacks(usize),
     /// The shader indexes an array of this WGSL type by itself.
     Array(&'static str),
 }
@@ -41,7 +41,7 @@ macro_rules! sources {
 }
 
 /// The name of an element type in `prelude.wgsl`.
-pub fn kind(element: Element) -> TractResult<&'static str> {
+pub fn type_name(element: Element) -> TractResult<&'static str> {
     let kinds =
         [(Element::F32, "F32"), (Element::F16, "F16"), (Element::U8, "U8"), (Element::I8, "I8")];
     let kind = kinds.into_iter().find(|(known, _)| *known == element).map_or("", |(_, kind)| kind);
@@ -50,7 +50,7 @@ pub fn kind(element: Element) -> TractResult<&'static str> {
 }
 
 impl Shader {
-    /// `lanes` is how many of a group's four channels can be real.
+    /// `lanes` is how many of a pack's four channels can be real.
     pub fn new(name: &'static str, lanes: usize) -> Self {
         Self { name, ..Self::default() }.number("LANES", lanes.min(4))
     }
@@ -107,15 +107,15 @@ impl Shader {
                 Access::Write(size) => {
                     (sources!("access/write_narrow", "access/write_lanes").into(), size)
                 }
-                Access::ReadTexels(size) => (sources!("access/read_texels").into(), size),
-                Access::WriteTexels(size) => (sources!("access/write_texels").into(), size),
+                Access::ReadPacks(size) => (sources!("access/read_packs").into(), size),
+                Access::WritePacks(size) => (sources!("access/write_packs").into(), size),
                 Access::Array(of) => (format!("var<storage, read_write> $name: array<{of}>;\n"), 4),
             };
-            let texel = if size == 1 { "u32".into() } else { format!("vec{size}<u32>") };
+            let pack = if size == 1 { "u32".into() } else { format!("vec{size}<u32>") };
             let text = template
                 .replace("$name", name)
                 .replace("$size", &size.to_string())
-                .replace("$texel", &texel);
+                .replace("$pack", &pack);
             // An unused buffer shares the first binding, so that it counts against no limit.
             source += &format!("@group(0) @binding({}) {text}", if *is_used { binding } else { 0 });
             binding += usize::from(*is_used);

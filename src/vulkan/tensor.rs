@@ -7,21 +7,24 @@ use std::fmt;
 use std::sync::OnceLock;
 use tract_core::internal::*;
 
-/// `[items, channels / 4, pixels, 4]`, where the last group of channels may be padded.
+/// The shape of a tensor in the pack4 layout, `[items, channels / 4, pixels, 4]`.
+///
+/// A *pack* is four channels of one pixel, side by side, so that one load gets them all. The last
+/// pack of a pixel is padded if the channels do not fill it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Packed {
+pub struct Pack4 {
     pub items: usize,
     pub channels: usize,
     pub pixels: usize,
 }
 
-impl Packed {
+impl Pack4 {
     pub fn of(shape: &[usize]) -> Option<Self> {
         let (&[items, channels], spatial) = shape.split_first_chunk()?;
         Some(Self { items, channels, pixels: spatial.iter().product() })
     }
 
-    pub fn texels(self) -> usize {
+    pub fn packs(self) -> usize {
         self.items * self.channels.div_ceil(4) * self.pixels
     }
 }
@@ -33,28 +36,28 @@ pub struct DeviceTensor {
     pub len: usize,
     pub element_size: usize,
     /// `None` for row-major order.
-    pub packed: Option<Packed>,
+    pub pack4: Option<Pack4>,
 }
 
 /// Tensor storage that copies itself back when the host first reads it.
 #[derive(Clone)]
 pub struct Resident {
     gpu: Arc<Gpu>,
-    pub(super) stored: DeviceTensor,
+    pub(super) data: DeviceTensor,
     host: OnceLock<PlainStorage>,
 }
 
 impl Resident {
     pub(super) fn tensor(
         gpu: &Arc<Gpu>,
-        stored: DeviceTensor,
+        data: DeviceTensor,
         datum_type: DatumType,
         shape: &[usize],
     ) -> Tensor {
         Tensor::from_storage(
             datum_type,
             shape,
-            Self { gpu: gpu.clone(), stored, host: OnceLock::new() },
+            Self { gpu: gpu.clone(), data, host: OnceLock::new() },
         )
     }
 
@@ -65,11 +68,11 @@ impl Resident {
 
 impl TensorStorage for Resident {
     fn byte_len(&self) -> usize {
-        self.stored.len * self.stored.element_size
+        self.data.len * self.data.element_size
     }
 
     fn is_empty(&self) -> bool {
-        self.stored.len == 0
+        self.data.len == 0
     }
 
     fn deep_clone(&self) -> Box<dyn TensorStorage> {
@@ -94,7 +97,7 @@ impl TensorStorage for Resident {
         if let Some(host) = self.host.get() {
             return Ok(host);
         }
-        let bytes = Job::new(&self.gpu).fetch(&self.stored)?.into_blob()?;
+        let bytes = Job::new(&self.gpu).fetch(&self.data)?.into_blob()?;
         Ok(self.host.get_or_init(|| bytes.into()))
     }
 
@@ -111,13 +114,13 @@ impl TensorStorage for Resident {
     }
 
     fn dyn_hash(&self, state: &mut dyn std::hash::Hasher) {
-        state.write_usize(Arc::as_ptr(&self.stored.block).addr());
+        state.write_usize(Arc::as_ptr(&self.data.block).addr());
     }
 }
 
 impl PartialEq for Resident {
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.stored.block, &other.stored.block)
+        Arc::ptr_eq(&self.data.block, &other.data.block)
     }
 }
 

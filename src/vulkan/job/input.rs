@@ -15,9 +15,9 @@ pub enum JobInput<'a> {
 }
 
 impl JobInput<'_> {
-    pub fn packed(&self) -> Option<&DeviceTensor> {
-        if let Self::Device(stored @ DeviceTensor { packed: Some(_), .. }) = self {
-            Some(stored)
+    pub fn pack4(&self) -> Option<&DeviceTensor> {
+        if let Self::Device(data @ DeviceTensor { pack4: Some(_), .. }) = self {
+            Some(data)
         } else {
             None
         }
@@ -32,7 +32,7 @@ impl Job<'_> {
             tensor.len()
         );
         Ok(match Resident::on(self.gpu, tensor) {
-            Some(resident) => JobInput::Device(resident.stored.clone()),
+            Some(resident) => JobInput::Device(resident.data.clone()),
             None => {
                 supported!(tensor.is_plain_ram(), "a tensor is on another device");
                 JobInput::Host {
@@ -44,24 +44,24 @@ impl Job<'_> {
     }
 
     /// An input in row-major order.
-    pub fn planar<'a>(&mut self, tensor: &'a Tensor) -> TractResult<JobInput<'a>> {
+    pub fn row_major<'a>(&mut self, tensor: &'a Tensor) -> TractResult<JobInput<'a>> {
         let input = self.input(tensor)?;
         input
-            .packed()
-            .map(|packed| self.relayout(packed, None))
+            .pack4()
+            .map(|pack4| self.relayout(pack4, None))
             .transpose()
             .map(|unpacked| unpacked.map_or(input.clone(), JobInput::Device))
     }
 
     /// A whole input on the device.
-    pub fn store(&mut self, input: &JobInput) -> TractResult<DeviceTensor> {
+    pub fn on_device(&mut self, input: &JobInput) -> TractResult<DeviceTensor> {
         match *input {
-            JobInput::Device(ref stored) => Ok(stored.clone()),
+            JobInput::Device(ref data) => Ok(data.clone()),
             JobInput::Host { bytes, element_size } => Ok(DeviceTensor {
                 block: self.read(input, 0..bytes.len() / element_size)?.block,
                 len: bytes.len() / element_size,
                 element_size,
-                packed: None,
+                pack4: None,
             }),
         }
     }
@@ -69,7 +69,7 @@ impl Job<'_> {
     /// Binds some elements of a row-major input. A slab that was uploaded before is used again.
     pub fn read(&mut self, input: &JobInput, elements: Range<usize>) -> TractResult<Binding> {
         let bytes = match *input {
-            JobInput::Device(ref stored) => return Ok(stored.slab(elements)),
+            JobInput::Device(ref data) => return Ok(data.slab(elements)),
             JobInput::Host { bytes, element_size } => {
                 &bytes[elements.start * element_size..elements.end * element_size]
             }

@@ -2,13 +2,13 @@
 
 use super::{Binding, Job};
 use crate::vulkan::commands::Launch;
-use crate::vulkan::shader::{Access, GROUP_THREADS, Shader};
+use crate::vulkan::shader::{Access, Shader, WORKGROUP_THREADS};
 use crate::vulkan::supported;
-use crate::vulkan::tensor::{DeviceTensor, Packed};
+use crate::vulkan::tensor::{DeviceTensor, Pack4};
 use tract_core::internal::*;
 
 impl Job<'_> {
-    /// Runs `threads` threads of a shader, in as many launches as the limit on groups asks.
+    /// Runs `threads` threads of a shader, in as many launches as the limit on workgroups asks.
     pub fn run(
         &mut self,
         shader: &Shader,
@@ -32,18 +32,19 @@ impl Job<'_> {
         let pipeline = self.gpu.lock().pipelines.pipeline(shader)?;
         let set = self.gpu.lock().pipelines.set(buffers)?;
         bindings.iter().for_each(|binding| self.commands.hold(binding.block.clone()));
-        for first in (0..threads).step_by(limits.groups * GROUP_THREADS) {
+        for first in (0..threads).step_by(limits.groups * WORKGROUP_THREADS) {
             let mut words = [0; 32];
             words
                 .iter_mut()
                 .zip([first, threads, 0].iter().chain(parameters))
                 .for_each(|(word, &value)| *word = value as u32);
-            let groups = (threads - first).div_ceil(GROUP_THREADS).min(limits.groups) as u32;
+            let workgroups =
+                (threads - first).div_ceil(WORKGROUP_THREADS).min(limits.groups) as u32;
             self.commands.launch(Launch {
                 pipeline: pipeline.clone(),
                 set: set.clone(),
                 parameters: words,
-                groups,
+                workgroups,
             })?;
         }
         Ok(())
@@ -69,18 +70,18 @@ impl Job<'_> {
     pub fn relayout(
         &mut self,
         from: &DeviceTensor,
-        to: Option<Packed>,
+        to: Option<Pack4>,
     ) -> TractResult<DeviceTensor> {
         let size = from.element_size;
         let result = self.allocate(from.len, from.element_size, to)?;
         let shader = Shader::new("relayout", 1)
-            .constant("FROM_PACKED", from.packed.is_some())
-            .constant("TO_PACKED", to.is_some());
+            .constant("FROM_PACK4", from.pack4.is_some())
+            .constant("TO_PACK4", to.is_some());
         let shader =
-            shader.buffer("input", Access::Read(size)).buffer("output", Access::WriteTexels(size));
-        let [input, output] = [from.packed, to]
-            .map(|packed| packed.map_or([1, 1], |packed| [packed.channels, packed.pixels]));
-        let threads = to.map_or(from.len.div_ceil(4), Packed::texels);
+            shader.buffer("input", Access::Read(size)).buffer("output", Access::WritePacks(size));
+        let [input, output] = [from.pack4, to]
+            .map(|pack4| pack4.map_or([1, 1], |pack4| [pack4.channels, pack4.pixels]));
+        let threads = to.map_or(from.len.div_ceil(4), Pack4::packs);
         self.run(
             &shader,
             &[&from.whole(), &result.whole()],

@@ -14,7 +14,7 @@ use super::Limits;
 use super::commands::Commands;
 use super::gpu::Gpu;
 use super::memory::{Block, Place};
-use super::tensor::{DeviceTensor, Packed};
+use super::tensor::{DeviceTensor, Pack4};
 use crate::host::buffers::Lease;
 use crate::host::threads::ThreadBudget;
 use std::ops::Range;
@@ -24,8 +24,10 @@ use vulkano::buffer::Subbuffer;
 /// Large enough to hide the cost of a submission, and small enough that the last one is quick.
 const CHUNK_BYTES: usize = 2 << 20;
 
-/// A texel, and the coarsest alignment that a device may ask of a binding.
-const TEXEL_BYTES: usize = 16;
+/// Shaders read whole packs, so bindings are padded to a multiple of the largest.
+const MAX_PACK_BYTES: usize = 16;
+
+/// The coarsest alignment that a device may ask of a binding.
 const MAX_ALIGNMENT: usize = 256;
 
 /// Shaders count elements in 32 bits, with room to spare.
@@ -83,13 +85,13 @@ impl Binding {
     }
 
     fn whole(block: Arc<Block>, size: usize) -> Self {
-        Self { block, bytes: 0..size.next_multiple_of(TEXEL_BYTES), base: 0 }
+        Self { block, bytes: 0..size.next_multiple_of(MAX_PACK_BYTES), base: 0 }
     }
 }
 
 impl DeviceTensor {
     fn size(&self) -> usize {
-        self.packed.map_or(self.len, |packed| 4 * packed.texels()) * self.element_size
+        self.pack4.map_or(self.len, |pack4| 4 * pack4.packs()) * self.element_size
     }
 
     pub fn whole(&self) -> Binding {
@@ -98,7 +100,7 @@ impl DeviceTensor {
 
     fn slab(&self, elements: Range<usize>) -> Binding {
         let start = elements.start * self.element_size / MAX_ALIGNMENT * MAX_ALIGNMENT;
-        let end = (elements.end * self.element_size).next_multiple_of(TEXEL_BYTES);
+        let end = (elements.end * self.element_size).next_multiple_of(MAX_PACK_BYTES);
         Binding {
             block: self.block.clone(),
             bytes: start..end,
@@ -139,7 +141,7 @@ impl<'g> Job<'g> {
     /// How many of `count` units go in a slab, if a unit has `bytes` in each of its bindings.
     /// With `overlaps`, slabs are also small enough to overlap their transfers.
     pub fn units_per_slab(&self, count: usize, bytes: &[usize], overlaps: bool) -> usize {
-        let room = self.limits().binding_bytes.saturating_sub(MAX_ALIGNMENT + TEXEL_BYTES);
+        let room = self.limits().binding_bytes.saturating_sub(MAX_ALIGNMENT + MAX_PACK_BYTES);
         let most = (room / bytes.iter().copied().fold(1, usize::max)).min(count);
         let overlaps = overlaps && !self.gpu.options.timing;
         if overlaps {
@@ -157,14 +159,14 @@ impl<'g> Job<'g> {
         &self,
         len: usize,
         element_size: usize,
-        packed: Option<Packed>,
+        pack4: Option<Pack4>,
     ) -> TractResult<DeviceTensor> {
-        let size = packed.map_or(len, |packed| 4 * packed.texels()) * element_size;
+        let size = pack4.map_or(len, |pack4| 4 * pack4.packs()) * element_size;
         Ok(DeviceTensor {
             block: self.gpu.memory.block(Place::Device, size)?,
             len,
             element_size,
-            packed,
+            pack4,
         })
     }
 
@@ -182,9 +184,9 @@ impl<'g> Job<'g> {
 
     /// Zeroed words that the host can read once the job has waited.
     pub fn flag(&mut self) -> TractResult<Binding> {
-        let block = self.slab_block(Place::Download, TEXEL_BYTES)?;
+        let block = self.slab_block(Place::Download, MAX_PACK_BYTES)?;
         block.buffer.write()?.fill(0);
-        Ok(Binding::whole(block, TEXEL_BYTES))
+        Ok(Binding::whole(block, MAX_PACK_BYTES))
     }
 
     pub fn is_raised(&mut self, flag: &Binding) -> TractResult<bool> {

@@ -5,7 +5,7 @@ use crate::host::buffers::Buffers;
 use crate::vulkan::import::import;
 use crate::vulkan::memory::{Block, Place};
 use crate::vulkan::supported;
-use crate::vulkan::tensor::{DeviceTensor, Packed, Resident};
+use crate::vulkan::tensor::{DeviceTensor, Pack4, Resident};
 use std::ops::Range;
 use tract_core::internal::*;
 
@@ -17,34 +17,35 @@ pub struct Output {
     datum_type: DatumType,
     shape: TVec<usize>,
     /// It is put together on the device. If not, it comes back slab by slab.
-    stored: Option<DeviceTensor>,
+    data: Option<DeviceTensor>,
     /// Its number among the job's host tensors, unless it stays on the device.
     host: Option<usize>,
 }
 
 impl Job<'_> {
-    /// With `keep`, the tensor stays on the device if it fits there. A packed one fits a binding.
+    /// With `keep`, the tensor stays on the device if it fits there. With `pack4`, it has to fit a
+    /// binding.
     pub fn output(
         &mut self,
         buffers: &Buffers,
         datum_type: DatumType,
         shape: &[usize],
         keep: bool,
-        packed: Option<Packed>,
+        pack4: Option<Pack4>,
     ) -> TractResult<Output> {
         let size = crate::spec::limits::byte_size(shape, datum_type.size_of())?;
         let element_size = datum_type.size_of();
         let len = size / element_size;
         supported!((1..MAX_ELEMENTS).contains(&len), "an output has {len} elements");
         let keep = keep && size <= self.limits().memory_bytes;
-        let stored = (keep || packed.is_some())
-            .then(|| self.allocate(len, element_size, packed))
+        let data = (keep || pack4.is_some())
+            .then(|| self.allocate(len, element_size, pack4))
             .transpose()?;
         let host = (!keep)
             .then(|| buffers.output(datum_type, shape))
             .transpose()?
             .map(|tensor| self.host(tensor));
-        Ok(Output { datum_type, shape: shape.into(), stored, host })
+        Ok(Output { datum_type, shape: shape.into(), data, host })
     }
 
     fn host(&mut self, mut tensor: Tensor) -> usize {
@@ -57,11 +58,11 @@ impl Job<'_> {
         self.hosts.len() - 1
     }
 
-    /// Binds some elements of an output, or all of a packed one.
+    /// Binds some elements of an output, or all of one in pack4.
     pub fn write(&mut self, output: &Output, elements: Range<usize>) -> TractResult<Binding> {
-        match &output.stored {
-            Some(stored) if stored.packed.is_some() => Ok(stored.whole()),
-            Some(stored) => Ok(stored.slab(elements)),
+        match &output.data {
+            Some(data) if data.pack4.is_some() => Ok(data.whole()),
+            Some(data) => Ok(data.slab(elements)),
             None => {
                 let size = elements.len() * output.datum_type.size_of();
                 let is_direct =
@@ -75,13 +76,13 @@ impl Job<'_> {
     }
 
     /// Sends a slab from `write` on its way, once all its shaders are launched.
-    pub fn deliver(
+    pub fn download_slab(
         &mut self,
         output: &Output,
         elements: Range<usize>,
         slab: &Binding,
     ) -> TractResult<()> {
-        let (Some(host), None) = (output.host, &output.stored) else { return Ok(()) };
+        let (Some(host), None) = (output.host, &output.data) else { return Ok(()) };
         let size = output.datum_type.size_of();
         self.download(&slab.block, host, elements.start * size..elements.end * size)
     }
@@ -131,17 +132,16 @@ impl Job<'_> {
         Ok(())
     }
 
-    fn bring_back(&mut self, stored: &DeviceTensor, host: usize) -> TractResult<()> {
-        let planar =
-            if stored.packed.is_some() { self.relayout(stored, None)? } else { stored.clone() };
+    fn bring_back(&mut self, data: &DeviceTensor, host: usize) -> TractResult<()> {
+        let planar = if data.pack4.is_some() { self.relayout(data, None)? } else { data.clone() };
         self.download(&planar.block, host, 0..planar.size())
     }
 
     /// The bytes of a tensor on the device.
-    pub(in crate::vulkan) fn fetch(mut self, stored: &DeviceTensor) -> TractResult<Tensor> {
-        let host = self
-            .host(Tensor::zero_aligned::<u8>(&[stored.len * stored.element_size], MAX_ALIGNMENT)?);
-        self.bring_back(stored, host)?;
+    pub(in crate::vulkan) fn fetch(mut self, data: &DeviceTensor) -> TractResult<Tensor> {
+        let host =
+            self.host(Tensor::zero_aligned::<u8>(&[data.len * data.element_size], MAX_ALIGNMENT)?);
+        self.bring_back(data, host)?;
         self.wait()?;
         Ok(std::mem::take(&mut self.hosts[host].tensor))
     }
@@ -149,12 +149,12 @@ impl Job<'_> {
     /// A tensor that stays on the device.
     pub fn keep(
         mut self,
-        stored: DeviceTensor,
+        data: DeviceTensor,
         datum_type: DatumType,
         shape: &[usize],
     ) -> TractResult<TValue> {
         self.wait()?;
-        Ok(Resident::tensor(self.gpu, stored, datum_type, shape).into())
+        Ok(Resident::tensor(self.gpu, data, datum_type, shape).into())
     }
 
     pub fn finish(
@@ -162,17 +162,17 @@ impl Job<'_> {
         outputs: impl IntoIterator<Item = Output>,
     ) -> TractResult<TVec<TValue>> {
         let outputs: TVec<Output> = outputs.into_iter().collect();
-        for (stored, host) in
-            outputs.iter().filter_map(|output| output.stored.as_ref().zip(output.host))
+        for (data, host) in
+            outputs.iter().filter_map(|output| output.data.as_ref().zip(output.host))
         {
-            self.bring_back(stored, host)?;
+            self.bring_back(data, host)?;
         }
         self.wait()?;
-        let tensor = |output: Output| match (output.host, output.stored) {
+        let tensor = |output: Output| match (output.host, output.data) {
             (Some(host), _) => Ok(std::mem::take(&mut self.hosts[host].tensor)),
-            (None, stored) => Ok(Resident::tensor(
+            (None, data) => Ok(Resident::tensor(
                 self.gpu,
-                stored.context("an output is nowhere")?,
+                data.context("an output is nowhere")?,
                 output.datum_type,
                 &output.shape,
             )),

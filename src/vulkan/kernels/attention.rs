@@ -4,7 +4,7 @@ use super::grid_expr::{position, quantized, with_formulas, with_taps};
 use super::{Destination, scaled, slabs};
 use crate::spec::attention::BoundLevel;
 use crate::vulkan::job::Job;
-use crate::vulkan::shader::{Access, Shader, kind};
+use crate::vulkan::shader::{Access, Shader, type_name};
 use crate::vulkan::supported;
 use tract_core::internal::*;
 
@@ -42,15 +42,15 @@ pub fn attend(
             channels,
         ]);
         let access = if numbers.all(|number| number.is_multiple_of(4)) {
-            Access::ReadTexels(image.data.element.size())
+            Access::ReadPacks(image.data.element.size())
         } else {
             Access::Read(image.data.element.size())
         };
         let shader = shader
-            .constant("IMAGE", kind(image.data.element)?)
+            .constant("IMAGE", type_name(image.data.element)?)
             .buffer("output", Access::Array("f32"))
             .buffer("image", access);
-        let values = job.planar(image.data.tensor)?;
+        let values = job.row_major(image.data.tensor)?;
         let values = job.read(&values, 0..image.data.len())?;
         let (shader, operands) = with_formulas(shader, &mut job, &level.grid)?;
         let parameters =
@@ -72,7 +72,7 @@ pub fn attend(
                 rows.len() * heads * channels.div_ceil(4),
             )?;
         }
-        job.deliver(&output, scaled(&rows, heads * channels), &sums)?;
+        job.download_slab(&output, scaled(&rows, heads * channels), &sums)?;
     }
     job.finish([output])
 }

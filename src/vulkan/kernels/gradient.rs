@@ -32,7 +32,7 @@ pub fn differentiate(
     let lens =
         [channels * points, channels * lookup.image.pixels(), points * lookup.image.sizes.len()];
     let [upstream, image, coordinates] =
-        [job.planar(&inputs[0])?, job.planar(&inputs[1])?, job.planar(&inputs[2])?];
+        [job.row_major(&inputs[0])?, job.row_major(&inputs[1])?, job.row_major(&inputs[2])?];
     let mut outputs = vec![];
     for (of_grid, &keep) in
         [false, true].into_iter().filter(|of_grid| wanted[usize::from(*of_grid)]).zip(to.keep)
@@ -76,7 +76,7 @@ pub fn differentiate(
                 &[&sizes[..], &[channels, points, count, channels_each], &bases].concat(),
                 count * channels.div_ceil(channels_each),
             )?;
-            job.deliver(&output, scaled(&items, len), &gradient)?;
+            job.download_slab(&output, scaled(&items, len), &gradient)?;
         }
         outputs.push(output);
     }

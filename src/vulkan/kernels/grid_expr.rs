@@ -1,4 +1,4 @@
-//! Writes the WGSL function `field(index, point)`, and the constants of `taps.wgsl`.
+//! Writes the WGSL function `grid_value(index, point)`, and the constants of `taps.wgsl`.
 
 use crate::spec::element::Elements;
 use crate::spec::formula::{Arithmetic, BoundGridExpr, Formula, OperandSource};
@@ -6,7 +6,7 @@ use crate::spec::quantizer::Quantizer;
 use crate::spec::sampling::{Padding, SampleInputs};
 use crate::spec::strided_index::StridedIndex;
 use crate::vulkan::job::{Binding, Job};
-use crate::vulkan::shader::{Access, Shader, kind};
+use crate::vulkan::shader::{Access, Shader, type_name};
 use crate::vulkan::supported;
 use tract_core::internal::*;
 
@@ -39,9 +39,9 @@ pub fn with_taps(
 
 /// For a stored grid, whose slab starts at the parameter `grid_base`. It takes the next binding.
 pub fn with_stored_grid(mut shader: Shader, grid: Elements) -> TractResult<Shader> {
-    let kind = kind(grid.element)?;
+    let kind = type_name(grid.element)?;
     shader.header += &format!(
-        "fn field(index: u32, point: u32) -> f32 {{ return decode({kind}, grid_bits(p.grid_base + point * AXES + index)); }}\n"
+        "fn grid_value(index: u32, point: u32) -> f32 {{ return decode({kind}, grid_bits(p.grid_base + point * AXES + index)); }}\n"
     );
     Ok(shader.buffer("grid", Access::Read(grid.element.size())))
 }
@@ -68,13 +68,13 @@ pub fn with_formulas(
                     .position(|known| std::ptr::eq(*known, data.tensor))
                     .unwrap_or(tensors.len());
                 if number == tensors.len() {
-                    let input = job.planar(data.tensor)?;
+                    let input = job.row_major(data.tensor)?;
                     bindings.push(job.read(&input, 0..data.len())?);
                     tensors.push(data.tensor);
                     shader = shader
                         .buffer(format!("operand{number}"), Access::Read(data.element.size()));
                 }
-                format!("decode({}, operand{number}_bits({at}))", kind(data.element)?)
+                format!("decode({}, operand{number}_bits({at}))", type_name(data.element)?)
             }
         });
     }
@@ -83,7 +83,7 @@ pub fn with_formulas(
     };
     let cases: String = field.formulas.iter().enumerate().map(case).collect();
     shader.header +=
-        &format!("fn field(index: u32, point: u32) -> f32 {{\n{cases}return 0.0;\n}}\n");
+        &format!("fn grid_value(index: u32, point: u32) -> f32 {{\n{cases}return 0.0;\n}}\n");
     Ok((shader, bindings))
 }
 

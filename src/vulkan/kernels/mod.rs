@@ -18,7 +18,7 @@ pub use sample::sample;
 pub use unpool::unpool;
 
 use super::job::{Job, JobInput};
-use super::tensor::{DeviceTensor, Packed};
+use super::tensor::{DeviceTensor, Pack4};
 use super::{Packing, supported};
 use crate::host::buffers::Buffers;
 use std::ops::Range;
@@ -47,35 +47,35 @@ fn planar_strides(base: usize, channels: usize, pixels: usize) -> [usize; 5] {
     [base, channels * pixels, 4 * pixels, 1, pixels]
 }
 
-fn packed_strides(Packed { channels, pixels, .. }: Packed) -> [usize; 5] {
+fn pack4_strides(Pack4 { channels, pixels, .. }: Pack4) -> [usize; 5] {
     [0, channels.next_multiple_of(4) * pixels, 4 * pixels, 4, 1]
 }
 
-/// The input in the packed layout, if it has that already or `pays` to get it, and if it and the
-/// output, of `output_bytes` a texel, each fit a binding.
-fn packed_input(
+/// The input in the pack4 layout, if it has that already or `pays` to get it, and if it and the
+/// output, of `output_bytes` a pack, each fit a binding.
+fn pack4_input(
     job: &mut Job,
     tensor: &Tensor,
     pays: bool,
-    output: Packed,
+    output: Pack4,
     output_bytes: usize,
 ) -> TractResult<Option<DeviceTensor>> {
     let input: JobInput = job.input(tensor)?;
-    let Some(layout) = Packed::of(tensor.shape()) else { return Ok(None) };
+    let Some(layout) = Pack4::of(tensor.shape()) else { return Ok(None) };
     let wanted = match job.packing() {
-        Packing::Auto => pays || input.packed().is_some(),
+        Packing::Auto => pays || input.pack4().is_some(),
         packing => packing == Packing::Always,
     };
     if !wanted
-        || !job.fits(4 * layout.texels() * tensor.datum_type().size_of())
-        || !job.fits(output.texels() * output_bytes)
+        || !job.fits(4 * layout.packs() * tensor.datum_type().size_of())
+        || !job.fits(output.packs() * output_bytes)
     {
         return Ok(None);
     }
-    let stored = job.store(&input)?;
-    if stored.packed == Some(layout) {
-        Ok(Some(stored))
+    let data = job.on_device(&input)?;
+    if data.pack4 == Some(layout) {
+        Ok(Some(data))
     } else {
-        job.relayout(&stored, Some(layout)).map(Some)
+        job.relayout(&data, Some(layout)).map(Some)
     }
 }

@@ -1,12 +1,12 @@
 //! MaxPoolWithIndices.
 
-use super::{Destination, packed_input, packed_strides, planar_strides, scaled, slabs};
+use super::{Destination, pack4_input, pack4_strides, planar_strides, scaled, slabs};
 use crate::spec::limits;
 use crate::spec::pooling::{PoolAxis, Pooling};
 use crate::vulkan::job::Job;
-use crate::vulkan::shader::{Access, Shader, kind};
+use crate::vulkan::shader::{Access, Shader, type_name};
 use crate::vulkan::supported;
-use crate::vulkan::tensor::Packed;
+use crate::vulkan::tensor::Pack4;
 use tract_core::internal::*;
 
 /// A thread loops over its whole window. Software devices cut long loops short, and the CPU pools
@@ -39,23 +39,23 @@ pub fn pool(
     let input_plane = pooling.input_plane();
     let output_plane = pooling.output_plane();
     let numbers = pooling.numbering.is_some();
-    let kind = kind(element)?;
+    let kind = type_name(element)?;
 
-    let texels = Packed { items: shape[0], channels: shape[1], pixels: output_plane };
-    let packed = packed_input(&mut job, input, false, texels, 4 * size_of::<i64>())?;
+    let output_pack4 = Pack4 { items: shape[0], channels: shape[1], pixels: output_plane };
+    let pack4 = pack4_input(&mut job, input, false, output_pack4, 4 * size_of::<i64>())?;
     let values = job.output(
         to.buffers,
         input.datum_type(),
         &shape,
         to.keep[0],
-        packed.as_ref().map(|_| texels),
+        pack4.as_ref().map(|_| output_pack4),
     )?;
     let indices = numbers
         .then(|| job.output(to.buffers, DatumType::I64, &shape, to.keep[1], None))
         .transpose()?;
-    let planar = packed.is_none().then(|| job.planar(input)).transpose()?;
-    let [reads, writes] = if packed.is_some() {
-        [Access::ReadTexels(size), Access::WriteTexels(size)]
+    let planar = pack4.is_none().then(|| job.row_major(input)).transpose()?;
+    let [reads, writes] = if pack4.is_some() {
+        [Access::ReadPacks(size), Access::WritePacks(size)]
     } else {
         [Access::Read(size), Access::Write(size)]
     };
@@ -78,14 +78,14 @@ pub fn pool(
 
     let index_size = if numbers { size_of::<i64>() } else { 0 };
     let plane_bytes = [input_plane * size, output_plane * size, output_plane * index_size];
-    let planes_each = if packed.is_some() {
+    let planes_each = if pack4.is_some() {
         pooling.planes
     } else {
         job.units_per_slab(pooling.planes, &plane_bytes, !to.keep[0])
     };
     for planes in slabs(pooling.planes, planes_each)? {
         let written = scaled(&planes, output_plane);
-        let pixels = match (&packed, &planar) {
+        let pixels = match (&pack4, &planar) {
             (Some(stored), _) => stored.whole(),
             (None, planar) => job.read(
                 planar.as_ref().context("the input is nowhere")?,
@@ -96,13 +96,16 @@ pub fn pool(
         let positions =
             indices.as_ref().map(|indices| job.write(indices, written.clone())).transpose()?;
         // In row-major order, the planes of all items are the channels of one.
-        let (Packed { items, channels, .. }, strides) = match packed {
+        let (Pack4 { items, channels, .. }, strides) = match pack4 {
             Some(_) => (
-                texels,
-                [packed_strides(Packed { pixels: input_plane, ..texels }), packed_strides(texels)],
+                output_pack4,
+                [
+                    pack4_strides(Pack4 { pixels: input_plane, ..output_pack4 }),
+                    pack4_strides(output_pack4),
+                ],
             ),
             None => (
-                Packed { items: 1, channels: planes.len(), ..texels },
+                Pack4 { items: 1, channels: planes.len(), ..output_pack4 },
                 [
                     planar_strides(pixels.base, 0, input_plane),
                     planar_strides(maxima.base, 0, output_plane),
@@ -122,9 +125,9 @@ pub fn pool(
             &parameters,
             items * channels.div_ceil(4) * output_plane,
         )?;
-        job.deliver(&values, written.clone(), &maxima)?;
+        job.download_slab(&values, written.clone(), &maxima)?;
         if let Some((indices, positions)) = indices.as_ref().zip(positions) {
-            job.deliver(indices, written, &positions)?;
+            job.download_slab(indices, written, &positions)?;
         }
     }
     job.finish([values].into_iter().chain(indices))

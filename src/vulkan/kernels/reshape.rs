@@ -2,7 +2,7 @@
 
 use crate::vulkan::job::Job;
 use crate::vulkan::supported;
-use crate::vulkan::tensor::Packed;
+use crate::vulkan::tensor::Pack4;
 use tract_core::internal::*;
 
 /// A copy of `tensor` that stays on the device.
@@ -10,16 +10,16 @@ pub fn upload(job: Job, tensor: &Tensor) -> TractResult<TValue> {
     reshape(job, tensor, tensor.shape())
 }
 
-/// A row-major tensor is only renamed, and a packed one stays packed.
+/// A row-major tensor keeps its memory. One in pack4 is copied, into pack4 if that fits.
 pub fn reshape(mut job: Job, tensor: &Tensor, shape: &[usize]) -> TractResult<TValue> {
     let input = job.input(tensor)?;
     let size = tensor.datum_type().size_of();
     supported!(tensor.len() * size <= job.limits().memory_bytes, "a tensor is too large to keep");
-    let mut stored = job.store(&input)?;
-    let layout = Packed::of(shape)
-        .filter(|layout| stored.packed.is_some() && job.fits(4 * layout.texels() * size));
-    if stored.packed != layout {
-        stored = job.relayout(&stored, layout)?;
+    let mut data = job.on_device(&input)?;
+    let layout = Pack4::of(shape)
+        .filter(|layout| data.pack4.is_some() && job.fits(4 * layout.packs() * size));
+    if data.pack4 != layout {
+        data = job.relayout(&data, layout)?;
     }
-    job.keep(stored, tensor.datum_type(), shape)
+    job.keep(data, tensor.datum_type(), shape)
 }

@@ -1,19 +1,19 @@
 //! GridSample.
 
 use super::grid_expr::{with_formulas, with_stored_grid, with_taps};
-use super::{Destination, packed_input, packed_strides, planar_strides, scaled, slabs};
+use super::{Destination, pack4_input, pack4_strides, planar_strides, scaled, slabs};
 use crate::spec::sampling::{Layout, SampleCall, SampleInputs};
 use crate::vulkan::job::Job;
-use crate::vulkan::shader::{Access, Shader, kind};
-use crate::vulkan::tensor::Packed;
+use crate::vulkan::shader::{Access, Shader, type_name};
+use crate::vulkan::tensor::Pack4;
 use std::ops::Range;
 use tract_core::internal::*;
 
 /// With fewer threads than this, each takes fewer channels.
 const BUSY_THREADS: usize = 1 << 18;
 
-/// Groups of channels that share one computation of the taps, at most.
-const MAX_GROUPS_PER_THREAD: usize = 8;
+/// Packs that share one computation of the taps, at most.
+const MAX_PACKS_PER_THREAD: usize = 8;
 
 /// Items, channels and points. A slab that cuts one axis has one position of those before it.
 type Slab = [Range<usize>; 3];
@@ -34,49 +34,49 @@ pub fn sample(mut job: Job, call: &SampleCall, to: Destination) -> TractResult<T
         output_format.propagates_nan(lookup),
     )?;
     let shader = shader
-        .constant("IMAGE", kind(image.data.element)?)
-        .constant("OUTPUT", kind(output_format.element)?);
+        .constant("IMAGE", type_name(image.data.element)?)
+        .constant("OUTPUT", type_name(output_format.element)?);
     let shader = shader
         .constant("VERBATIM", output_format.is_verbatim(lookup))
         .constant("QUANTIZED", output_format.requantization.is_some());
 
     // Packing costs a launch and a pass over the image, and then each load serves four channels.
     let stored_grid = lookup.grid.stored_grid();
-    let texels = Packed { items, channels, pixels: points };
+    let output_pack4 = Pack4 { items, channels, pixels: points };
     let pays = channels >= 8 && points >= 4 * pixels;
     let can_pack = image.layout == Layout::Planar
         && stored_grid.is_none_or(|grid| job.fits(grid.len() * grid.element.size()));
-    let packed = if can_pack {
-        packed_input(&mut job, image.data.tensor, pays, texels, 4 * output_size)?
+    let pack4 = if can_pack {
+        pack4_input(&mut job, image.data.tensor, pays, output_pack4, 4 * output_size)?
     } else {
         None
     };
-    // Narrow elements are written as whole texels, and unpacked a word at a time.
-    let packs_output = packed.is_some() && (to.keep[0] || output_size < 4);
+    // Narrow elements are written as whole packs, and unpacked a word at a time.
+    let is_output_pack4 = pack4.is_some() && (to.keep[0] || output_size < 4);
     let output = job.output(
         to.buffers,
         call.datum_type,
         &call.shape,
         to.keep[0],
-        packs_output.then_some(texels),
+        is_output_pack4.then_some(output_pack4),
     )?;
     let shader = shader.buffer(
         "image",
-        if packed.is_some() { Access::ReadTexels(input_size) } else { Access::Read(input_size) },
+        if pack4.is_some() { Access::ReadPacks(input_size) } else { Access::Read(input_size) },
     );
     let shader = shader.buffer(
         "output",
-        if packs_output { Access::WriteTexels(output_size) } else { Access::Write(output_size) },
+        if is_output_pack4 { Access::WritePacks(output_size) } else { Access::Write(output_size) },
     );
     let (shader, operands) = match stored_grid {
         Some(grid) => (with_stored_grid(shader, grid)?, vec![]),
         None => with_formulas(shader, &mut job, &lookup.grid)?,
     };
-    let grid = stored_grid.map(|grid| job.planar(grid.tensor)).transpose()?;
-    let input = packed.is_none().then(|| job.planar(image.data.tensor)).transpose()?;
+    let grid = stored_grid.map(|grid| job.row_major(grid.tensor)).transpose()?;
+    let input = pack4.is_none().then(|| job.row_major(image.data.tensor)).transpose()?;
 
     let grid_size = stored_grid.map_or(0, |grid| axes * grid.element.size());
-    let all = if packed.is_some() {
+    let all = if pack4.is_some() {
         vec![[0..items, 0..channels, 0..points]]
     } else {
         cut(&job, call, grid_size, !to.keep[0])?
@@ -90,8 +90,8 @@ pub fn sample(mut job: Job, call: &SampleCall, to: Destination) -> TractResult<T
             .transpose()?;
         let all_planes =
             items.start * channels + planes.start..(items.end - 1) * channels + planes.end;
-        let (pixel_slab, image_strides) = match (&packed, &input) {
-            (Some(stored), _) => (stored.whole(), packed_strides(Packed { pixels, ..texels })),
+        let (pixel_slab, image_strides) = match (&pack4, &input) {
+            (Some(stored), _) => (stored.whole(), pack4_strides(Pack4 { pixels, ..output_pack4 })),
             (None, input) => {
                 let slab = job.read(
                     input.as_ref().context("the image is nowhere")?,
@@ -105,20 +105,20 @@ pub fn sample(mut job: Job, call: &SampleCall, to: Destination) -> TractResult<T
             + some.start * if output_format.layout == Layout::Planar { 1 } else { channels };
         let written = start..start + count * planes.len();
         let samples = job.write(&output, written.clone())?;
-        let output_strides = if packs_output {
-            packed_strides(texels)
+        let output_strides = if is_output_pack4 {
+            pack4_strides(output_pack4)
         } else {
             strides(output_format.layout, samples.base, channels, points)
         };
 
-        let groups = planes.len().div_ceil(4);
-        let groups_each = (count * groups / BUSY_THREADS).clamp(1, MAX_GROUPS_PER_THREAD);
+        let packs = planes.len().div_ceil(4);
+        let packs_each = (count * packs / BUSY_THREADS).clamp(1, MAX_PACKS_PER_THREAD);
         let (first_point, grid_base) =
             grid.as_ref().map_or((first_point, 0), |grid| (0, grid.base));
         let quantization = output_format
             .requantization
             .map_or([0.0; 3], |q| [q.input_zero as f32, q.scale, q.output_zero as f32]);
-        let counts = [planes.len(), some.len(), count, first_point, groups_each, grid_base];
+        let counts = [planes.len(), some.len(), count, first_point, packs_each, grid_base];
         let parameters = [
             &image_strides[..],
             &output_strides,
@@ -129,8 +129,8 @@ pub fn sample(mut job: Job, call: &SampleCall, to: Destination) -> TractResult<T
         .concat();
         let bindings: Vec<_> =
             [&pixel_slab, &samples].into_iter().chain(&grid).chain(&operands).collect();
-        job.run(&shader, &bindings, &parameters, count * groups.div_ceil(groups_each))?;
-        job.deliver(&output, written, &samples)?;
+        job.run(&shader, &bindings, &parameters, count * packs.div_ceil(packs_each))?;
+        job.download_slab(&output, written, &samples)?;
     }
     job.finish([output])
 }

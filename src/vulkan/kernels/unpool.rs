@@ -4,7 +4,7 @@ use super::{Destination, scaled, slabs};
 use crate::spec::element::Element;
 use crate::spec::unpooling::{Addressing, Doubling, Unpooling};
 use crate::vulkan::job::{Binding, Job, JobInput, Output};
-use crate::vulkan::shader::{Access, Shader, kind};
+use crate::vulkan::shader::{Access, Shader, type_name};
 use crate::vulkan::supported;
 use std::ops::Range;
 use tract_core::internal::*;
@@ -26,9 +26,9 @@ pub fn unpool(
     to: Destination,
 ) -> TractResult<TVec<TValue>> {
     let element = Element::of(inputs[0].datum_type(), "the input")?;
-    kind(element)?;
-    let values = job.planar(&inputs[0])?;
-    let indices = job.planar(&inputs[1])?;
+    type_name(element)?;
+    let values = job.row_major(&inputs[0])?;
+    let indices = job.row_major(&inputs[1])?;
     let output = job.output(to.buffers, inputs[0].datum_type(), shape, to.keep[0], None)?;
     let mut unpooler = Unpooler { job, unpooling, size: element.size(), values, indices, output };
     if !unpooling.doubling.map_or(Ok(false), |doubling| unpooler.expand(doubling, !to.keep[0]))? {
@@ -117,7 +117,7 @@ impl Unpooler<'_, '_> {
                 self.job.fill(&output, self.size, targets.len(), background.into())?;
             }
             self.run(&shader, scaled(&planes, input_plane), &targets, Some(&output), &[&failed])?;
-            self.job.deliver(&self.output, targets, &output)?;
+            self.job.download_slab(&self.output, targets, &output)?;
         }
         Ok(!self.job.is_raised(&failed)?)
     }
@@ -141,7 +141,7 @@ impl Unpooler<'_, '_> {
                 .try_for_each(|some| self.run(&claim, some, &targets, None, &[&claims, &failed]))?;
             slabs(count, values_each)?
                 .try_for_each(|some| self.run(&write, some, &targets, Some(&output), &[&claims]))?;
-            self.job.deliver(&self.output, targets, &output)?;
+            self.job.download_slab(&self.output, targets, &output)?;
         }
         Ok(!self.job.is_raised(&failed)?)
     }
