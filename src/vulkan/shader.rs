@@ -1,6 +1,6 @@
 //! Puts a shader together from its WGSL files, and compiles it.
 
-use super::supported;
+use super::Unsupported;
 use crate::spec::element::Element;
 use naga::back::spv;
 use std::fmt::{Display, Write};
@@ -24,14 +24,34 @@ pub enum Access {
     Array(&'static str),
 }
 
-/// The files of a shader, and all that specializes them.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+/// Which WGSL files make up a shader.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Program {
+    AffineGrid,
+    Attention,
+    Fill,
+    Gradient,
+    GridSample,
+    MaxPool,
+    MaxUnpool,
+    Relayout,
+}
+
+/// A program, and all that specializes it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Shader {
-    name: &'static str,
+    program: Program,
     /// Constants and generated functions.
     pub header: String,
-    /// Without a binding, a buffer is named by code that these constants never reach.
-    buffers: Vec<(Cow<'static, str>, Access, bool)>,
+    buffers: Vec<ShaderBuffer>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct ShaderBuffer {
+    name: Cow<'static, str>,
+    access: Access,
+    /// If not, only code that the constants switch off names it, and it takes no binding.
+    is_used: bool,
 }
 
 macro_rules! sources {
@@ -40,19 +60,36 @@ macro_rules! sources {
     };
 }
 
+impl Program {
+    fn source(self) -> &'static str {
+        match self {
+            Self::AffineGrid => sources!("affine_grid"),
+            Self::Attention => sources!("taps", "blend", "attention"),
+            Self::Fill => sources!("fill"),
+            Self::Gradient => sources!("taps", "gradient"),
+            Self::GridSample => sources!("taps", "blend", "grid_sample"),
+            Self::MaxPool => sources!("max_pool"),
+            Self::MaxUnpool => sources!("max_unpool"),
+            Self::Relayout => sources!("relayout"),
+        }
+    }
+}
+
 /// The name of an element type in `prelude.wgsl`.
 pub fn type_name(element: Element) -> TractResult<&'static str> {
-    let kinds =
-        [(Element::F32, "F32"), (Element::F16, "F16"), (Element::U8, "U8"), (Element::I8, "I8")];
-    let kind = kinds.into_iter().find(|(known, _)| *known == element).map_or("", |(_, kind)| kind);
-    supported!(!kind.is_empty(), "the shaders do not take {element:?}");
-    Ok(kind)
+    match element {
+        Element::F32 => Ok("F32"),
+        Element::F16 => Ok("F16"),
+        Element::U8 => Ok("U8"),
+        Element::I8 => Ok("I8"),
+        _ => Err(Unsupported(format!("the shaders do not take {element:?}")).into()),
+    }
 }
 
 impl Shader {
-    /// `lanes` is how many of a pack's four channels can be real.
-    pub fn new(name: &'static str, lanes: usize) -> Self {
-        Self { name, ..Self::default() }.number("LANES", lanes.min(4))
+    /// `channels` bounds the lanes of a pack that are in use, so that the shader skips the others.
+    pub fn new(program: Program, channels: usize) -> Self {
+        Self { program, header: String::new(), buffers: vec![] }.number("LANES", channels.min(4))
     }
 
     pub fn constant(mut self, name: &str, value: impl Display) -> Self {
@@ -69,38 +106,27 @@ impl Shader {
         self.buffer_if(true, name, access)
     }
 
+    /// Declares a buffer, which takes the next binding only if it `is_used`.
     pub fn buffer_if(
         mut self,
         is_used: bool,
         name: impl Into<Cow<'static, str>>,
         access: Access,
     ) -> Self {
-        self.buffers.push((name.into(), access, is_used));
+        self.buffers.push(ShaderBuffer { name: name.into(), access, is_used });
         self
     }
 
     pub fn bindings(&self) -> usize {
-        self.buffers.iter().filter(|(.., is_used)| *is_used).count()
-    }
-
-    fn body(&self) -> &'static str {
-        match self.name {
-            "grid_sample" => sources!("taps", "blend", "grid_sample"),
-            "attention" => sources!("taps", "blend", "attention"),
-            "gradient" => sources!("taps", "gradient"),
-            "affine_grid" => sources!("affine_grid"),
-            "max_pool" => sources!("max_pool"),
-            "max_unpool" => sources!("max_unpool"),
-            "relayout" => sources!("relayout"),
-            _ => sources!("fill"),
-        }
+        self.buffers.iter().filter(|buffer| buffer.is_used).count()
     }
 
     fn source(&self) -> String {
         let mut source =
-            [&self.header, "var<immediate> p: Parameters;\n", PRELUDE, self.body()].concat();
+            [&self.header, "var<immediate> p: Parameters;\n", PRELUDE, self.program.source()]
+                .concat();
         let mut binding = 0;
-        for (name, access, is_used) in &self.buffers {
+        for ShaderBuffer { name, access, is_used } in &self.buffers {
             let (template, size) = match *access {
                 Access::Read(size) => (sources!("access/read").into(), size),
                 Access::Write(4) => (sources!("access/write", "access/write_lanes").into(), 4),

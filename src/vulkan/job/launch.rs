@@ -2,7 +2,7 @@
 
 use super::{Binding, Job};
 use crate::vulkan::commands::Launch;
-use crate::vulkan::shader::{Access, Shader, WORKGROUP_THREADS};
+use crate::vulkan::shader::{Access, Program, Shader, WORKGROUP_THREADS};
 use crate::vulkan::supported;
 use crate::vulkan::tensor::{DeviceTensor, Pack4};
 use tract_core::internal::*;
@@ -59,7 +59,7 @@ impl Job<'_> {
         bits: usize,
     ) -> TractResult<()> {
         self.run(
-            &Shader::new("fill", 1).buffer("output", Access::Write(element_size)),
+            &Shader::new(Program::Fill, 1).buffer("output", Access::Write(element_size)),
             &[binding],
             &[binding.base, bits],
             len,
@@ -74,7 +74,7 @@ impl Job<'_> {
     ) -> TractResult<DeviceTensor> {
         let size = from.element_size;
         let result = self.allocate(from.len, from.element_size, to)?;
-        let shader = Shader::new("relayout", 1)
+        let shader = Shader::new(Program::Relayout, 1)
             .constant("FROM_PACK4", from.pack4.is_some())
             .constant("TO_PACK4", to.is_some());
         let shader =

@@ -4,7 +4,7 @@ use super::grid_expr::{position, quantized, with_formulas, with_taps};
 use super::{Destination, scaled, slabs};
 use crate::spec::attention::BoundLevel;
 use crate::vulkan::job::Job;
-use crate::vulkan::shader::{Access, Shader, type_name};
+use crate::vulkan::shader::{Access, Program, Shader, type_name};
 use crate::vulkan::supported;
 use tract_core::internal::*;
 
@@ -27,7 +27,8 @@ pub fn attend(
             (1..=MAX_SAMPLES).contains(&samples) && level.batch() * level.points < 1 << 31,
             "a level has {samples} samples for each of {queries} queries"
         );
-        let (mut shader, sizes) = with_taps(Shader::new("attention", channels), level, true)?;
+        let (mut shader, sizes) =
+            with_taps(Shader::new(Program::Attention, channels), level, true)?;
         shader.header += &format!(
             "fn item_start(item: u32) -> u32 {{ return {}; }}\n",
             position(&image.items, "item")

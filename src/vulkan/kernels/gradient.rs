@@ -4,7 +4,7 @@ use super::grid_expr::{with_stored_grid, with_taps};
 use super::{Destination, scaled, slabs};
 use crate::spec::sampling::{Interpolation, SampleInputs};
 use crate::vulkan::job::Job;
-use crate::vulkan::shader::{Access, Shader};
+use crate::vulkan::shader::{Access, Program, Shader};
 use crate::vulkan::supported;
 use tract_core::internal::*;
 
@@ -40,7 +40,7 @@ pub fn differentiate(
         let like = &inputs[1 + usize::from(of_grid)];
         let len = lens[1 + usize::from(of_grid)];
         let (shader, sizes) = with_taps(
-            Shader::new("gradient", 1),
+            Shader::new(Program::Gradient, 1),
             lookup,
             lookup.sampling.mode != Interpolation::Nearest,
         )?;

@@ -5,7 +5,7 @@ use super::{Destination, scaled, slabs};
 use crate::spec::element::Element;
 use crate::spec::formula::BoundGridExpr;
 use crate::vulkan::job::Job;
-use crate::vulkan::shader::{Access, Shader, type_name};
+use crate::vulkan::shader::{Access, Program, Shader, type_name};
 use tract_core::internal::*;
 
 pub fn store_grid(
@@ -17,8 +17,9 @@ pub fn store_grid(
 ) -> TractResult<TVec<TValue>> {
     let element = Element::of(datum_type, "the grid")?;
     let axes = field.formulas.len();
-    let shader =
-        Shader::new("affine_grid", 1).number("AXES", axes).constant("OUTPUT", type_name(element)?);
+    let shader = Shader::new(Program::AffineGrid, 1)
+        .number("AXES", axes)
+        .constant("OUTPUT", type_name(element)?);
     let output = job.output(to.buffers, datum_type, shape, to.keep[0], None)?;
     let (shader, operands) =
         with_formulas(shader.buffer("output", Access::Write(element.size())), &mut job, field)?;

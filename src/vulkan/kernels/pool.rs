@@ -4,7 +4,7 @@ use super::{Destination, pack4_input, pack4_strides, planar_strides, scaled, sla
 use crate::spec::limits;
 use crate::spec::pooling::{PoolAxis, Pooling};
 use crate::vulkan::job::Job;
-use crate::vulkan::shader::{Access, Shader, type_name};
+use crate::vulkan::shader::{Access, Program, Shader, type_name};
 use crate::vulkan::supported;
 use crate::vulkan::tensor::Pack4;
 use tract_core::internal::*;
@@ -59,7 +59,7 @@ pub fn pool(
     } else {
         [Access::Read(size), Access::Write(size)]
     };
-    let shader = Shader::new("max_pool", pooling.planes)
+    let shader = Shader::new(Program::MaxPool, pooling.planes)
         .constant("INPUT", kind)
         .constant("KERNEL", vector(|axis| axis.kernel))
         .constant("STRIDE", vector(|axis| axis.stride))

@@ -4,7 +4,7 @@ use super::grid_expr::{with_formulas, with_stored_grid, with_taps};
 use super::{Destination, pack4_input, pack4_strides, planar_strides, scaled, slabs};
 use crate::spec::sampling::{Layout, SampleCall, SampleInputs};
 use crate::vulkan::job::Job;
-use crate::vulkan::shader::{Access, Shader, type_name};
+use crate::vulkan::shader::{Access, Program, Shader, type_name};
 use crate::vulkan::tensor::Pack4;
 use std::ops::Range;
 use tract_core::internal::*;
@@ -29,7 +29,7 @@ pub fn sample(mut job: Job, call: &SampleCall, to: Destination) -> TractResult<T
     let input_size = image.data.element.size();
     let output_size = output_format.element.size();
     let (shader, sizes) = with_taps(
-        Shader::new("grid_sample", channels),
+        Shader::new(Program::GridSample, channels),
         lookup,
         output_format.propagates_nan(lookup),
     )?;

@@ -4,7 +4,7 @@ use super::{Destination, scaled, slabs};
 use crate::spec::element::Element;
 use crate::spec::unpooling::{Addressing, Doubling, Unpooling};
 use crate::vulkan::job::{Binding, Job, JobInput, Output};
-use crate::vulkan::shader::{Access, Shader, type_name};
+use crate::vulkan::shader::{Access, Program, Shader, type_name};
 use crate::vulkan::supported;
 use std::ops::Range;
 use tract_core::internal::*;
@@ -42,7 +42,7 @@ impl Unpooler<'_, '_> {
     fn shader(&self, stage: &'static str, axes: usize) -> Shader {
         let addressing = self.unpooling.addressing;
         let words = Access::Array("atomic<u32>");
-        Shader::new("max_unpool", 1)
+        Shader::new(Program::MaxUnpool, 1)
             .constant("STAGE", stage)
             .number("AXES", axes)
             .constant("COUNTS_PER_PLANE", self.unpooling.counts_per_plane())
