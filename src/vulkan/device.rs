@@ -1,6 +1,5 @@
 //! Finds and opens devices.
 
-use super::memory::MAPPED_DEVICE;
 use std::sync::OnceLock;
 use tract_core::internal::*;
 use vulkano::device::physical::{PhysicalDevice, PhysicalDeviceType};
@@ -8,8 +7,12 @@ use vulkano::device::{
     Device, DeviceCreateInfo, DeviceExtensions, Queue, QueueCreateInfo, QueueFlags,
 };
 use vulkano::instance::{Instance, InstanceCreateFlags, InstanceCreateInfo};
-use vulkano::memory::MemoryType;
+use vulkano::memory::{MemoryPropertyFlags as Flags, MemoryType};
 use vulkano::{Version, VulkanLibrary};
+
+/// Device memory that the host can write.
+pub const MAPPED_DEVICE: Flags =
+    Flags::HOST_VISIBLE.union(Flags::HOST_COHERENT).union(Flags::DEVICE_LOCAL);
 
 /// A device with Vulkan 1.1 and a compute queue.
 ///

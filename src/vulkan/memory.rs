@@ -1,6 +1,6 @@
 //! Buffers, from a bounded pool.
 
-use super::Limits;
+use super::device::{Limits, MAPPED_DEVICE};
 use std::collections::VecDeque;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use tract_core::internal::*;
@@ -11,9 +11,6 @@ use vulkano::device::physical::PhysicalDeviceType;
 use vulkano::memory::{
     DeviceMemory, MemoryAllocateInfo, MemoryMapInfo, MemoryPropertyFlags as Flags, ResourceMemory,
 };
-
-pub const MAPPED_DEVICE: Flags =
-    Flags::HOST_VISIBLE.union(Flags::HOST_COHERENT).union(Flags::DEVICE_LOCAL);
 
 const MAX_FREE_BUFFERS: usize = 256;
 const MAX_FREE_BYTES: usize = 256 << 20;

@@ -1,7 +1,6 @@
 //! Tensors that stay on the device.
 
 use super::gpu::Gpu;
-use super::job::Job;
 use super::memory::Block;
 use std::fmt;
 use std::sync::OnceLock;
@@ -39,11 +38,23 @@ pub struct DeviceTensor {
     pub pack4: Option<Pack4>,
 }
 
+impl DeviceTensor {
+    /// In bytes, with the padding of pack4.
+    pub fn size(&self) -> usize {
+        self.pack4.map_or(self.len, |pack4| 4 * pack4.packs()) * self.element_size
+    }
+}
+
+/// Copies a tensor's elements to the host, as bytes in row-major order.
+pub type Fetch = fn(&Arc<Gpu>, &DeviceTensor) -> TractResult<Tensor>;
+
 /// Tensor storage that copies itself back when the host first reads it.
 #[derive(Clone)]
 pub struct Resident {
     gpu: Arc<Gpu>,
     pub(super) data: DeviceTensor,
+    /// Given by the job that made the tensor: jobs are built on tensors, and not the other way.
+    fetch: Fetch,
     host: OnceLock<PlainStorage>,
 }
 
@@ -51,13 +62,14 @@ impl Resident {
     pub(super) fn tensor(
         gpu: &Arc<Gpu>,
         data: DeviceTensor,
+        fetch: Fetch,
         datum_type: DatumType,
         shape: &[usize],
     ) -> Tensor {
         Tensor::from_storage(
             datum_type,
             shape,
-            Self { gpu: gpu.clone(), data, host: OnceLock::new() },
+            Self { gpu: gpu.clone(), data, fetch, host: OnceLock::new() },
         )
     }
 
@@ -97,7 +109,7 @@ impl TensorStorage for Resident {
         if let Some(host) = self.host.get() {
             return Ok(host);
         }
-        let bytes = Job::new(&self.gpu).fetch(&self.data)?.into_blob()?;
+        let bytes = (self.fetch)(&self.gpu, &self.data)?.into_blob()?;
         Ok(self.host.get_or_init(|| bytes.into()))
     }
 

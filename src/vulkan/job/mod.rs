@@ -90,10 +90,6 @@ impl Binding {
 }
 
 impl DeviceTensor {
-    fn size(&self) -> usize {
-        self.pack4.map_or(self.len, |pack4| 4 * pack4.packs()) * self.element_size
-    }
-
     pub fn whole(&self) -> Binding {
         Binding::whole(self.block.clone(), self.size())
     }

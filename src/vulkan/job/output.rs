@@ -2,6 +2,7 @@
 
 use super::{Binding, HostTensor, Job, MAX_ALIGNMENT, MAX_ELEMENTS, PendingDownload};
 use crate::host::buffers::Buffers;
+use crate::vulkan::gpu::Gpu;
 use crate::vulkan::import::import;
 use crate::vulkan::memory::{Block, Place};
 use crate::vulkan::supported;
@@ -137,13 +138,14 @@ impl Job<'_> {
         self.download(&planar.block, host, 0..planar.size())
     }
 
-    /// The bytes of a tensor on the device.
-    pub(in crate::vulkan) fn fetch(mut self, data: &DeviceTensor) -> TractResult<Tensor> {
-        let host =
-            self.host(Tensor::zero_aligned::<u8>(&[data.len * data.element_size], MAX_ALIGNMENT)?);
-        self.bring_back(data, host)?;
-        self.wait()?;
-        Ok(std::mem::take(&mut self.hosts[host].tensor))
+    /// Brings a resident tensor back, in a job of its own.
+    fn fetch(gpu: &Arc<Gpu>, data: &DeviceTensor) -> TractResult<Tensor> {
+        let mut job = Job::new(gpu);
+        let bytes = Tensor::zero_aligned::<u8>(&[data.len * data.element_size], MAX_ALIGNMENT)?;
+        let host = job.host(bytes);
+        job.bring_back(data, host)?;
+        job.wait()?;
+        Ok(std::mem::take(&mut job.hosts[host].tensor))
     }
 
     /// A tensor that stays on the device.
@@ -154,7 +156,7 @@ impl Job<'_> {
         shape: &[usize],
     ) -> TractResult<TValue> {
         self.wait()?;
-        Ok(Resident::tensor(self.gpu, data, datum_type, shape).into())
+        Ok(Resident::tensor(self.gpu, data, Job::fetch, datum_type, shape).into())
     }
 
     pub fn finish(
@@ -173,6 +175,7 @@ impl Job<'_> {
             (None, data) => Ok(Resident::tensor(
                 self.gpu,
                 data.context("an output is nowhere")?,
+                Job::fetch,
                 output.datum_type,
                 &output.shape,
             )),
