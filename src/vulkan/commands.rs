@@ -1,8 +1,8 @@
 //! Records commands, submits them, and keeps what they use alive until they are done.
 //!
-//! Every `unsafe` call here rests on the same two facts: each resource that a command names is in
-//! `held` or outlives `self`, whose drop waits for the device; and a barrier separates each
-//! command from all earlier ones that it could depend on.
+//! Vulkan checks neither that a command's resources outlive it, nor that commands do not race.
+//! `hold` serves the first: it keeps a resource until the device is done, and dropping `Commands`
+//! waits for that too. Barriers serve the second.
 
 use super::gpu::Gpu;
 use super::pipelines::Parameters;
@@ -25,6 +25,7 @@ use vulkano::sync::{AccessFlags, DependencyInfo, MemoryBarrier, PipelineStage, P
 /// Launches are timed this many times in a row, which hides the cost of the timestamps.
 const REPEATS: u32 = 20;
 
+/// How long to poll for the device before sleeping, since waking takes longer than most nodes do.
 const POLLING: Duration = Duration::from_micros(200);
 
 #[derive(Clone)]
@@ -40,7 +41,7 @@ pub struct Commands<'g> {
     recording: Option<RecordingCommandBuffer>,
     pending: Vec<Fence>,
     held: Vec<Box<dyn Any>>,
-    /// Kept to be timed.
+    /// Keeps their pipelines and sets alive, and lets `time` repeat them.
     launches: Vec<Launch>,
 }
 
@@ -73,7 +74,7 @@ impl<'g> Commands<'g> {
 
     /// Orders what is recorded next, or the host's reads, after all earlier writes.
     fn barrier(&mut self, from: PipelineStages, to: PipelineStages) -> TractResult<()> {
-        // Naming no more accesses than the stages have spares the device some cache flushes.
+        // Naming only the accesses that these stages make spares the device some cache flushes.
         let accesses = [
             (PipelineStages::COMPUTE_SHADER, AccessFlags::SHADER_WRITE, AccessFlags::SHADER_READ),
             (PipelineStages::ALL_TRANSFER, AccessFlags::TRANSFER_WRITE, AccessFlags::TRANSFER_READ),
@@ -96,8 +97,13 @@ impl<'g> Commands<'g> {
 
     const ALL: PipelineStages = PipelineStages::COMPUTE_SHADER.union(PipelineStages::ALL_TRANSFER);
 
-    /// The caller holds both buffers. Nothing in flight uses `to`.
-    pub fn copy(
+    /// With `after_shaders`, the copy waits for all earlier commands.
+    ///
+    /// # Safety
+    /// Until `wait` returns or `self` is dropped, the memory of both buffers stays allocated and
+    /// the host leaves it alone. Without `after_shaders`, no unfinished command writes `from` or
+    /// uses the bytes of `to`.
+    pub unsafe fn copy(
         &mut self,
         from: Subbuffer<[u8]>,
         to: Subbuffer<[u8]>,
@@ -106,23 +112,36 @@ impl<'g> Commands<'g> {
         if after_shaders {
             self.barrier(Self::ALL, PipelineStages::ALL_TRANSFER)?;
         }
-        // SAFETY: see the module's comment.
+        // SAFETY: the caller keeps the buffers, and either it or the barrier rules out a race.
         unsafe { self.recording()?.copy_buffer(&CopyBufferInfo::buffers(from, to)) }?;
         Ok(())
     }
 
-    /// The caller holds the buffers of the set, and has made sure that the shader stays in them.
-    pub fn launch(&mut self, launch: Launch) -> TractResult<()> {
+    /// Runs a shader after all earlier commands.
+    ///
+    /// # Safety
+    /// The set has a buffer for each binding of the pipeline, and with these parameters the shader
+    /// stays inside them. Until `wait` returns or `self` is dropped, their memory stays allocated
+    /// and the host leaves it alone.
+    pub unsafe fn launch(&mut self, launch: Launch) -> TractResult<()> {
         self.barrier(Self::ALL, PipelineStages::COMPUTE_SHADER)?;
-        self.bind(&launch)?;
-        self.dispatch(&launch)?;
+        // SAFETY: the caller's promise, and `launches` keeps the pipeline and the set.
+        unsafe {
+            self.bind(&launch)?;
+            self.dispatch(&launch)?;
+        }
         self.gpu.count(|statistics| statistics.launches += 1);
         self.launches.push(launch);
         Ok(())
     }
 
-    fn bind(&mut self, Launch { pipeline, set, parameters, .. }: &Launch) -> TractResult<()> {
-        // SAFETY: see the module's comment. The set has one buffer for each binding of the layout.
+    /// # Safety
+    /// As for `launch`, and the pipeline and the set outlive the commands.
+    unsafe fn bind(
+        &mut self,
+        Launch { pipeline, set, parameters, .. }: &Launch,
+    ) -> TractResult<()> {
+        // SAFETY: the caller's promise.
         unsafe {
             self.recording()?
                 .bind_pipeline_compute(pipeline)?
@@ -138,8 +157,10 @@ impl<'g> Commands<'g> {
         Ok(())
     }
 
-    fn dispatch(&mut self, launch: &Launch) -> TractResult<()> {
-        // SAFETY: `bind` has come first.
+    /// # Safety
+    /// `launch` was the last to be bound.
+    unsafe fn dispatch(&mut self, launch: &Launch) -> TractResult<()> {
+        // SAFETY: the caller's promise.
         unsafe { self.recording()?.dispatch([launch.workgroups, 1, 1]) }?;
         Ok(())
     }
@@ -182,7 +203,6 @@ impl<'g> Commands<'g> {
 
     fn drain(&mut self) -> TractResult<()> {
         if let Some(last) = self.pending.last() {
-            // Being woken takes longer than most nodes do.
             let start = Instant::now();
             while start.elapsed() < POLLING && last.is_signaled() == Ok(false) {
                 std::hint::spin_loop();
@@ -197,7 +217,7 @@ impl<'g> Commands<'g> {
         Ok(())
     }
 
-    /// Runs the launches again between timestamps. Together they are idempotent.
+    /// Runs the launches again between timestamps. Repeating them all, in order, changes no result.
     fn time(&mut self) -> TractResult<()> {
         let device = self.gpu.queue.device();
         let launches = self.launches.clone();
@@ -218,16 +238,20 @@ impl<'g> Commands<'g> {
                 PipelineStage::BottomOfPipe,
             )
         }?;
-        for (repeat, launch) in
-            (0..REPEATS).flat_map(|repeat| launches.iter().map(move |launch| (repeat, launch)))
-        {
-            self.barrier(PipelineStages::COMPUTE_SHADER, PipelineStages::COMPUTE_SHADER)?;
-            if launches.len() > 1 || repeat == 0 {
-                self.bind(launch)?;
+        for repeat in 0..REPEATS {
+            for launch in &launches {
+                self.barrier(PipelineStages::COMPUTE_SHADER, PipelineStages::COMPUTE_SHADER)?;
+                // SAFETY: what was promised to `launch` lasts until `wait` returns. A lone launch
+                // is still bound from its first repeat.
+                unsafe {
+                    if launches.len() > 1 || repeat == 0 {
+                        self.bind(launch)?;
+                    }
+                    self.dispatch(launch)?;
+                }
             }
-            self.dispatch(launch)?;
         }
-        // SAFETY: as above.
+        // SAFETY: the query is held, and has not been written since its reset.
         unsafe { self.recording()?.write_timestamp(&queries, 1, PipelineStage::BottomOfPipe) }?;
         self.submit()?;
         Fence::multi_wait(&self.pending, None)?;

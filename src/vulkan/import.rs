@@ -12,8 +12,8 @@ use vulkano::memory::{ExternalMemoryHandleTypes, MemoryPropertyFlags};
 /// Below this, a copy costs less than it could save.
 const MIN_BYTES: usize = 64 << 10;
 
-/// Imported memory. vulkano's `DeviceMemory` cannot own it: that would take it off a count of
-/// allocations that it was never on.
+/// Imported memory, freed by hand. vulkano counts the allocations that it makes, and its
+/// `DeviceMemory` would lower that count for one that it did not make.
 struct Pages {
     buffer: Subbuffer<[u8]>,
     memory: vk::DeviceMemory,
@@ -22,7 +22,7 @@ struct Pages {
 impl Drop for Pages {
     fn drop(&mut self) {
         let device = self.buffer.device();
-        // SAFETY: a job keeps its outputs, and so these pages, until the device is done with them.
+        // SAFETY: the caller of `import` keeps these pages until the device is done with them.
         unsafe { (device.fns().v1_0.free_memory)(device.handle(), self.memory, std::ptr::null()) }
     }
 }
@@ -30,8 +30,12 @@ impl Drop for Pages {
 /// The whole pages of `output` as a buffer, if the device can have them.
 ///
 /// Importing costs more than a copy, so the import stays attached to the memory while the pool
-/// recycles it. The caller drops the result before `output`.
-pub fn import(device: &Arc<Device>, output: &mut Tensor) -> Option<Subbuffer<[u8]>> {
+/// recycles it.
+///
+/// # Safety
+/// The buffer does not keep its memory alive. The device must be done with it before `output` is
+/// dropped, imported again, or borrowed mutably other than through its `Lease`.
+pub unsafe fn import(device: &Arc<Device>, output: &mut Tensor) -> Option<Subbuffer<[u8]>> {
     let lease = output.storage_as_mut::<Lease>().filter(|lease| lease.len() >= MIN_BYTES)?;
     let attached =
         lease.attachment()?.as_ref().and_then(|attachment| attachment.downcast_ref::<Pages>());
@@ -58,7 +62,8 @@ pub fn import(device: &Arc<Device>, output: &mut Tensor) -> Option<Subbuffer<[u8
 }
 
 /// # Safety
-/// `pointer` and `size` are aligned as the device asks, and the memory outlives the buffer.
+/// The device has `ext_external_memory_host` enabled, `pointer` and `size` are aligned as it asks,
+/// and the memory outlives the result.
 unsafe fn import_pages(device: &Arc<Device>, pointer: *mut u8, size: u64) -> TractResult<Pages> {
     const KIND: vk::ExternalMemoryHandleTypeFlags =
         vk::ExternalMemoryHandleTypeFlags::HOST_ALLOCATION_EXT;
@@ -104,12 +109,11 @@ unsafe fn import_pages(device: &Arc<Device>, pointer: *mut u8, size: u64) -> Tra
         (functions.v1_0.allocate_memory)(device.handle(), &request, std::ptr::null(), &mut memory)
     }
     .result()?;
-    // SAFETY: both are new objects of this device, and the type suits the buffer. If binding fails,
-    // the buffer is dropped unused.
-    let (bound, buffer) = unsafe {
-        let bound = (functions.v1_0.bind_buffer_memory)(device.handle(), raw.handle(), memory, 0);
-        (bound, raw.assume_bound())
-    };
+    // SAFETY: both are new objects of this device, and the type suits the buffer.
+    let bound =
+        unsafe { (functions.v1_0.bind_buffer_memory)(device.handle(), raw.handle(), memory, 0) };
+    // SAFETY: if binding has failed, the buffer is dropped unused, and `Pages` frees the memory.
+    let buffer = unsafe { raw.assume_bound() };
     let pages = Pages { buffer: Subbuffer::new(Arc::new(buffer)), memory };
     bound.result()?;
     Ok(pages)

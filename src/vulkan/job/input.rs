@@ -90,12 +90,12 @@ impl Job<'_> {
                 let staging = self.gpu.memory.block(Place::Upload, chunk.len())?;
                 copy(chunk, &mut staging.buffer.write()?)?;
                 let len = chunk.len() as u64;
-                self.commands.copy(
-                    staging.buffer.clone().slice(..len),
-                    block.buffer.clone().slice(start..start + len),
-                    false,
-                )?;
+                let from = staging.buffer.clone().slice(..len);
+                let to = block.buffer.clone().slice(start..start + len);
                 self.commands.hold(staging);
+                // SAFETY: `commands` holds both blocks. They are fresh from the pool, so no other
+                // command uses these bytes.
+                unsafe { self.commands.copy(from, to, false) }?;
             }
         }
         self.gpu.count(|statistics| statistics.uploads += 1);

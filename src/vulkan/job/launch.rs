@@ -9,13 +9,14 @@ use tract_core::internal::*;
 
 impl Job<'_> {
     /// Runs `threads` threads of a shader, in as many launches as the limit on workgroups asks.
-    pub fn run(
+    pub(in crate::vulkan) fn run(
         &mut self,
         shader: &Shader,
         bindings: &[&Binding],
         parameters: &[usize],
         threads: usize,
     ) -> TractResult<()> {
+        ensure!(bindings.len() == shader.bindings(), "a shader has the wrong number of buffers");
         let limits = self.limits();
         supported!(
             bindings.len() <= limits.bindings,
@@ -40,12 +41,16 @@ impl Job<'_> {
                 .for_each(|(word, &value)| *word = value as u32);
             let workgroups =
                 (threads - first).div_ceil(WORKGROUP_THREADS).min(limits.groups) as u32;
-            self.commands.launch(Launch {
+            let launch = Launch {
                 pipeline: pipeline.clone(),
                 set: set.clone(),
                 parameters: words,
                 workgroups,
-            })?;
+            };
+            // SAFETY: there is a buffer for each binding, and `commands` holds their blocks.
+            // Shaders do not check bounds: this trusts the callers, all within `vulkan`, to derive
+            // the parameters and the bindings from the same validated shapes.
+            unsafe { self.commands.launch(launch) }?;
         }
         Ok(())
     }

@@ -53,7 +53,9 @@ impl Job<'_> {
         let imported = if self.gpu.memory.is_unified {
             None
         } else {
-            import(self.gpu.queue.device(), &mut tensor)
+            // SAFETY: the tensor goes to `hosts`, which outlives `commands`. It is written through
+            // its lease, and only taken out after a `wait`.
+            unsafe { import(self.gpu.queue.device(), &mut tensor) }
         };
         self.hosts.push(HostTensor { imported, tensor });
         self.hosts.len() - 1
@@ -98,6 +100,7 @@ impl Job<'_> {
         self.gpu.count(|statistics| statistics.downloads += 1);
         self.commands.hold(block.clone());
         let source = block.buffer.clone().slice(..bytes.len() as u64);
+        // An import covers whole pages only. What lies past them goes through mapped memory.
         let mut done = 0;
         if let Some(imported) = self.hosts[host]
             .imported
@@ -105,11 +108,11 @@ impl Job<'_> {
             .filter(|imported| imported.size() > bytes.start as u64)
         {
             done = bytes.len().min(imported.size() as usize - bytes.start);
-            self.commands.copy(
-                source.clone().slice(..done as u64),
-                imported.slice(bytes.start as u64..(bytes.start + done) as u64),
-                true,
-            )?;
+            let from = source.clone().slice(..done as u64);
+            let to = imported.slice(bytes.start as u64..(bytes.start + done) as u64);
+            // SAFETY: `commands` holds the block, and `hosts` keeps the imported tensor, which the
+            // host only touches after a `wait`.
+            unsafe { self.commands.copy(from, to, true) }?;
         }
         if done < bytes.len() {
             let mut mapped = source.slice(done as u64..);
@@ -117,11 +120,10 @@ impl Job<'_> {
             if mapped.mapped_slice().is_err() {
                 block = self.gpu.memory.block(Place::Download, bytes.len() - done)?;
                 let staging = block.buffer.clone().slice(..mapped.size());
-                self.commands.copy(
-                    std::mem::replace(&mut mapped, staging.clone()),
-                    staging,
-                    true,
-                )?;
+                // SAFETY: `commands` holds the source, and `downloads` keeps the staging block,
+                // unread, until a `wait`.
+                unsafe { self.commands.copy(mapped, staging.clone(), true) }?;
+                mapped = staging;
             }
             self.downloads.push(PendingDownload {
                 mapped,
