@@ -1,11 +1,5 @@
 // Stores a computed grid, a point to a thread. Constants: AXES; OUTPUT, its type.
 
-struct Parameters {
-    launch: Launch,
-    first_point: u32,
-    output_base: u32,
-}
-
 fn run(thread: u32) {
     for (var axis = 0u; axis < AXES; axis++) {
         output_put(p.output_base + thread * AXES + axis, encode(OUTPUT, grid_value(axis, p.first_point + thread)));

@@ -1,23 +1,6 @@
 // One level of deformable attention. A thread sums the samples of one query and head, for a pack
 // of channels. The host writes `item_start` and `term`.
 
-struct Parameters {
-    launch: Launch,
-    image: Strides,
-    width: u32,
-    height: u32,
-    depth: u32,
-    channels: u32,
-    heads: u32,
-    queries: u32,
-    samples: u32,
-    // Counted across the batch.
-    first_query: u32,
-    output_base: u32,
-    // Whether an earlier level has written the output.
-    adds: u32,
-}
-
 fn run(thread: u32) {
     let packs = (p.channels + 3u) / 4u;
     let channel = thread % packs * 4u;
@@ -32,6 +15,6 @@ fn run(thread: u32) {
     }
     let at = p.output_base + row * p.channels + channel;
     for (var lane = 0u; lane < min(4u, p.channels - channel); lane++) {
-        output[at + lane] = sum[lane] + select(0.0, output[at + lane], p.adds != 0u);
+        output[at + lane] = sum[lane] + select(0.0, output[at + lane], p.is_first_level == 0u);
     }
 }

@@ -2,21 +2,6 @@
 //
 // Constants: OF_GRID, or else of the image, whose gradient starts as zeros.
 
-struct Parameters {
-    launch: Launch,
-    width: u32,
-    height: u32,
-    depth: u32,
-    channels: u32,
-    points: u32,
-    all_points: u32,
-    channels_per_thread: u32,
-    grid_base: u32,
-    image_base: u32,
-    upstream_base: u32,
-    output_base: u32,
-}
-
 // Vulkan 1.1 has no atomic addition of floats.
 fn add(at: u32, share: f32) {
     var seen = atomicLoad(&output[at]);
@@ -35,11 +20,11 @@ fn run(thread: u32) {
     let first = thread / p.all_points * p.channels_per_thread;
     var sum = vec3(0.0);
     for (var channel = first; channel < min(first + p.channels_per_thread, p.channels); channel++) {
-        let plane = point / p.points * p.channels + channel;
-        let upstream = bitcast<f32>(upstream_bits(p.upstream_base + plane * p.points + point % p.points));
+        let plane = point / p.points_per_item * p.channels + channel;
+        let upstream = bitcast<f32>(upstream_bits(p.upstream_base + plane * p.points_per_item + point % p.points_per_item));
         for (var index = 0u; index < CORNERS; index++) {
             let tap = corner(taps, index);
-            let pixel = plane * p.width * p.height * p.depth + tap.pixel;
+            let pixel = plane * p.image_size.x * p.image_size.y * p.image_size.z + tap.pixel;
             if tap.present && OF_GRID {
                 sum += tap.slopes * (upstream * bitcast<f32>(image_bits(p.image_base + pixel)));
             } else if tap.present {

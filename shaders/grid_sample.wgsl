@@ -2,25 +2,6 @@
 //
 // Constants: OUTPUT, its type; VERBATIM; QUANTIZED.
 
-struct Parameters {
-    launch: Launch,
-    image: Strides,
-    output: Strides,
-    width: u32,
-    height: u32,
-    depth: u32,
-    channels: u32,
-    // In this launch: for each item, and for all.
-    points: u32,
-    all_points: u32,
-    first_point: u32,
-    packs_per_thread: u32,
-    grid_base: u32,
-    input_zero: f32,
-    scale: f32,
-    output_zero: f32,
-}
-
 fn finish(value: f32) -> u32 {
     if OUTPUT < U8 {
         return encode(OUTPUT, value);
@@ -36,7 +17,7 @@ fn finish(value: f32) -> u32 {
 
 fn run(thread: u32) {
     let point = thread % p.all_points;
-    let item = point / p.points;
+    let item = point / p.points_per_item;
     let taps = point_taps(p.first_point + point);
     let first = thread / p.all_points * p.packs_per_thread;
     let end = min(first + p.packs_per_thread, (p.channels + 3u) / 4u);
@@ -51,7 +32,7 @@ fn run(thread: u32) {
             let sum = blend(taps, start, count, p.input_zero);
             bits = vec4(finish(sum.x), finish(sum.y), finish(sum.z), finish(sum.w));
         }
-        let at = p.output.base + item * p.output.item + pack * p.output.pack + point % p.points * p.output.pixel;
+        let at = p.output.base + item * p.output.item + pack * p.output.pack + point % p.points_per_item * p.output.pixel;
         output_store(at, p.output.channel, count, bits);
     }
 }

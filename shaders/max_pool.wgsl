@@ -2,28 +2,6 @@
 //
 // Constants: INPUT, its type; KERNEL, STRIDE and DILATION; PADDED; INDICES.
 
-struct Parameters {
-    launch: Launch,
-    input: Strides,
-    output: Strides,
-    channels: u32,
-    input_width: u32,
-    input_height: u32,
-    input_depth: u32,
-    output_width: u32,
-    output_height: u32,
-    output_depth: u32,
-    left: u32,
-    top: u32,
-    front: u32,
-    step_x: u32,
-    step_y: u32,
-    step_z: u32,
-    plane_step: u32,
-    first_plane: u32,
-    indices_base: u32,
-}
-
 const NAN_RANK = 0x7fffffff;
 const NO_RANK = -0x7fffffff;
 
@@ -39,16 +17,16 @@ fn rank(bits: u32) -> i32 {
 }
 
 fn run(thread: u32) {
-    let windows = p.output_width * p.output_height * p.output_depth;
+    let windows = p.output_size.x * p.output_size.y * p.output_size.z;
     let packs = (p.channels + 3u) / 4u;
     let window = thread % windows;
     let item = thread / windows / packs;
     let pack = thread / windows % packs;
     let count = p.channels - 4u * pack;
-    let row = window / p.output_width;
-    let size = vec3(p.input_width, p.input_height, p.input_depth);
+    let row = window / p.output_size.x;
+    let size = vec3(p.input_size.x, p.input_size.y, p.input_size.z);
     // Coordinates in the padding wrap around, to beyond any size.
-    let origin = vec3(window % p.output_width, row % p.output_height, row / p.output_height) * STRIDE - vec3(p.left, p.top, p.front);
+    let origin = vec3(window % p.output_size.x, row % p.output_size.y, row / p.output_size.y) * STRIDE - vec3(p.pad.x, p.pad.y, p.pad.z);
     let start = p.input.base + item * p.input.item + pack * p.input.pack;
 
     // Without indices, the maximum is tract's: it skips NaN and is never below the lowest float.
@@ -67,7 +45,7 @@ fn run(thread: u32) {
                 let wins = ((next > ranks) | (next == vec4(NAN_RANK))) & vec4(real);
                 best = select(best, bits, wins);
                 ranks = select(ranks, next, wins);
-                positions = select(positions, vec4(at.x * p.step_x + at.y * p.step_y + at.z * p.step_z), wins);
+                positions = select(positions, vec4(at.x * p.index_step.x + at.y * p.index_step.y + at.z * p.index_step.z), wins);
             }
         }
     }

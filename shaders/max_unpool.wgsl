@@ -8,26 +8,6 @@ const CLAIM = 1u;
 // and then the winners write.
 const WRITE = 2u;
 
-struct Parameters {
-    launch: Launch,
-    // Of this launch, in the whole input.
-    first_value: u32,
-    values_base: u32,
-    indices_base: u32,
-    // The part of the output that is bound.
-    first_target: u32,
-    targets: u32,
-    output_base: u32,
-    input_plane: u32,
-    output_plane: u32,
-    output_len: u32,
-    background: u32,
-    width: u32,
-    height: u32,
-    output_width: u32,
-    output_height: u32,
-}
-
 const INVALID = 0xffffffffu;
 
 // Sizes are below 2^30, so no sum here wraps.
@@ -48,13 +28,13 @@ fn run(thread: u32) {
     let wanted = destination(position, indices[p.indices_base + thread]);
     if STAGE == EXPAND {
         let within = position % p.input_plane;
-        let row = within / p.width;
+        let row = within / p.input_size.x;
         let corner = position / p.input_plane * p.output_plane
-            + 2u * ((row / p.height * p.output_height + row % p.height) * p.output_width + within % p.width);
+            + 2u * ((row / p.input_size.y * p.output_size.y + row % p.input_size.y) * p.output_size.x + within % p.input_size.x);
         let value = values_bits(p.values_base + thread);
         var placed = false;
         for (var tap = 0u; tap < 1u << AXES; tap++) {
-            let at = corner + (tap / 4u * p.output_height + tap / 2u % 2u) * p.output_width + tap % 2u;
+            let at = corner + (tap / 4u * p.output_size.y + tap / 2u % 2u) * p.output_size.x + tap % 2u;
             output_put(p.output_base + at - p.first_target, select(p.background, value, at == wanted));
             placed = placed || at == wanted;
         }

@@ -5,23 +5,6 @@ const F16 = 1u;
 const U8 = 2u;
 const I8 = 3u;
 
-// Where a tensor's elements are, whatever its layout. A pack is four channels.
-struct Strides {
-    base: u32,
-    item: u32,
-    pack: u32,
-    pixel: u32,
-    channel: u32,
-}
-
-// Starts the parameters of every shader.
-struct Launch {
-    first: u32,
-    end: u32,
-    // A 0 that the compiler cannot see.
-    zero: u32,
-}
-
 // Drivers may fuse a multiplication into the next addition, which would move near ties.
 fn rounded(value: f32) -> f32 {
     return bitcast<f32>(bitcast<u32>(value) ^ p.launch.zero);

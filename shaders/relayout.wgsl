@@ -3,24 +3,15 @@
 //
 // Constants: FROM_PACK4; TO_PACK4.
 
-struct Parameters {
-    launch: Launch,
-    len: u32,
-    input_channels: u32,
-    input_pixels: u32,
-    output_channels: u32,
-    output_pixels: u32,
-}
-
 // The element at `flat` in row-major order.
 fn element(flat: u32) -> u32 {
     if !FROM_PACK4 {
         return input_bits(flat);
     }
-    let plane = flat / p.input_pixels;
-    let channel = plane % p.input_channels;
-    let pack = plane / p.input_channels * ((p.input_channels + 3u) / 4u) + channel / 4u;
-    return input_bits((pack * p.input_pixels + flat % p.input_pixels) * 4u + channel % 4u);
+    let plane = flat / p.input.pixels;
+    let channel = plane % p.input.channels;
+    let pack = plane / p.input.channels * ((p.input.channels + 3u) / 4u) + channel / 4u;
+    return input_bits((pack * p.input.pixels + flat % p.input.pixels) * 4u + channel % 4u);
 }
 
 fn run(thread: u32) {
@@ -28,12 +19,12 @@ fn run(thread: u32) {
     var step = 1u;
     var count = p.len - first;
     if TO_PACK4 {
-        let packs = (p.output_channels + 3u) / 4u;
-        let pack = thread / p.output_pixels;
+        let packs = (p.output.channels + 3u) / 4u;
+        let pack = thread / p.output.pixels;
         let channel = pack % packs * 4u;
-        first = (pack / packs * p.output_channels + channel) * p.output_pixels + thread % p.output_pixels;
-        step = p.output_pixels;
-        count = p.output_channels - channel;
+        first = (pack / packs * p.output.channels + channel) * p.output.pixels + thread % p.output.pixels;
+        step = p.output.pixels;
+        count = p.output.channels - channel;
     }
     var bits = vec4(0u);
     for (var lane = 0u; lane < 4u; lane++) {

@@ -86,7 +86,7 @@ fn axis_taps(coordinate: f32, size: u32) -> AxisTaps {
 }
 
 fn sizes() -> vec3<u32> {
-    return vec3(p.width, p.height, p.depth);
+    return vec3(p.image_size.x, p.image_size.y, p.image_size.z);
 }
 
 fn point_taps(point: u32) -> Taps {

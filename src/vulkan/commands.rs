@@ -5,7 +5,7 @@
 //! waits for that too. Barriers serve the second.
 
 use super::gpu::Gpu;
-use super::pipelines::Parameters;
+use super::parameters::PushConstants;
 use ash::vk;
 use std::any::Any;
 use std::time::{Duration, Instant};
@@ -32,7 +32,7 @@ const POLLING: Duration = Duration::from_micros(200);
 pub struct Launch {
     pub pipeline: Arc<ComputePipeline>,
     pub set: Arc<DescriptorSet>,
-    pub parameters: Parameters,
+    pub parameters: PushConstants,
     pub workgroups: u32,
 }
 

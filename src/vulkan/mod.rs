@@ -7,6 +7,7 @@ mod import;
 mod job;
 pub mod kernels;
 mod memory;
+mod parameters;
 mod pipelines;
 mod shader;
 mod tensor;

@@ -1,5 +1,6 @@
 //! Pipelines and descriptor sets, made once and reused.
 
+use super::parameters::{Field, PushConstants};
 use super::shader::Shader;
 use tract_core::internal::*;
 use vulkano::buffer::Subbuffer;
@@ -14,19 +15,23 @@ use vulkano::pipeline::layout::{PipelineLayoutCreateInfo, PushConstantRange};
 use vulkano::pipeline::{ComputePipeline, PipelineLayout, PipelineShaderStageCreateInfo};
 use vulkano::shader::{ShaderModule, ShaderModuleCreateInfo, ShaderStages};
 
-/// The push constants that every device has room for.
-pub type Parameters = [u32; 32];
-
 /// A cache that grows past these starts again.
 const MAX_PIPELINES: usize = 256;
 const MAX_SETS: usize = 1024;
+
+/// A pipeline serves only the fields that it was compiled for. They are compared and not hashed,
+/// which is quicker, since a shader has the same ones at every launch.
+struct Compiled {
+    fields: Vec<Field>,
+    pipeline: Arc<ComputePipeline>,
+}
 
 pub struct Pipelines {
     device: Arc<Device>,
     allocator: Arc<StandardDescriptorSetAllocator>,
     /// By their number of buffers.
     layouts: HashMap<usize, Arc<PipelineLayout>>,
-    pipelines: HashMap<Shader, Arc<ComputePipeline>>,
+    pipelines: HashMap<Shader, Compiled>,
     sets: HashMap<Vec<Subbuffer<[u8]>>, Arc<DescriptorSet>>,
     evictions: u64,
     pub creations: u64,
@@ -59,8 +64,11 @@ impl Pipelines {
                 self.device.clone(),
                 DescriptorSetLayoutCreateInfo { bindings, ..Default::default() },
             )?;
-            let push_constant_ranges =
-                vec![PushConstantRange { stages, offset: 0, size: size_of::<Parameters>() as u32 }];
+            let push_constant_ranges = vec![PushConstantRange {
+                stages,
+                offset: 0,
+                size: size_of::<PushConstants>() as u32,
+            }];
             let info = PipelineLayoutCreateInfo {
                 set_layouts: vec![set],
                 push_constant_ranges,
@@ -71,11 +79,15 @@ impl Pipelines {
         Ok(self.layouts[&buffers].clone())
     }
 
-    pub fn pipeline(&mut self, shader: &Shader) -> TractResult<Arc<ComputePipeline>> {
-        if let Some(pipeline) = self.pipelines.get(shader) {
-            return Ok(pipeline.clone());
+    pub fn pipeline(
+        &mut self,
+        shader: &Shader,
+        fields: &[Field],
+    ) -> TractResult<Arc<ComputePipeline>> {
+        if let Some(known) = self.pipelines.get(shader).filter(|known| known.fields == fields) {
+            return Ok(known.pipeline.clone());
         }
-        let words = shader.compile()?;
+        let words = shader.compile(fields)?;
         // SAFETY: naga has validated the module, for no capability but `Shader`.
         let module =
             unsafe { ShaderModule::new(self.device.clone(), ShaderModuleCreateInfo::new(&words)) }?;
@@ -87,7 +99,8 @@ impl Pipelines {
         if self.pipelines.len() >= MAX_PIPELINES {
             self.pipelines.clear();
         }
-        self.pipelines.insert(shader.clone(), pipeline.clone());
+        let compiled = Compiled { fields: fields.to_vec(), pipeline: pipeline.clone() };
+        self.pipelines.insert(shader.clone(), compiled);
         self.creations += 1;
         Ok(pipeline)
     }
@@ -109,7 +122,8 @@ impl Pipelines {
         Ok(set)
     }
 
-    /// Sets keep their buffers alive, so they go when the pool's count of evictions moves.
+    /// Forgets all sets if the pool has evicted a buffer since the last call. A set that names
+    /// that buffer would keep its memory alive.
     pub fn follow_evictions(&mut self, evictions: u64) {
         if std::mem::replace(&mut self.evictions, evictions) != evictions {
             self.sets.clear();

@@ -1,6 +1,7 @@
 //! Puts a shader together from its WGSL files, and compiles it.
 
 use super::Unsupported;
+use super::parameters::{self, Field};
 use crate::spec::element::Element;
 use naga::back::spv;
 use std::fmt::{Display, Write};
@@ -121,10 +122,9 @@ impl Shader {
         self.buffers.iter().filter(|buffer| buffer.is_used).count()
     }
 
-    fn source(&self) -> String {
-        let mut source =
-            [&self.header, "var<immediate> p: Parameters;\n", PRELUDE, self.program.source()]
-                .concat();
+    fn source(&self, fields: &[Field]) -> String {
+        let parameters = parameters::declaration(fields);
+        let mut source = [&self.header, &parameters, PRELUDE, self.program.source()].concat();
         let mut binding = 0;
         for ShaderBuffer { name, access, is_used } in &self.buffers {
             let (template, size) = match *access {
@@ -149,9 +149,10 @@ impl Shader {
         source
     }
 
-    pub fn compile(&self) -> TractResult<Vec<u32>> {
+    /// To SPIR-V, for parameters with these fields.
+    pub fn compile(&self, fields: &[Field]) -> TractResult<Vec<u32>> {
         use naga::valid::{Capabilities, ValidationFlags, Validator};
-        let source = self.source();
+        let source = self.source(fields);
         let module = naga::front::wgsl::parse_str(&source)
             .map_err(|error| format_err!("{}", error.emit_to_string(&source)))?;
         let capabilities = Capabilities::IMMEDIATES;

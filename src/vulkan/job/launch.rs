@@ -2,6 +2,7 @@
 
 use super::{Binding, Job};
 use crate::vulkan::commands::Launch;
+use crate::vulkan::parameters::Parameters;
 use crate::vulkan::shader::{Access, Program, Shader, WORKGROUP_THREADS};
 use crate::vulkan::supported;
 use crate::vulkan::tensor::{DeviceTensor, Pack4};
@@ -13,7 +14,7 @@ impl Job<'_> {
         &mut self,
         shader: &Shader,
         bindings: &[&Binding],
-        parameters: &[usize],
+        parameters: &Parameters,
         threads: usize,
     ) -> TractResult<()> {
         ensure!(bindings.len() == shader.bindings(), "a shader has the wrong number of buffers");
@@ -30,21 +31,20 @@ impl Job<'_> {
             limits.binding_bytes
         );
         let buffers = bindings.iter().map(|binding| binding.buffer()).collect();
-        let pipeline = self.gpu.lock().pipelines.pipeline(shader)?;
+        let pipeline = self
+            .gpu
+            .lock()
+            .pipelines
+            .pipeline(shader, parameters.for_threads(0..threads).fields())?;
         let set = self.gpu.lock().pipelines.set(buffers)?;
         bindings.iter().for_each(|binding| self.commands.hold(binding.block.clone()));
         for first in (0..threads).step_by(limits.groups * WORKGROUP_THREADS) {
-            let mut words = [0; 32];
-            words
-                .iter_mut()
-                .zip([first, threads, 0].iter().chain(parameters))
-                .for_each(|(word, &value)| *word = value as u32);
             let workgroups =
                 (threads - first).div_ceil(WORKGROUP_THREADS).min(limits.groups) as u32;
             let launch = Launch {
                 pipeline: pipeline.clone(),
                 set: set.clone(),
-                parameters: words,
+                parameters: parameters.for_threads(first..threads).push_constants()?,
                 workgroups,
             };
             // SAFETY: there is a buffer for each binding, and `commands` holds their blocks.
@@ -61,14 +61,11 @@ impl Job<'_> {
         binding: &Binding,
         element_size: usize,
         len: usize,
-        bits: usize,
+        bits: u32,
     ) -> TractResult<()> {
-        self.run(
-            &Shader::new(Program::Fill, 1).buffer("output", Access::Write(element_size)),
-            &[binding],
-            &[binding.base, bits],
-            len,
-        )
+        let shader = Shader::new(Program::Fill, 1).buffer("output", Access::Write(element_size));
+        let parameters = Parameters::new().uint("output_base", binding.base).uint("bits", bits);
+        self.run(&shader, &[binding], &parameters, len)
     }
 
     /// The same elements in another layout.
@@ -81,18 +78,22 @@ impl Job<'_> {
         let result = self.allocate(from.len, from.element_size, to)?;
         let shader = Shader::new(Program::Relayout, 1)
             .constant("FROM_PACK4", from.pack4.is_some())
-            .constant("TO_PACK4", to.is_some());
-        let shader =
-            shader.buffer("input", Access::Read(size)).buffer("output", Access::WritePacks(size));
-        let [input, output] = [from.pack4, to]
-            .map(|pack4| pack4.map_or([1, 1], |pack4| [pack4.channels, pack4.pixels]));
+            .constant("TO_PACK4", to.is_some())
+            .buffer("input", Access::Read(size))
+            .buffer("output", Access::WritePacks(size));
+        // The shader ignores the shape of a side that is row-major.
+        let shape = |pack4: Option<Pack4>| {
+            [
+                ("channels", pack4.map_or(1, |pack4| pack4.channels)),
+                ("pixels", pack4.map_or(1, |pack4| pack4.pixels)),
+            ]
+        };
+        let parameters = Parameters::new()
+            .uint("len", from.len)
+            .record("input", shape(from.pack4))
+            .record("output", shape(to));
         let threads = to.map_or(from.len.div_ceil(4), Pack4::packs);
-        self.run(
-            &shader,
-            &[&from.whole(), &result.whole()],
-            &[&[from.len], &input[..], &output].concat(),
-            threads,
-        )?;
+        self.run(&shader, &[&from.whole(), &result.whole()], &parameters, threads)?;
         self.gpu.count(|statistics| statistics.relayouts += 1);
         Ok(result)
     }

@@ -1,15 +1,25 @@
-//! Deformable attention, a launch to a level.
+//! Deformable attention, with one launch for each level.
 
-use super::grid_expr::{position, quantized, with_formulas, with_taps};
+use super::grid_expr::{position, quantized, taps_parameters, with_formulas, with_taps};
 use super::{Destination, scaled, slabs};
 use crate::spec::attention::BoundLevel;
-use crate::vulkan::job::Job;
+use crate::vulkan::job::{Binding, Job};
+use crate::vulkan::parameters::Parameters;
 use crate::vulkan::shader::{Access, Program, Shader, type_name};
 use crate::vulkan::supported;
 use tract_core::internal::*;
 
-/// A thread loops over them, and software devices cut long loops short.
+/// A thread loops over the samples of a query. Software drivers such as lavapipe end a long loop
+/// early, so longer ones are left to the CPU.
 const MAX_SAMPLES: usize = 256;
+
+/// The part of a level's launch that is the same for every slab of the output.
+struct LevelLaunch {
+    shader: Shader,
+    values: Binding,
+    operands: Vec<Binding>,
+    parameters: Parameters,
+}
 
 pub fn attend(
     mut job: Job,
@@ -27,8 +37,7 @@ pub fn attend(
             (1..=MAX_SAMPLES).contains(&samples) && level.batch() * level.points < 1 << 31,
             "a level has {samples} samples for each of {queries} queries"
         );
-        let (mut shader, sizes) =
-            with_taps(Shader::new(Program::Attention, channels), level, true)?;
+        let mut shader = with_taps(Shader::new(Program::Attention, channels), level, true)?;
         shader.header += &format!(
             "fn item_start(item: u32) -> u32 {{ return {}; }}\n",
             position(&image.items, "item")
@@ -37,12 +46,13 @@ pub fn attend(
         let term = quantizers.products.iter().fold(format!("{sample} * weight"), quantized);
         shader.header +=
             &format!("fn term(sample: vec4<f32>, weight: f32) -> vec4<f32> {{ return {term}; }}\n");
-        let mut numbers = image.items.steps().map(|step| step.stride).chain([
+        // Channel-last values can be read as packs if every pixel starts at a multiple of four.
+        let mut offsets = image.items.steps().map(|step| step.stride).chain([
             image.items.at(0),
             image.stride,
             channels,
         ]);
-        let access = if numbers.all(|number| number.is_multiple_of(4)) {
+        let access = if offsets.all(|offset| offset.is_multiple_of(4)) {
             Access::ReadPacks(image.data.element.size())
         } else {
             Access::Read(image.data.element.size())
@@ -54,24 +64,30 @@ pub fn attend(
         let values = job.row_major(image.data.tensor)?;
         let values = job.read(&values, 0..image.data.len())?;
         let (shader, operands) = with_formulas(shader, &mut job, &level.grid)?;
-        let parameters =
-            [&[0, 0, 4, image.stride, 1][..], &sizes, &[channels, heads, queries, samples]]
-                .concat();
-        launches.push((shader, values, operands, parameters));
+        let parameters = taps_parameters(level)
+            .record("image", [("channel", 1), ("pixel", image.stride)])
+            .uint("channels", channels)
+            .uint("heads", heads)
+            .uint("queries", queries)
+            .uint("samples", samples);
+        launches.push(LevelLaunch { shader, values, operands, parameters });
     }
     for rows in slabs(
         batch * queries,
         job.units_per_slab(batch * queries, &[heads * channels * size_of::<f32>()], false),
     )? {
         let sums = job.write(&output, scaled(&rows, heads * channels))?;
-        for (index, (shader, values, operands, parameters)) in launches.iter().enumerate() {
+        for (index, LevelLaunch { shader, values, operands, parameters }) in
+            launches.iter().enumerate()
+        {
             let bindings: Vec<_> = [&sums, values].into_iter().chain(operands).collect();
-            job.run(
-                shader,
-                &bindings,
-                &[parameters, &[rows.start, sums.base, index][..]].concat(),
-                rows.len() * heads * channels.div_ceil(4),
-            )?;
+            let parameters = parameters
+                .clone()
+                // Counted across the batch.
+                .uint("first_query", rows.start)
+                .uint("output_base", sums.base)
+                .uint("is_first_level", index == 0);
+            job.run(shader, &bindings, &parameters, rows.len() * heads * channels.div_ceil(4))?;
         }
         job.download_slab(&output, scaled(&rows, heads * channels), &sums)?;
     }

@@ -5,33 +5,32 @@ use super::{Destination, scaled, slabs};
 use crate::spec::element::Element;
 use crate::spec::formula::BoundGridExpr;
 use crate::vulkan::job::Job;
+use crate::vulkan::parameters::Parameters;
 use crate::vulkan::shader::{Access, Program, Shader, type_name};
 use tract_core::internal::*;
 
 pub fn store_grid(
     mut job: Job,
-    field: &BoundGridExpr,
+    grid_expr: &BoundGridExpr,
     datum_type: DatumType,
     shape: &[usize],
     to: Destination,
 ) -> TractResult<TVec<TValue>> {
     let element = Element::of(datum_type, "the grid")?;
-    let axes = field.formulas.len();
+    let axes = grid_expr.formulas.len();
     let shader = Shader::new(Program::AffineGrid, 1)
         .number("AXES", axes)
         .constant("OUTPUT", type_name(element)?);
     let output = job.output(to.buffers, datum_type, shape, to.keep[0], None)?;
     let (shader, operands) =
-        with_formulas(shader.buffer("output", Access::Write(element.size())), &mut job, field)?;
+        with_formulas(shader.buffer("output", Access::Write(element.size())), &mut job, grid_expr)?;
     let count = shape.iter().product::<usize>() / axes;
     for points in slabs(count, job.units_per_slab(count, &[axes * element.size()], false))? {
         let grid = job.write(&output, scaled(&points, axes))?;
-        job.run(
-            &shader,
-            &[&grid].into_iter().chain(&operands).collect::<Vec<_>>(),
-            &[points.start, grid.base],
-            points.len(),
-        )?;
+        let bindings: Vec<_> = [&grid].into_iter().chain(&operands).collect();
+        let parameters =
+            Parameters::new().uint("first_point", points.start).uint("output_base", grid.base);
+        job.run(&shader, &bindings, &parameters, points.len())?;
         job.download_slab(&output, scaled(&points, axes), &grid)?;
     }
     job.finish([output])

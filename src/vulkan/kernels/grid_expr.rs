@@ -1,21 +1,32 @@
-//! Writes the WGSL function `grid_value(index, point)`, and the constants of `taps.wgsl`.
+//! Gives a shader its grid, as the WGSL function `grid_value(index, point)`.
+//!
+//! That returns coordinate `index` of a point, either loaded from a tensor or computed from
+//! formulas. In attention, the value after the coordinates is the point's weight.
 
+use super::geometry::Xyz;
 use crate::spec::element::Elements;
 use crate::spec::formula::{Arithmetic, BoundGridExpr, Formula, OperandSource};
 use crate::spec::quantizer::Quantizer;
 use crate::spec::sampling::{Padding, SampleInputs};
 use crate::spec::strided_index::StridedIndex;
 use crate::vulkan::job::{Binding, Job};
+use crate::vulkan::parameters::Parameters;
 use crate::vulkan::shader::{Access, Shader, type_name};
 use crate::vulkan::supported;
 use tract_core::internal::*;
 
-/// The shader with its taps, and the width, height and depth of the image.
+/// The parameters that `taps.wgsl` reads.
+pub fn taps_parameters(lookup: &SampleInputs) -> Parameters {
+    Parameters::new()
+        .record("image_size", Xyz::new(lookup.image.sizes.iter().copied(), 1).members())
+}
+
+/// Adds the constants that `taps.wgsl` reads.
 pub fn with_taps(
     shader: Shader,
     lookup: &SampleInputs,
     propagates_nan: bool,
-) -> TractResult<(Shader, [usize; 3])> {
+) -> TractResult<Shader> {
     let sizes = &lookup.image.sizes;
     let sampling = lookup.sampling;
     supported!(
@@ -27,14 +38,12 @@ pub fn with_taps(
         Padding::Border => "BORDER",
         Padding::Reflection => "REFLECTION",
     };
-    let shader = shader
+    Ok(shader
         .number("AXES", sizes.len())
         .number("TAPS", sampling.mode.taps())
-        .constant("PADDING", padding);
-    let shader = shader
+        .constant("PADDING", padding)
         .constant("ALIGN_CORNERS", sampling.align_corners)
-        .constant("PROPAGATES_NAN", propagates_nan);
-    Ok((shader, [1, 2, 3].map(|axis| sizes.len().checked_sub(axis).map_or(1, |axis| sizes[axis]))))
+        .constant("PROPAGATES_NAN", propagates_nan))
 }
 
 /// For a stored grid, whose slab starts at the parameter `grid_base`. It takes the next binding.
@@ -50,12 +59,12 @@ pub fn with_stored_grid(mut shader: Shader, grid: Elements) -> TractResult<Shade
 pub fn with_formulas(
     mut shader: Shader,
     job: &mut Job,
-    field: &BoundGridExpr,
+    grid: &BoundGridExpr,
 ) -> TractResult<(Shader, Vec<Binding>)> {
     let mut tensors = Vec::<&Tensor>::new();
     let mut bindings = vec![];
     let mut operands = vec![];
-    for operand in &field.operands {
+    for operand in &grid.operands {
         let at = position(&operand.walk, "point");
         operands.push(match operand.source {
             OperandSource::Lattice { align_corners } => {
@@ -81,13 +90,13 @@ pub fn with_formulas(
     let case = |(index, formula)| {
         format!("if index == {index}u {{ return {}; }}\n", expression(formula, &operands))
     };
-    let cases: String = field.formulas.iter().enumerate().map(case).collect();
+    let cases: String = grid.formulas.iter().enumerate().map(case).collect();
     shader.header +=
         &format!("fn grid_value(index: u32, point: u32) -> f32 {{\n{cases}return 0.0;\n}}\n");
     Ok((shader, bindings))
 }
 
-/// The element at position `variable` of a walk.
+/// A WGSL expression for the element that a strided index names at position `variable`.
 pub fn position(walk: &StridedIndex, variable: &str) -> String {
     let mut text = format!("{}u", walk.at(0));
     let mut inner = 1;
@@ -100,6 +109,7 @@ pub fn position(walk: &StridedIndex, variable: &str) -> String {
     text
 }
 
+/// Constants are mixed with `p.launch.zero`, so that the compiler cannot fold or reorder them.
 fn expression(formula: &Formula, operands: &[String]) -> String {
     match formula {
         Formula::Constant(bits) => format!("bitcast<f32>({bits}u | p.launch.zero)"),
@@ -116,7 +126,7 @@ fn expression(formula: &Formula, operands: &[String]) -> String {
     }
 }
 
-/// For an expression of type `vec4<f32>`.
+/// Quantizes and dequantizes a WGSL expression of type `vec4<f32>`.
 pub fn quantized(values: String, quantizer: &Quantizer) -> String {
     let bits = quantizer.numbers().map(|number| format!("{}u", number.to_bits())).join(", ");
     format!("quantize({values}, bitcast<vec4<f32>>(vec4({bits}) | vec4(p.launch.zero)))")

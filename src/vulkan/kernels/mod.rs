@@ -1,12 +1,16 @@
 //! Each operator's launches: which shader, on which slabs, with which parameters.
+//!
+//! A *slab* is a part of a tensor that is small enough for one binding.
 
 mod attention;
+mod geometry;
 mod gradient;
 mod grid;
 mod grid_expr;
 mod pool;
 mod reshape;
 mod sample;
+mod sample_slabs;
 mod unpool;
 
 pub use attention::attend;
@@ -38,27 +42,21 @@ fn slabs(count: usize, each: usize) -> TractResult<impl Iterator<Item = Range<us
     Ok((0..count).step_by(each).map(move |start| start..count.min(start + each)))
 }
 
+/// The elements of some units, each of which has `len`.
 fn scaled(units: &Range<usize>, len: usize) -> Range<usize> {
     units.start * len..units.end * len
 }
 
-/// The `Strides` of `prelude.wgsl`, for planes of `pixels` in row-major order.
-fn planar_strides(base: usize, channels: usize, pixels: usize) -> [usize; 5] {
-    [base, channels * pixels, 4 * pixels, 1, pixels]
-}
-
-fn pack4_strides(Pack4 { channels, pixels, .. }: Pack4) -> [usize; 5] {
-    [0, channels.next_multiple_of(4) * pixels, 4 * pixels, 4, 1]
-}
-
-/// The input in the pack4 layout, if it has that already or `pays` to get it, and if it and the
-/// output, of `output_bytes` a pack, each fit a binding.
+/// The input in pack4, or `None` if the kernel is to read it row-major.
+///
+/// With `Packing::Auto`, pack4 is taken if the input has it already or converting it `pays`. It is
+/// never cut into slabs, so the input and the output each have to fit one binding.
 fn pack4_input(
     job: &mut Job,
     tensor: &Tensor,
     pays: bool,
     output: Pack4,
-    output_bytes: usize,
+    output_pack_bytes: usize,
 ) -> TractResult<Option<DeviceTensor>> {
     let input: JobInput = job.input(tensor)?;
     let Some(layout) = Pack4::of(tensor.shape()) else { return Ok(None) };
@@ -68,7 +66,7 @@ fn pack4_input(
     };
     if !wanted
         || !job.fits(4 * layout.packs() * tensor.datum_type().size_of())
-        || !job.fits(output.packs() * output_bytes)
+        || !job.fits(output.packs() * output_pack_bytes)
     {
         return Ok(None);
     }

@@ -1,16 +1,19 @@
 //! MaxPoolWithIndices.
 
-use super::{Destination, pack4_input, pack4_strides, planar_strides, scaled, slabs};
+use super::geometry::{Strides, Xyz};
+use super::{Destination, pack4_input, scaled, slabs};
 use crate::spec::limits;
 use crate::spec::pooling::{PoolAxis, Pooling};
-use crate::vulkan::job::Job;
+use crate::spec::sampling::Layout;
+use crate::vulkan::job::{Binding, Job};
+use crate::vulkan::parameters::Parameters;
 use crate::vulkan::shader::{Access, Program, Shader, type_name};
 use crate::vulkan::supported;
 use crate::vulkan::tensor::Pack4;
 use tract_core::internal::*;
 
-/// A thread loops over its whole window. Software devices cut long loops short, and the CPU pools
-/// large windows one axis at a time.
+/// A thread loops over its whole window, and software drivers such as lavapipe end a long loop
+/// early. Larger windows are left to the CPU, which pools them one axis at a time.
 const MAX_TAPS: u64 = 4096;
 
 pub fn pool(
@@ -28,17 +31,11 @@ pub fn pool(
         "the shaders do not pool {taps} taps on {} axes",
         axes.len()
     );
-    let each_axis = |missing: usize, get: &dyn Fn(usize) -> usize| {
-        [1, 2, 3].map(|axis| axes.len().checked_sub(axis).map_or(missing, get))
-    };
-    let vector = |get: fn(&PoolAxis) -> usize| {
-        let [x, y, z] = each_axis(1, &|axis| get(&axes[axis]));
-        format!("vec3({x}u, {y}u, {z}u)")
-    };
+    let each_axis = |get: fn(&PoolAxis) -> usize| Xyz::new(axes.iter().map(get), 1);
     let size = element.size();
     let input_plane = pooling.input_plane();
     let output_plane = pooling.output_plane();
-    let numbers = pooling.numbering.is_some();
+    let has_indices = pooling.numbering.is_some();
     let kind = type_name(element)?;
 
     let output_pack4 = Pack4 { items: shape[0], channels: shape[1], pixels: output_plane };
@@ -50,33 +47,27 @@ pub fn pool(
         to.keep[0],
         pack4.as_ref().map(|_| output_pack4),
     )?;
-    let indices = numbers
+    let indices = has_indices
         .then(|| job.output(to.buffers, DatumType::I64, &shape, to.keep[1], None))
         .transpose()?;
-    let planar = pack4.is_none().then(|| job.row_major(input)).transpose()?;
-    let [reads, writes] = if pack4.is_some() {
-        [Access::ReadPacks(size), Access::WritePacks(size)]
-    } else {
-        [Access::Read(size), Access::Write(size)]
-    };
+    let row_major = pack4.is_none().then(|| job.row_major(input)).transpose()?;
+    let reads = if pack4.is_some() { Access::ReadPacks(size) } else { Access::Read(size) };
+    let writes = if pack4.is_some() { Access::WritePacks(size) } else { Access::Write(size) };
     let shader = Shader::new(Program::MaxPool, pooling.planes)
         .constant("INPUT", kind)
-        .constant("KERNEL", vector(|axis| axis.kernel))
-        .constant("STRIDE", vector(|axis| axis.stride))
-        .constant("DILATION", vector(|axis| axis.dilation))
+        .constant("KERNEL", each_axis(|axis| axis.kernel).vec3())
+        .constant("STRIDE", each_axis(|axis| axis.stride).vec3())
+        .constant("DILATION", each_axis(|axis| axis.dilation).vec3())
         .constant("PADDED", axes.iter().any(|axis| axis.is_padded(&(0..axis.output))))
-        .constant("INDICES", numbers)
+        .constant("INDICES", has_indices)
         .buffer("output", writes)
         .buffer("input", reads)
-        .buffer_if(numbers, "indices", Access::Array("vec2<u32>"));
-    let geometry = [
-        each_axis(1, &|axis| axes[axis].input),
-        each_axis(1, &|axis| axes[axis].output),
-        each_axis(0, &|axis| axes[axis].before as usize),
-        each_axis(0, &|axis| pooling.index_step(axis)),
-    ];
+        .buffer_if(has_indices, "indices", Access::Array("vec2<u32>"));
+    // Pads are passed as they are, never negated: it is the shader's subtraction that wraps.
+    let pads = Xyz::new(axes.iter().map(|axis| axis.before), 0);
+    let index_steps = Xyz::new((0..axes.len()).map(|axis| pooling.index_step(axis)), 0);
 
-    let index_size = if numbers { size_of::<i64>() } else { 0 };
+    let index_size = if has_indices { size_of::<i64>() } else { 0 };
     let plane_bytes = [input_plane * size, output_plane * size, output_plane * index_size];
     let planes_each = if pack4.is_some() {
         pooling.planes
@@ -85,10 +76,10 @@ pub fn pool(
     };
     for planes in slabs(pooling.planes, planes_each)? {
         let written = scaled(&planes, output_plane);
-        let pixels = match (&pack4, &planar) {
+        let pixels = match (&pack4, &row_major) {
             (Some(stored), _) => stored.whole(),
-            (None, planar) => job.read(
-                planar.as_ref().context("the input is nowhere")?,
+            (None, row_major) => job.read(
+                row_major.as_ref().context("the input is nowhere")?,
                 scaled(&planes, input_plane),
             )?,
         };
@@ -96,35 +87,29 @@ pub fn pool(
         let positions =
             indices.as_ref().map(|indices| job.write(indices, written.clone())).transpose()?;
         // In row-major order, the planes of all items are the channels of one.
-        let (Pack4 { items, channels, .. }, strides) = match pack4 {
-            Some(_) => (
-                output_pack4,
-                [
-                    pack4_strides(Pack4 { pixels: input_plane, ..output_pack4 }),
-                    pack4_strides(output_pack4),
-                ],
-            ),
-            None => (
-                Pack4 { items: 1, channels: planes.len(), ..output_pack4 },
-                [
-                    planar_strides(pixels.base, 0, input_plane),
-                    planar_strides(maxima.base, 0, output_plane),
-                ],
-            ),
+        let slab_shape = match pack4 {
+            Some(_) => output_pack4,
+            None => Pack4 { items: 1, channels: planes.len(), pixels: output_plane },
         };
-        let numbering = [
-            pooling.plane_step(),
-            planes.start,
-            positions.as_ref().map_or(0, |positions| positions.base),
-        ];
-        let parameters =
-            [strides.as_flattened(), &[channels], geometry.as_flattened(), &numbering].concat();
-        job.run(
-            &shader,
-            &[&maxima, &pixels].into_iter().chain(&positions).collect::<Vec<_>>(),
-            &parameters,
-            items * channels.div_ceil(4) * output_plane,
-        )?;
+        let strides = |binding: &Binding, pixels| match pack4 {
+            Some(_) => Strides::pack4(Pack4 { pixels, ..slab_shape }),
+            None => {
+                Strides::row_major(Layout::Planar, binding.base, Pack4 { pixels, ..slab_shape })
+            }
+        };
+        let parameters = Parameters::new()
+            .record("input", strides(&pixels, input_plane).members())
+            .record("output", strides(&maxima, output_plane).members())
+            .uint("channels", slab_shape.channels)
+            .record("input_size", each_axis(|axis| axis.input).members())
+            .record("output_size", each_axis(|axis| axis.output).members())
+            .record("pad", pads.members())
+            .record("index_step", index_steps.members())
+            .uint("plane_step", pooling.plane_step())
+            .uint("first_plane", planes.start)
+            .uint("indices_base", positions.as_ref().map_or(0, |positions| positions.base));
+        let bindings: Vec<_> = [&maxima, &pixels].into_iter().chain(&positions).collect();
+        job.run(&shader, &bindings, &parameters, slab_shape.packs())?;
         job.download_slab(&values, written.clone(), &maxima)?;
         if let Some((indices, positions)) = indices.as_ref().zip(positions) {
             job.download_slab(indices, written, &positions)?;

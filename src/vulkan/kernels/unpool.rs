@@ -1,18 +1,28 @@
 //! MaxUnpool.
 
+use super::geometry::Xyz;
 use super::{Destination, scaled, slabs};
 use crate::spec::element::Element;
 use crate::spec::unpooling::{Addressing, Doubling, Unpooling};
 use crate::vulkan::job::{Binding, Job, JobInput, Output};
+use crate::vulkan::parameters::Parameters;
 use crate::vulkan::shader::{Access, Program, Shader, type_name};
 use crate::vulkan::supported;
 use std::ops::Range;
 use tract_core::internal::*;
 
+/// `max_unpool.wgsl` explains these.
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    Expand,
+    Claim,
+    Write,
+}
+
 struct Unpooler<'a, 'g> {
     job: Job<'g>,
     unpooling: Unpooling,
-    size: usize,
+    element_size: usize,
     values: JobInput<'a>,
     indices: JobInput<'a>,
     output: Output,
@@ -30,91 +40,96 @@ pub fn unpool(
     let values = job.row_major(&inputs[0])?;
     let indices = job.row_major(&inputs[1])?;
     let output = job.output(to.buffers, inputs[0].datum_type(), shape, to.keep[0], None)?;
-    let mut unpooler = Unpooler { job, unpooling, size: element.size(), values, indices, output };
+    let mut unpooler =
+        Unpooler { job, unpooling, element_size: element.size(), values, indices, output };
     if !unpooling.doubling.map_or(Ok(false), |doubling| unpooler.expand(doubling, !to.keep[0]))? {
-        // The CPU finds the index again, and names it.
+        // The CPU then takes the call, and reports which index it was.
         supported!(unpooler.scatter()?, "an index is out of range");
     }
     unpooler.job.finish([unpooler.output])
 }
 
 impl Unpooler<'_, '_> {
-    fn shader(&self, stage: &'static str, axes: usize) -> Shader {
+    fn shader(&self, stage: Stage, axes: usize) -> Shader {
+        let name = match stage {
+            Stage::Expand => "EXPAND",
+            Stage::Claim => "CLAIM",
+            Stage::Write => "WRITE",
+        };
         let addressing = self.unpooling.addressing;
         let words = Access::Array("atomic<u32>");
         Shader::new(Program::MaxUnpool, 1)
-            .constant("STAGE", stage)
+            .constant("STAGE", name)
             .number("AXES", axes)
             .constant("COUNTS_PER_PLANE", self.unpooling.counts_per_plane())
             .constant("WRAPS", addressing != Addressing::Tensor)
             .constant("STAYS_IN_PLANE", addressing == Addressing::ScatterWithinPlane)
             .buffer("indices", Access::Array("vec2<u32>"))
-            .buffer_if(stage != "CLAIM", "values", Access::Read(self.size))
-            .buffer_if(stage != "CLAIM", "output", Access::Write(self.size))
-            .buffer_if(stage != "EXPAND", "claims", words)
-            .buffer_if(stage != "WRITE", "failed", words)
+            .buffer_if(stage != Stage::Claim, "values", Access::Read(self.element_size))
+            .buffer_if(stage != Stage::Claim, "output", Access::Write(self.element_size))
+            .buffer_if(stage != Stage::Expand, "claims", words)
+            .buffer_if(stage != Stage::Write, "failed", words)
     }
 
-    /// Runs a stage on some values. `others` are the last bindings of its shader.
+    /// Runs a stage on the values at `sources`. `others` are the last bindings of its shader.
     fn run(
         &mut self,
         shader: &Shader,
-        some: Range<usize>,
+        sources: Range<usize>,
         targets: &Range<usize>,
         output: Option<&Binding>,
         others: &[&Binding],
     ) -> TractResult<()> {
         let Unpooling { planes, input_plane, output_plane, background, doubling, .. } =
             self.unpooling;
-        let indices = self.job.read(&self.indices, some.clone())?;
-        let values = output.map(|_| self.job.read(&self.values, some.clone())).transpose()?;
+        let indices = self.job.read(&self.indices, sources.clone())?;
+        let values = output.map(|_| self.job.read(&self.values, sources.clone())).transpose()?;
         let base = |binding: Option<&Binding>| binding.map_or(0, |binding| binding.base);
-        let [[_, height, width], [_, output_height, output_width]] =
-            doubling.map_or([[1; 3]; 2], |doubling| [doubling.input, doubling.output]);
-        let parameters = [
-            &[
-                some.start,
-                base(values.as_ref()),
-                indices.base,
-                targets.start,
-                targets.len(),
-                base(output),
-            ][..],
-            &[
-                input_plane,
-                output_plane,
-                planes * output_plane,
-                background.into(),
-                width,
-                height,
-                output_width,
-                output_height,
-            ],
-        ];
+        // Only `Stage::Expand` reads these, and it only runs with a doubling.
+        let input_size = doubling.map_or([1; 3], |doubling| doubling.input);
+        let output_size = doubling.map_or([1; 3], |doubling| doubling.output);
+        let parameters = Parameters::new()
+            // This launch's part of the input,
+            .uint("first_value", sources.start)
+            .uint("values_base", base(values.as_ref()))
+            .uint("indices_base", indices.base)
+            // and the part of the output that is bound.
+            .uint("first_target", targets.start)
+            .uint("targets", targets.len())
+            .uint("output_base", base(output))
+            .uint("input_plane", input_plane)
+            .uint("output_plane", output_plane)
+            .uint("output_len", planes * output_plane)
+            .uint("background", background)
+            .record("input_size", Xyz::new(input_size.into_iter(), 1).members())
+            .record("output_size", Xyz::new(output_size.into_iter(), 1).members());
         let bindings: Vec<_> = [&indices]
             .into_iter()
             .chain(&values)
             .chain(output)
             .chain(others.iter().copied())
             .collect();
-        self.job.run(shader, &bindings, &parameters.concat(), some.len())
+        self.job.run(shader, &bindings, &parameters, sources.len())
     }
 
     /// Returns false if a value is not in its own window.
     fn expand(&mut self, doubling: Doubling, overlaps: bool) -> TractResult<bool> {
         let Unpooling { planes, input_plane, output_plane, background, .. } = self.unpooling;
-        let plane_bytes =
-            [input_plane * self.size, input_plane * size_of::<i64>(), output_plane * self.size];
+        let plane_bytes = [
+            input_plane * self.element_size,
+            input_plane * size_of::<i64>(),
+            output_plane * self.element_size,
+        ];
         let Ok(all) = slabs(planes, self.job.units_per_slab(planes, &plane_bytes, overlaps)) else {
             return Ok(false);
         };
-        let shader = self.shader("EXPAND", doubling.axes);
+        let shader = self.shader(Stage::Expand, doubling.axes);
         let failed = self.job.flag()?;
         for planes in all {
             let targets = scaled(&planes, output_plane);
             let output = self.job.write(&self.output, targets.clone())?;
             if output_plane > input_plane << doubling.axes {
-                self.job.fill(&output, self.size, targets.len(), background.into())?;
+                self.job.fill(&output, self.element_size, targets.len(), background.into())?;
             }
             self.run(&shader, scaled(&planes, input_plane), &targets, Some(&output), &[&failed])?;
             self.job.download_slab(&self.output, targets, &output)?;
@@ -128,19 +143,21 @@ impl Unpooler<'_, '_> {
         let count = planes * input_plane;
         let len = planes * output_plane;
         let failed = self.job.flag()?;
-        let claim = self.shader("CLAIM", 0);
-        let write = self.shader("WRITE", 0);
+        let claim = self.shader(Stage::Claim, 0);
+        let write = self.shader(Stage::Write, 0);
         let values_each = self.job.units_per_slab(count, &[size_of::<i64>()], false);
         let targets_each = self.job.units_per_slab(len, &[size_of::<u32>()], false);
         let claims = self.job.allocate(targets_each, size_of::<u32>(), None)?.whole();
         for targets in slabs(len, targets_each)? {
             let output = self.job.write(&self.output, targets.clone())?;
             self.job.fill(&claims, size_of::<u32>(), targets.len(), 0)?;
-            self.job.fill(&output, self.size, targets.len(), background.into())?;
-            slabs(count, values_each)?
-                .try_for_each(|some| self.run(&claim, some, &targets, None, &[&claims, &failed]))?;
-            slabs(count, values_each)?
-                .try_for_each(|some| self.run(&write, some, &targets, Some(&output), &[&claims]))?;
+            self.job.fill(&output, self.element_size, targets.len(), background.into())?;
+            slabs(count, values_each)?.try_for_each(|sources| {
+                self.run(&claim, sources, &targets, None, &[&claims, &failed])
+            })?;
+            slabs(count, values_each)?.try_for_each(|sources| {
+                self.run(&write, sources, &targets, Some(&output), &[&claims])
+            })?;
             self.job.download_slab(&self.output, targets, &output)?;
         }
         Ok(!self.job.is_raised(&failed)?)
