@@ -1,4 +1,11 @@
-// Stores a computed grid, a point to a thread. Constants: AXES; OUTPUT, its type.
+// AffineGrid: stores a grid that is given by formulas. A thread takes one point.
+//
+//     for axis in axes:
+//         output[point, axis] = grid_value(axis, point)
+//
+// The host generates `grid_value` with the shapes built in, so its divisions are by constants.
+//
+// Constants: AXES; OUTPUT, the element type.
 
 fn run(thread: u32) {
     for (var axis = 0u; axis < AXES; axis++) {

@@ -1,5 +1,17 @@
-// One level of deformable attention. A thread sums the samples of one query and head, for a pack
-// of channels. The host writes `item_start` and `term`.
+// One level of deformable attention. A thread takes one query, one head and one pack of channels.
+//
+//     sum = 0
+//     for sample in samples:
+//         point = (head, sample, query)
+//         sum += weight[point] * blend(image[head], taps(grid[point]))
+//     output[query, head] = sum if is_first_level else output[query, head] + sum
+//
+// 1. Samples are summed as they are taken, and never stored.
+// 2. Each level is a launch of its own and each output has one thread, so the sum needs no atomics.
+// 3. The image is channel-last, and neighbouring threads take neighbouring packs of one pixel.
+//
+// The host generates `item_start`, where a head's image begins, and `term`, which multiplies a
+// sample by its weight and applies any quantization.
 
 fn run(thread: u32) {
     let packs = (p.channels + 3u) / 4u;

@@ -1,4 +1,7 @@
-// Sums the taps of a point for a pack of channels. Constants: IMAGE, its type.
+// The weighted sum of a point's taps, for one pack of channels. The pack's first channel of pixel 0
+// is at `start`, and `count` channels are left from there on.
+//
+// Constants: IMAGE, the element type.
 
 fn blend(taps: Taps, start: u32, count: u32, zero_point: f32) -> vec4<f32> {
     var sum = vec4(0.0);

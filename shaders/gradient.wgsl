@@ -1,6 +1,14 @@
-// The gradients of GridSample. A thread takes one point through a run of channels.
+// The gradients of GridSample. A thread takes one point, for `channels_per_thread` channels.
 //
-// Constants: OF_GRID, or else of the image, whose gradient starts as zeros.
+//     for channel in channels, tap in taps(grid[point]):
+//         if OF_GRID: output[point] += tap.slopes * upstream[channel, point] * image[channel, tap.pixel]
+//         else:       output[channel, tap.pixel] += tap.weight * upstream[channel, point]
+//
+// 1. For the grid's gradient, a thread takes all channels, so it sums privately and stores once.
+// 2. For the image's, points share pixels. Threads add atomically, in no fixed order, to an output
+//    that the host has zeroed.
+//
+// Constants: OF_GRID, which of the two gradients to compute.
 
 // Vulkan 1.1 has no atomic addition of floats.
 fn add(at: u32, share: f32) {

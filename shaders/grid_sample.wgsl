@@ -1,12 +1,23 @@
-// A thread takes one point through a run of channel packs.
+// GridSample. A thread takes one point, for `packs_per_thread` packs of channels.
 //
-// Constants: OUTPUT, its type; VERBATIM; QUANTIZED.
+//     taps = pixels and weights around grid[item, point]
+//     for channel in channels:
+//         output[item, channel, point] = sum(tap.weight * image[item, channel, tap.pixel] for tap in taps)
+//
+// 1. The taps are computed once, and serve all the thread's channels.
+// 2. Strides are parameters, so one loop serves the planar, channel-last and pack4 layouts. In pack4,
+//    a tap is one load for four channels.
+// 3. With VERBATIM there is one tap, whose bits are copied without a conversion to f32.
+//
+// Constants: OUTPUT, the element type; VERBATIM; QUANTIZED, if the output has a scale and a zero point.
 
+// The bits to store for a sum.
 fn finish(value: f32) -> u32 {
     if OUTPUT < U8 {
         return encode(OUTPUT, value);
     }
-    // Weights do not sum to exactly 1, and a flat area must stay flat.
+    // Weights do not sum to exactly 1, so a flat area of 7 may give 6.9999995, which must not be
+    // truncated to 6. A value within the rounding error of a whole number counts as that number.
     let is_whole = abs(value - round(value)) <= abs(value) * f32(4u + CORNERS) * 1.1920929e-7;
     if QUANTIZED {
         let steps = round(select(value, round(value), is_whole) * p.scale);

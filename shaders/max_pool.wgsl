@@ -1,11 +1,24 @@
-// A thread takes one window through a pack of channels. Axes are innermost first.
+// MaxPool, with or without indices. A thread takes one window, for one pack of channels.
 //
-// Constants: INPUT, its type; KERNEL, STRIDE and DILATION; PADDED; INDICES.
+//     for tap in KERNEL:
+//         at = window * STRIDE + tap * DILATION - pad
+//         if at is in the input and input[at] > best:
+//             best, index = input[at], at
+//
+// 1. Values are compared as integer ranks and copied as bits, so that the result does not depend on
+//    how a driver treats NaN and subnormals.
+// 2. Coordinates are unsigned. Those before the input wrap around on purpose, so one comparison
+//    finds the padding on both sides.
+// 3. A tap in the padding loads pixel 0 and is then ignored, so the loop has no branch.
+//
+// Constants: INPUT, the element type; KERNEL, STRIDE and DILATION, with x innermost; PADDED, if any
+// window reaches the padding; INDICES, if they are wanted.
 
 const NAN_RANK = 0x7fffffff;
 const NO_RANK = -0x7fffffff;
 
-// Orders values as integers, in which -0 equals 0 and nothing is flushed to zero.
+// An integer that orders as the value does, with -0 equal to 0. NaN is highest with INDICES, and
+// lowest without.
 fn rank(bits: u32) -> i32 {
     if INPUT >= U8 {
         return i32(bits ^ select(0u, 0x80u, INPUT == I8));

@@ -1,15 +1,26 @@
-// A thread takes one value. Constants: STAGE; COUNTS_PER_PLANE, WRAPS and STAYS_IN_PLANE, which
-// say what an index means; AXES, for EXPAND.
+// MaxUnpool. A thread takes one value.
+//
+//     output[..] = background
+//     for position in values:
+//         output[destination(indices[position])] = values[position]
+//
+// 1. After a pooling by 2, each value lands in its own window. EXPAND assumes so, and writes whole
+//    windows in one pass. If a value belongs elsewhere it sets `failed`, and the host starts again
+//    with the two other stages.
+// 2. Of several values with one destination, the last has to win. CLAIM finds it with an atomic
+//    maximum of positions, and WRITE then stores only the winners.
+// 3. An index is an i64, which is read as two words since shaders may lack 64-bit integers.
+//
+// Constants: STAGE; AXES, for EXPAND; and what an index means: COUNTS_PER_PLANE, from the start of
+// the value's plane; WRAPS, from the end if negative; STAYS_IN_PLANE, never outside that plane.
 
-// Where each value stays in its own window of 2 on every axis, its thread writes that window.
 const EXPAND = 0u;
-// Otherwise values claim their targets, the last one winning,
 const CLAIM = 1u;
-// and then the winners write.
 const WRITE = 2u;
 
 const INVALID = 0xffffffffu;
 
+// The element of the output that an index names, or INVALID.
 // Sizes are below 2^30, so no sum here wraps.
 fn destination(position: u32, words: vec2<u32>) -> u32 {
     let index = bitcast<i32>(words.x);

@@ -1,11 +1,19 @@
-// Shared by every shader. The host puts constants and buffer accessors in front of it.
+// Shared by every shader, which defines `run(thread)`. The host adds:
+//
+// - constants, which specialize the shader. LANES is the most channels that a pack really holds;
+// - the parameters `p`, as the shader's launcher in src/vulkan names them;
+// - each buffer, with its accessors from access/.
+//
+// A pack is four channels of one pixel. Elements travel as their bits, each in a u32.
 
 const F32 = 0u;
 const F16 = 1u;
 const U8 = 2u;
 const I8 = 3u;
 
-// Drivers may fuse a multiplication into the next addition, which would move near ties.
+// Forces a value to be rounded to f32. Drivers may otherwise fuse a multiplication into the next
+// addition, and a coordinate between two pixels could then pick another one than on the CPU.
+// `p.launch.zero` is a 0 that the compiler cannot see.
 fn rounded(value: f32) -> f32 {
     return bitcast<f32>(bitcast<u32>(value) ^ p.launch.zero);
 }
@@ -47,7 +55,7 @@ fn decode4(kind: u32, bits: vec4<u32>) -> vec4<f32> {
     return vec4(decode(kind, bits.x), decode(kind, bits.y), decode(kind, bits.z), decode(kind, bits.w));
 }
 
-// Integers are whole already, and saturate.
+// For an integer type, the value has to be whole already. It saturates.
 fn encode(kind: u32, value: f32) -> u32 {
     switch kind {
         case F32: { return bitcast<u32>(value); }
@@ -57,7 +65,7 @@ fn encode(kind: u32, value: f32) -> u32 {
     }
 }
 
-// `pack2x16float` leaves its rounding and its overflow to the driver.
+// Rounds to the nearest f16 by hand: `pack2x16float` leaves its rounding and its overflow to the driver.
 fn half_bits(value: f32) -> u32 {
     let bits = magnitude(value);
     let rebiased = bits - 0x38000000u;
@@ -67,7 +75,7 @@ fn half_bits(value: f32) -> u32 {
     return select(number, 0x7e00u, is_nan(value)) | ((bitcast<u32>(value) >> 16u) & 0x8000u);
 }
 
-// A pack is four channels of 4, 2 or 1 bytes.
+// Between a pack as it is stored, with elements of 4, 2 or 1 bytes, and an element in each lane.
 fn split_4(pack: vec4<u32>) -> vec4<u32> {
     return pack;
 }

@@ -1,5 +1,10 @@
-// Packs, unpacks, or reshapes from one pack4 shape to another. A thread gathers four elements and
-// writes them as whole words: a pack, or a run of a planar tensor.
+// Copies a tensor to pack4, from pack4, or from one pack4 shape to another.
+//
+//     for element in output:
+//         output[element] = input[the element with the same row-major position]
+//
+// A thread gathers four neighbouring elements of the output: a pack, or four in row-major order. They
+// fill whole words whatever their size, so no write has to be atomic.
 //
 // Constants: FROM_PACK4; TO_PACK4.
 

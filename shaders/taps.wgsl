@@ -1,4 +1,9 @@
-// Turns a point into taps, for sampling and for its gradients.
+// Turns a point into taps, for sampling and for its gradients. A tap is a pixel and its weight.
+//
+//     for axis in axes:
+//         position = pad(unnormalize(grid_value(axis, point)))
+//         taps[axis] = the 1, 2 or 4 pixels around position
+//     a corner takes one tap from each axis, and multiplies their weights
 //
 // Constants: AXES; TAPS per axis; PADDING; ALIGN_CORNERS; PROPAGATES_NAN.
 // Sizes and coordinates are innermost first.
@@ -8,6 +13,7 @@ const BORDER = 1u;
 const REFLECTION = 2u;
 
 const CUBIC_A = -0.75;
+// Stands in for infinity: outside any image, and still finite when multiplied by a size.
 const FAR = 1e18;
 const CORNERS = TAPS * select(1u, TAPS, AXES > 1u) * select(1u, TAPS, AXES > 2u);
 
@@ -17,6 +23,7 @@ struct AxisTaps {
     weight: vec4<f32>,
     // The derivative of the weight by the coordinate.
     slope: vec4<f32>,
+    // The coordinate makes the sample NaN.
     undefined: bool,
 }
 
@@ -42,6 +49,7 @@ fn axis_taps(coordinate: f32, size: u32) -> AxisTaps {
     var position = rounded(rounded(bounded + 1.0) * (span / 2.0)) - select(0.5, 0.0, ALIGN_CORNERS);
     position = select(side * FAR, position, is_finite(coordinate));
     position = select(position, select(0.0, -FAR, PADDING == ZEROS), undefined);
+    // The derivative of the position by the coordinate.
     var gain = span / 2.0;
     if PADDING == REFLECTION {
         let folded = reflected(position, span);
@@ -52,6 +60,7 @@ fn axis_taps(coordinate: f32, size: u32) -> AxisTaps {
         gain = select(0.0, gain, position > 0.0 && position < last);
         position = clamp(position, 0.0, last);
     }
+    // Beyond this, every tap is outside the image already.
     position = clamp(position, -4.0, last + 4.0);
 
     var taps = AxisTaps(vec4(-1), vec4(1.0), vec4(0.0), undefined && PROPAGATES_NAN);

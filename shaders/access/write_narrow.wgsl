@@ -1,6 +1,6 @@
 var<storage, read_write> $name: array<atomic<u32>>;
 
-// Other threads write the rest of the word.
+// Atomic, because other threads write the other elements of the same word.
 fn $name_put(at: u32, bits: u32) {
     const PER_WORD = 4u / $sizeu;
     let shift = at % PER_WORD * 8u * $sizeu;

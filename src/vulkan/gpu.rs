@@ -85,8 +85,10 @@ pub struct Gpu {
     state: Mutex<SharedState>,
 }
 
-/// What jobs share. Its lock also guards the queue, and is never held across a copy: a thread that
-/// waits for the executor may be handed another job in the meantime.
+/// What jobs share. Its lock also guards the queue.
+///
+/// Never hold the lock across a copy on the host. That waits for tract's thread pool, which may run
+/// another job on the waiting thread, and that job would deadlock.
 pub(super) struct SharedState {
     pub pipelines: Pipelines,
     pub fences: Vec<Fence>,

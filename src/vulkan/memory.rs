@@ -85,10 +85,11 @@ impl Memory {
     }
 
     pub fn block(self: &Arc<Self>, place: Place, size: usize) -> TractResult<Arc<Block>> {
-        // Sizes are rounded to a quarter of a power of two, so that similar shapes share.
+        // Four sizes to each doubling, so that similar shapes share buffers.
         let size = size.max(256).next_multiple_of(size.max(256).next_power_of_two() / 8) as u64;
         let mut pool = self.lock();
-        // The oldest match, so that each run of a model gets the same buffers in the same roles.
+        // Taking the oldest match gives each run of a model the same buffers in the same roles, so
+        // that their descriptor sets are found again.
         let found =
             pool.free.iter().position(|(kind, buffer)| *kind == place && buffer.size() == size);
         let buffer = match found.and_then(|index| pool.free.remove(index)) {
@@ -110,7 +111,7 @@ impl Memory {
             BufferCreateInfo { size, usage, ..Default::default() },
         )?;
         let mapped = Flags::HOST_VISIBLE | Flags::HOST_COHERENT;
-        // Vulkan lists plainer types first, and promises that the last of each list exists.
+        // Best first. Vulkan guarantees a memory type for the last entry of each list.
         let preferences = match place {
             Place::Device => vec![Flags::DEVICE_LOCAL, Flags::empty()],
             Place::Shared => vec![MAPPED_DEVICE, mapped],

@@ -15,10 +15,10 @@ const PRELUDE: &str = include_str!("../../shaders/prelude.wgsl");
 /// How a shader uses a buffer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Access {
-    /// Elements of this many bytes.
+    /// Single elements of this many bytes.
     Read(usize),
     Write(usize),
-    /// Four such elements at a time.
+    /// Whole packs of such elements.
     ReadPacks(usize),
     WritePacks(usize),
     /// The shader indexes an array of this WGSL type by itself.

@@ -1,6 +1,6 @@
 //! Brings tensors to the device.
 
-use super::{Binding, CHUNK_BYTES, Job, MAX_ELEMENTS, copy};
+use super::{Binding, CHUNK_BYTES, Job, MAX_ELEMENTS, UploadedSlab, copy_on_host};
 use crate::vulkan::memory::Place;
 use crate::vulkan::supported;
 use crate::vulkan::tensor::{DeviceTensor, Resident};
@@ -46,11 +46,10 @@ impl Job<'_> {
     /// An input in row-major order.
     pub fn row_major<'a>(&mut self, tensor: &'a Tensor) -> TractResult<JobInput<'a>> {
         let input = self.input(tensor)?;
-        input
-            .pack4()
-            .map(|pack4| self.relayout(pack4, None))
-            .transpose()
-            .map(|unpacked| unpacked.map_or(input.clone(), JobInput::Device))
+        match input.pack4() {
+            Some(data) => self.relayout(data, None).map(JobInput::Device),
+            None => Ok(input),
+        }
     }
 
     /// A whole input on the device.
@@ -74,21 +73,21 @@ impl Job<'_> {
                 &bytes[elements.start * element_size..elements.end * element_size]
             }
         };
-        let key = bytes.as_ptr().addr()..bytes.as_ptr().addr() + bytes.len();
-        if let Some((_, binding)) = self.uploaded.iter().find(|(known, _)| *known == key) {
-            return Ok(binding.clone());
+        let addresses = bytes.as_ptr().addr()..bytes.as_ptr().addr() + bytes.len();
+        if let Some(slab) = self.uploaded.iter().find(|slab| slab.addresses == addresses) {
+            return Ok(slab.binding.clone());
         }
         let is_direct = self.limits().maps_device_memory;
         let block =
             self.slab_block(if is_direct { Place::Shared } else { Place::Device }, bytes.len())?;
         if is_direct {
             self.commands.submit()?;
-            copy(bytes, &mut block.buffer.write()?)?;
+            copy_on_host(bytes, &mut block.buffer.write()?)?;
         } else {
             for (start, chunk) in (0..).step_by(CHUNK_BYTES).zip(bytes.chunks(CHUNK_BYTES)) {
                 self.commands.submit()?;
                 let staging = self.gpu.memory.block(Place::Upload, chunk.len())?;
-                copy(chunk, &mut staging.buffer.write()?)?;
+                copy_on_host(chunk, &mut staging.buffer.write()?)?;
                 let len = chunk.len() as u64;
                 let from = staging.buffer.clone().slice(..len);
                 let to = block.buffer.clone().slice(start..start + len);
@@ -99,7 +98,8 @@ impl Job<'_> {
             }
         }
         self.gpu.count(|statistics| statistics.uploads += 1);
-        self.uploaded.push((key, Binding::whole(block.clone(), bytes.len())));
-        Ok(Binding::whole(block, bytes.len()))
+        let binding = Binding::whole(block, bytes.len());
+        self.uploaded.push(UploadedSlab { addresses, binding: binding.clone() });
+        Ok(binding)
     }
 }

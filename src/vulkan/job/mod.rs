@@ -1,6 +1,6 @@
 //! One node's use of the device: slabs of its inputs go up, shaders run, and slabs come back.
 //!
-//! Each slab is submitted as soon as it is copied, so the device transfers and computes while the
+//! A *slab* is a part of a tensor that is small enough for one binding. Each is submitted as soon as it is copied, so the device transfers and computes while the
 //! host copies the next.
 
 mod input;
@@ -21,7 +21,8 @@ use std::ops::Range;
 use tract_core::internal::*;
 use vulkano::buffer::Subbuffer;
 
-/// Large enough to hide the cost of a submission, and small enough that the last one is quick.
+/// The size of one staged upload: large enough to hide the cost of a submission, and small enough
+/// that the device does not wait long for the first.
 const CHUNK_BYTES: usize = 2 << 20;
 
 /// Shaders read whole packs, so bindings are padded to a multiple of the largest.
@@ -38,7 +39,7 @@ const MAX_ELEMENTS: usize = 1 << 30;
 pub struct Binding {
     block: Arc<Block>,
     bytes: Range<usize>,
-    /// Elements before the first one that was asked for.
+    /// Where the first element is. A binding starts at an aligned byte, which may come before it.
     pub base: usize,
 }
 
@@ -62,12 +63,18 @@ pub struct Job<'g> {
     /// First, so that the device is done before anything else is dropped.
     commands: Commands<'g>,
     gpu: &'g Arc<Gpu>,
-    /// By the address and the length of their bytes on the host.
-    uploaded: Vec<(Range<usize>, Binding)>,
+    /// Slabs that are on the device already.
+    uploaded: Vec<UploadedSlab>,
     downloads: Vec<PendingDownload>,
     hosts: Vec<HostTensor>,
-    /// Of slabs, since the device was last idle.
+    /// The memory that slabs have taken since the last `wait`.
     held_bytes: usize,
+}
+
+struct UploadedSlab {
+    /// Of its bytes on the host.
+    addresses: Range<usize>,
+    binding: Binding,
 }
 
 /// Bytes in a mapped block that belong at `start` of a host tensor.
@@ -105,7 +112,8 @@ impl DeviceTensor {
     }
 }
 
-fn copy(from: &[u8], to: &mut [u8]) -> TractResult<()> {
+/// Fills the start of `to`, on several threads if that pays.
+fn copy_on_host(from: &[u8], to: &mut [u8]) -> TractResult<()> {
     let budget = ThreadBudget::for_work(from.len() as u64 / 2);
     let each = from.len().div_ceil(budget.threads).max(1);
     budget.run(from.chunks(each).zip(to.chunks_mut(each)), |pieces| {
@@ -135,7 +143,7 @@ impl<'g> Job<'g> {
     }
 
     /// How many of `count` units go in a slab, if a unit has `bytes` in each of its bindings.
-    /// With `overlaps`, slabs are also small enough to overlap their transfers.
+    /// With `overlaps`, slabs are kept small, so that one is copied while another is computed.
     pub fn units_per_slab(&self, count: usize, bytes: &[usize], overlaps: bool) -> usize {
         let room = self.limits().binding_bytes.saturating_sub(MAX_ALIGNMENT + MAX_PACK_BYTES);
         let most = (room / bytes.iter().copied().fold(1, usize::max)).min(count);
@@ -166,7 +174,7 @@ impl<'g> Job<'g> {
         })
     }
 
-    /// Memory for a slab. Once slabs exceed the limit, the device finishes with the earlier ones.
+    /// Memory for a slab. If slabs hold too much already, this waits for the device and frees them.
     fn slab_block(&mut self, place: Place, size: usize) -> TractResult<Arc<Block>> {
         if self.held_bytes + size > self.limits().memory_bytes / 2 {
             self.wait()?;
@@ -178,7 +186,7 @@ impl<'g> Job<'g> {
         Ok(block)
     }
 
-    /// Zeroed words that the host can read once the job has waited.
+    /// A zeroed word for a shader to set, and for `is_raised` to read.
     pub fn flag(&mut self) -> TractResult<Binding> {
         let block = self.slab_block(Place::Download, MAX_PACK_BYTES)?;
         block.buffer.write()?.fill(0);
@@ -194,7 +202,7 @@ impl<'g> Job<'g> {
     fn wait(&mut self) -> TractResult<()> {
         self.commands.wait()?;
         for PendingDownload { mapped, _block, host, start } in self.downloads.drain(..) {
-            copy(&mapped.read()?, &mut self.hosts[host].bytes_mut()[start..])?;
+            copy_on_host(&mapped.read()?, &mut self.hosts[host].bytes_mut()[start..])?;
         }
         self.held_bytes = 0;
         Ok(())

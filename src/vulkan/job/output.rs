@@ -10,14 +10,14 @@ use crate::vulkan::tensor::{DeviceTensor, Pack4, Resident};
 use std::ops::Range;
 use tract_core::internal::*;
 
-/// A shader writes less than this straight into host memory, which saves a transfer.
+/// A shader writes a slab smaller than this straight into mapped memory, which saves a transfer.
 const DIRECT_BYTES: usize = 64 << 10;
 
 /// A tensor that a kernel writes.
 pub struct Output {
     datum_type: DatumType,
     shape: TVec<usize>,
-    /// It is put together on the device. If not, it comes back slab by slab.
+    /// Set if it is put together on the device. If not, it comes back slab by slab.
     data: Option<DeviceTensor>,
     /// Its number among the job's host tensors, unless it stays on the device.
     host: Option<usize>,
@@ -78,7 +78,8 @@ impl Job<'_> {
         }
     }
 
-    /// Sends a slab from `write` on its way, once all its shaders are launched.
+    /// Starts to bring back a slab from `write`, unless its output is put together on the device.
+    /// Call it once all the shaders that write the slab are launched.
     pub fn download_slab(
         &mut self,
         output: &Output,
@@ -136,8 +137,9 @@ impl Job<'_> {
     }
 
     fn bring_back(&mut self, data: &DeviceTensor, host: usize) -> TractResult<()> {
-        let planar = if data.pack4.is_some() { self.relayout(data, None)? } else { data.clone() };
-        self.download(&planar.block, host, 0..planar.size())
+        let row_major =
+            if data.pack4.is_some() { self.relayout(data, None)? } else { data.clone() };
+        self.download(&row_major.block, host, 0..row_major.size())
     }
 
     /// Brings a resident tensor back, in a job of its own.
