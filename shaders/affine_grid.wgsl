@@ -1,13 +1,14 @@
-// Stores a computed grid, a point to a thread. Constants: AXES; OUTPUT, its type.
-
-struct Parameters {
-    launch: Launch,
-    first_point: u32,
-    output_base: u32,
-}
+// AffineGrid: stores a grid that is given by formulas. A thread takes one point.
+//
+//     for axis in axes:
+//         output[point, axis] = grid_value(axis, point)
+//
+// The host generates `grid_value` with the shapes built in, so its divisions are by constants.
+//
+// Constants: AXES; OUTPUT, the element type.
 
 fn run(thread: u32) {
     for (var axis = 0u; axis < AXES; axis++) {
-        output_put(p.output_base + thread * AXES + axis, encode(OUTPUT, field(axis, p.first_point + thread)));
+        output_put(p.output_base + thread * AXES + axis, encode(OUTPUT, grid_value(axis, p.first_point + thread)));
     }
 }

@@ -1,31 +1,23 @@
-// A thread takes one point through a run of channel groups.
+// GridSample. A thread takes one point, for `packs_per_thread` packs of channels.
 //
-// Constants: OUTPUT, its type; VERBATIM; QUANTIZED.
+//     taps = pixels and weights around grid[item, point]
+//     for channel in channels:
+//         output[item, channel, point] = sum(tap.weight * image[item, channel, tap.pixel] for tap in taps)
+//
+// 1. The taps are computed once, and serve all the thread's channels.
+// 2. Strides are parameters, so one loop serves the planar, channel-last and pack4 layouts. In pack4,
+//    a tap is one load for four channels.
+// 3. With VERBATIM there is one tap, whose bits are copied without a conversion to f32.
+//
+// Constants: OUTPUT, the element type; VERBATIM; QUANTIZED, if the output has a scale and a zero point.
 
-struct Parameters {
-    launch: Launch,
-    image: Strides,
-    output: Strides,
-    width: u32,
-    height: u32,
-    depth: u32,
-    channels: u32,
-    // In this launch: for each item, and for all.
-    points: u32,
-    all_points: u32,
-    first_point: u32,
-    groups_per_thread: u32,
-    grid_base: u32,
-    input_zero: f32,
-    scale: f32,
-    output_zero: f32,
-}
-
+// The bits to store for a sum.
 fn finish(value: f32) -> u32 {
     if OUTPUT < U8 {
         return encode(OUTPUT, value);
     }
-    // Weights do not sum to exactly 1, and a flat area must stay flat.
+    // Weights do not sum to exactly 1, so a flat area of 7 may give 6.9999995, which must not be
+    // truncated to 6. A value within the rounding error of a whole number counts as that number.
     let is_whole = abs(value - round(value)) <= abs(value) * f32(4u + CORNERS) * 1.1920929e-7;
     if QUANTIZED {
         let steps = round(select(value, round(value), is_whole) * p.scale);
@@ -36,13 +28,13 @@ fn finish(value: f32) -> u32 {
 
 fn run(thread: u32) {
     let point = thread % p.all_points;
-    let item = point / p.points;
+    let item = point / p.points_per_item;
     let taps = point_taps(p.first_point + point);
-    let first = thread / p.all_points * p.groups_per_thread;
-    let end = min(first + p.groups_per_thread, (p.channels + 3u) / 4u);
-    for (var group = first; group < end; group++) {
-        let count = p.channels - 4u * group;
-        let start = p.image.base + item * p.image.item + group * p.image.group;
+    let first = thread / p.all_points * p.packs_per_thread;
+    let end = min(first + p.packs_per_thread, (p.channels + 3u) / 4u);
+    for (var pack = first; pack < end; pack++) {
+        let count = p.channels - 4u * pack;
+        let start = p.image.base + item * p.image.item + pack * p.image.pack;
         var bits: vec4<u32>;
         if VERBATIM {
             let tap = corner(taps, 0u);
@@ -51,7 +43,7 @@ fn run(thread: u32) {
             let sum = blend(taps, start, count, p.input_zero);
             bits = vec4(finish(sum.x), finish(sum.y), finish(sum.z), finish(sum.w));
         }
-        let at = p.output.base + item * p.output.item + group * p.output.group + point % p.points * p.output.pixel;
+        let at = p.output.base + item * p.output.item + pack * p.output.pack + point % p.points_per_item * p.output.pixel;
         output_store(at, p.output.channel, count, bits);
     }
 }

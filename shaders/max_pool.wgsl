@@ -1,33 +1,24 @@
-// A thread takes one window through a group of channels. Axes are innermost first.
+// MaxPool, with or without indices. A thread takes one window, for one pack of channels.
 //
-// Constants: INPUT, its type; KERNEL, STRIDE and DILATION; PADDED; INDICES.
-
-struct Parameters {
-    launch: Launch,
-    input: Strides,
-    output: Strides,
-    channels: u32,
-    input_width: u32,
-    input_height: u32,
-    input_depth: u32,
-    output_width: u32,
-    output_height: u32,
-    output_depth: u32,
-    left: u32,
-    top: u32,
-    front: u32,
-    step_x: u32,
-    step_y: u32,
-    step_z: u32,
-    plane_step: u32,
-    first_plane: u32,
-    indices_base: u32,
-}
+//     for tap in KERNEL:
+//         at = window * STRIDE + tap * DILATION - pad
+//         if at is in the input and input[at] > best:
+//             best, index = input[at], at
+//
+// 1. Values are compared as integer ranks and copied as bits, so that the result does not depend on
+//    how a driver treats NaN and subnormals.
+// 2. Coordinates are unsigned. Those before the input wrap around on purpose, so one comparison
+//    finds the padding on both sides.
+// 3. A tap in the padding loads pixel 0 and is then ignored, so the loop has no branch.
+//
+// Constants: INPUT, the element type; KERNEL, STRIDE and DILATION, with x innermost; PADDED, if any
+// window reaches the padding; INDICES, if they are wanted.
 
 const NAN_RANK = 0x7fffffff;
 const NO_RANK = -0x7fffffff;
 
-// Orders values as integers, in which -0 equals 0 and nothing is flushed to zero.
+// An integer that orders as the value does, with -0 equal to 0. NaN is highest with INDICES, and
+// lowest without.
 fn rank(bits: u32) -> i32 {
     if INPUT >= U8 {
         return i32(bits ^ select(0u, 0x80u, INPUT == I8));
@@ -39,17 +30,17 @@ fn rank(bits: u32) -> i32 {
 }
 
 fn run(thread: u32) {
-    let windows = p.output_width * p.output_height * p.output_depth;
-    let groups = (p.channels + 3u) / 4u;
+    let windows = p.output_size.x * p.output_size.y * p.output_size.z;
+    let packs = (p.channels + 3u) / 4u;
     let window = thread % windows;
-    let item = thread / windows / groups;
-    let group = thread / windows % groups;
-    let count = p.channels - 4u * group;
-    let row = window / p.output_width;
-    let size = vec3(p.input_width, p.input_height, p.input_depth);
+    let item = thread / windows / packs;
+    let pack = thread / windows % packs;
+    let count = p.channels - 4u * pack;
+    let row = window / p.output_size.x;
+    let size = vec3(p.input_size.x, p.input_size.y, p.input_size.z);
     // Coordinates in the padding wrap around, to beyond any size.
-    let origin = vec3(window % p.output_width, row % p.output_height, row / p.output_height) * STRIDE - vec3(p.left, p.top, p.front);
-    let start = p.input.base + item * p.input.item + group * p.input.group;
+    let origin = vec3(window % p.output_size.x, row % p.output_size.y, row / p.output_size.y) * STRIDE - vec3(p.pad.x, p.pad.y, p.pad.z);
+    let start = p.input.base + item * p.input.item + pack * p.input.pack;
 
     // Without indices, the maximum is tract's: it skips NaN and is never below the lowest float.
     const EMPTY = select(0xff7fffffu, array(0xff800000u, 0xfc00u, 0u, 0x80u)[INPUT], INDICES);
@@ -67,13 +58,13 @@ fn run(thread: u32) {
                 let wins = ((next > ranks) | (next == vec4(NAN_RANK))) & vec4(real);
                 best = select(best, bits, wins);
                 ranks = select(ranks, next, wins);
-                positions = select(positions, vec4(at.x * p.step_x + at.y * p.step_y + at.z * p.step_z), wins);
+                positions = select(positions, vec4(at.x * p.index_step.x + at.y * p.index_step.y + at.z * p.index_step.z), wins);
             }
         }
     }
-    output_store(p.output.base + item * p.output.item + group * p.output.group + window * p.output.pixel, p.output.channel, count, best);
+    output_store(p.output.base + item * p.output.item + pack * p.output.pack + window * p.output.pixel, p.output.channel, count, best);
     for (var lane = 0u; lane < LANES; lane++) {
-        let plane = item * p.channels + 4u * group + lane;
+        let plane = item * p.channels + 4u * pack + lane;
         if INDICES && lane < count {
             let index = vec2((p.first_plane + plane) * p.plane_step + positions[lane], 0u);
             indices[p.indices_base + plane * windows + window] = select(index, vec2(0xffffffffu), ranks[lane] == NO_RANK);

@@ -1,35 +1,26 @@
-// A thread takes one value. Constants: STAGE; COUNTS_PER_PLANE, WRAPS and STAYS_IN_PLANE, which
-// say what an index means; AXES, for EXPAND.
+// MaxUnpool. A thread takes one value.
+//
+//     output[..] = background
+//     for position in values:
+//         output[destination(indices[position])] = values[position]
+//
+// 1. After a pooling by 2, each value lands in its own window. EXPAND assumes so, and writes whole
+//    windows in one pass. If a value belongs elsewhere it sets `failed`, and the host starts again
+//    with the two other stages.
+// 2. Of several values with one destination, the last has to win. CLAIM finds it with an atomic
+//    maximum of positions, and WRITE then stores only the winners.
+// 3. An index is an i64, which is read as two words since shaders may lack 64-bit integers.
+//
+// Constants: STAGE; AXES, for EXPAND; and what an index means: COUNTS_PER_PLANE, from the start of
+// the value's plane; WRAPS, from the end if negative; STAYS_IN_PLANE, never outside that plane.
 
-// Where each value stays in its own window of 2 on every axis, its thread writes that window.
 const EXPAND = 0u;
-// Otherwise values claim their targets, the last one winning,
 const CLAIM = 1u;
-// and then the winners write.
 const WRITE = 2u;
-
-struct Parameters {
-    launch: Launch,
-    // Of this launch, in the whole input.
-    first_value: u32,
-    values_base: u32,
-    indices_base: u32,
-    // The part of the output that is bound.
-    first_target: u32,
-    targets: u32,
-    output_base: u32,
-    input_plane: u32,
-    output_plane: u32,
-    output_len: u32,
-    background: u32,
-    width: u32,
-    height: u32,
-    output_width: u32,
-    output_height: u32,
-}
 
 const INVALID = 0xffffffffu;
 
+// The element of the output that an index names, or INVALID.
 // Sizes are below 2^30, so no sum here wraps.
 fn destination(position: u32, words: vec2<u32>) -> u32 {
     let index = bitcast<i32>(words.x);
@@ -48,13 +39,13 @@ fn run(thread: u32) {
     let wanted = destination(position, indices[p.indices_base + thread]);
     if STAGE == EXPAND {
         let within = position % p.input_plane;
-        let row = within / p.width;
+        let row = within / p.input_size.x;
         let corner = position / p.input_plane * p.output_plane
-            + 2u * ((row / p.height * p.output_height + row % p.height) * p.output_width + within % p.width);
+            + 2u * ((row / p.input_size.y * p.output_size.y + row % p.input_size.y) * p.output_size.x + within % p.input_size.x);
         let value = values_bits(p.values_base + thread);
         var placed = false;
         for (var tap = 0u; tap < 1u << AXES; tap++) {
-            let at = corner + (tap / 4u * p.output_height + tap / 2u % 2u) * p.output_width + tap % 2u;
+            let at = corner + (tap / 4u * p.output_size.y + tap / 2u % 2u) * p.output_size.x + tap % 2u;
             output_put(p.output_base + at - p.first_target, select(p.background, value, at == wanted));
             placed = placed || at == wanted;
         }

@@ -2,20 +2,22 @@
 
 use super::{Binding, Job};
 use crate::vulkan::commands::Launch;
-use crate::vulkan::shader::{Access, GROUP_THREADS, Shader};
+use crate::vulkan::parameters::Parameters;
+use crate::vulkan::shader::{Access, Program, Shader, WORKGROUP_THREADS};
 use crate::vulkan::supported;
-use crate::vulkan::tensor::{DeviceTensor, Packed};
+use crate::vulkan::tensor::{DeviceTensor, Pack4};
 use tract_core::internal::*;
 
 impl Job<'_> {
-    /// Runs `threads` threads of a shader, in as many launches as the limit on groups asks.
-    pub fn run(
+    /// Runs `threads` threads of a shader, in as many launches as the limit on workgroups asks.
+    pub(in crate::vulkan) fn run(
         &mut self,
         shader: &Shader,
         bindings: &[&Binding],
-        parameters: &[usize],
+        parameters: &Parameters,
         threads: usize,
     ) -> TractResult<()> {
+        ensure!(bindings.len() == shader.bindings(), "a shader has the wrong number of buffers");
         let limits = self.limits();
         supported!(
             bindings.len() <= limits.bindings,
@@ -29,22 +31,26 @@ impl Job<'_> {
             limits.binding_bytes
         );
         let buffers = bindings.iter().map(|binding| binding.buffer()).collect();
-        let pipeline = self.gpu.lock().pipelines.pipeline(shader)?;
+        let pipeline = self
+            .gpu
+            .lock()
+            .pipelines
+            .pipeline(shader, parameters.for_threads(0..threads).fields())?;
         let set = self.gpu.lock().pipelines.set(buffers)?;
         bindings.iter().for_each(|binding| self.commands.hold(binding.block.clone()));
-        for first in (0..threads).step_by(limits.groups * GROUP_THREADS) {
-            let mut words = [0; 32];
-            words
-                .iter_mut()
-                .zip([first, threads, 0].iter().chain(parameters))
-                .for_each(|(word, &value)| *word = value as u32);
-            let groups = (threads - first).div_ceil(GROUP_THREADS).min(limits.groups) as u32;
-            self.commands.launch(Launch {
+        for first in (0..threads).step_by(limits.groups * WORKGROUP_THREADS) {
+            let workgroups =
+                (threads - first).div_ceil(WORKGROUP_THREADS).min(limits.groups) as u32;
+            let launch = Launch {
                 pipeline: pipeline.clone(),
                 set: set.clone(),
-                parameters: words,
-                groups,
-            })?;
+                parameters: parameters.for_threads(first..threads).push_constants()?,
+                workgroups,
+            };
+            // SAFETY: there is a buffer for each binding, and `commands` holds their blocks.
+            // Shaders do not check bounds: this trusts the callers, all within `vulkan`, to derive
+            // the parameters and the bindings from the same validated shapes.
+            unsafe { self.commands.launch(launch) }?;
         }
         Ok(())
     }
@@ -55,38 +61,39 @@ impl Job<'_> {
         binding: &Binding,
         element_size: usize,
         len: usize,
-        bits: usize,
+        bits: u32,
     ) -> TractResult<()> {
-        self.run(
-            &Shader::new("fill", 1).buffer("output", Access::Write(element_size)),
-            &[binding],
-            &[binding.base, bits],
-            len,
-        )
+        let shader = Shader::new(Program::Fill, 1).buffer("output", Access::Write(element_size));
+        let parameters = Parameters::new().uint("output_base", binding.base).uint("bits", bits);
+        self.run(&shader, &[binding], &parameters, len)
     }
 
     /// The same elements in another layout.
     pub fn relayout(
         &mut self,
         from: &DeviceTensor,
-        to: Option<Packed>,
+        to: Option<Pack4>,
     ) -> TractResult<DeviceTensor> {
         let size = from.element_size;
         let result = self.allocate(from.len, from.element_size, to)?;
-        let shader = Shader::new("relayout", 1)
-            .constant("FROM_PACKED", from.packed.is_some())
-            .constant("TO_PACKED", to.is_some());
-        let shader =
-            shader.buffer("input", Access::Read(size)).buffer("output", Access::WriteTexels(size));
-        let [input, output] = [from.packed, to]
-            .map(|packed| packed.map_or([1, 1], |packed| [packed.channels, packed.pixels]));
-        let threads = to.map_or(from.len.div_ceil(4), Packed::texels);
-        self.run(
-            &shader,
-            &[&from.whole(), &result.whole()],
-            &[&[from.len], &input[..], &output].concat(),
-            threads,
-        )?;
+        let shader = Shader::new(Program::Relayout, 1)
+            .constant("FROM_PACK4", from.pack4.is_some())
+            .constant("TO_PACK4", to.is_some())
+            .buffer("input", Access::Read(size))
+            .buffer("output", Access::WritePacks(size));
+        // The shader ignores the shape of a side that is row-major.
+        let shape = |pack4: Option<Pack4>| {
+            [
+                ("channels", pack4.map_or(1, |pack4| pack4.channels)),
+                ("pixels", pack4.map_or(1, |pack4| pack4.pixels)),
+            ]
+        };
+        let parameters = Parameters::new()
+            .uint("len", from.len)
+            .record("input", shape(from.pack4))
+            .record("output", shape(to));
+        let threads = to.map_or(from.len.div_ceil(4), Pack4::packs);
+        self.run(&shader, &[&from.whole(), &result.whole()], &parameters, threads)?;
         self.gpu.count(|statistics| statistics.relayouts += 1);
         Ok(result)
     }

@@ -1,6 +1,6 @@
 //! One node's use of the device: slabs of its inputs go up, shaders run, and slabs come back.
 //!
-//! Each slab is submitted as soon as it is copied, so the device transfers and computes while the
+//! A *slab* is a part of a tensor that is small enough for one binding. Each is submitted as soon as it is copied, so the device transfers and computes while the
 //! host copies the next.
 
 mod input;
@@ -14,18 +14,21 @@ use super::Limits;
 use super::commands::Commands;
 use super::gpu::Gpu;
 use super::memory::{Block, Place};
-use super::tensor::{DeviceTensor, Packed};
+use super::tensor::{DeviceTensor, Pack4};
 use crate::host::buffers::Lease;
 use crate::host::threads::ThreadBudget;
 use std::ops::Range;
 use tract_core::internal::*;
 use vulkano::buffer::Subbuffer;
 
-/// Large enough to hide the cost of a submission, and small enough that the last one is quick.
+/// The size of one staged upload: large enough to hide the cost of a submission, and small enough
+/// that the device does not wait long for the first.
 const CHUNK_BYTES: usize = 2 << 20;
 
-/// A texel, and the coarsest alignment that a device may ask of a binding.
-const TEXEL_BYTES: usize = 16;
+/// Shaders read whole packs, so bindings are padded to a multiple of the largest.
+const MAX_PACK_BYTES: usize = 16;
+
+/// The coarsest alignment that a device may ask of a binding.
 const MAX_ALIGNMENT: usize = 256;
 
 /// Shaders count elements in 32 bits, with room to spare.
@@ -36,7 +39,7 @@ const MAX_ELEMENTS: usize = 1 << 30;
 pub struct Binding {
     block: Arc<Block>,
     bytes: Range<usize>,
-    /// Elements before the first one that was asked for.
+    /// Where the first element is. A binding starts at an aligned byte, which may come before it.
     pub base: usize,
 }
 
@@ -60,12 +63,18 @@ pub struct Job<'g> {
     /// First, so that the device is done before anything else is dropped.
     commands: Commands<'g>,
     gpu: &'g Arc<Gpu>,
-    /// By the address and the length of their bytes on the host.
-    uploaded: Vec<(Range<usize>, Binding)>,
+    /// Slabs that are on the device already.
+    uploaded: Vec<UploadedSlab>,
     downloads: Vec<PendingDownload>,
     hosts: Vec<HostTensor>,
-    /// Of slabs, since the device was last idle.
+    /// The memory that slabs have taken since the last `wait`.
     held_bytes: usize,
+}
+
+struct UploadedSlab {
+    /// Of its bytes on the host.
+    addresses: Range<usize>,
+    binding: Binding,
 }
 
 /// Bytes in a mapped block that belong at `start` of a host tensor.
@@ -83,22 +92,18 @@ impl Binding {
     }
 
     fn whole(block: Arc<Block>, size: usize) -> Self {
-        Self { block, bytes: 0..size.next_multiple_of(TEXEL_BYTES), base: 0 }
+        Self { block, bytes: 0..size.next_multiple_of(MAX_PACK_BYTES), base: 0 }
     }
 }
 
 impl DeviceTensor {
-    fn size(&self) -> usize {
-        self.packed.map_or(self.len, |packed| 4 * packed.texels()) * self.element_size
-    }
-
     pub fn whole(&self) -> Binding {
         Binding::whole(self.block.clone(), self.size())
     }
 
     fn slab(&self, elements: Range<usize>) -> Binding {
         let start = elements.start * self.element_size / MAX_ALIGNMENT * MAX_ALIGNMENT;
-        let end = (elements.end * self.element_size).next_multiple_of(TEXEL_BYTES);
+        let end = (elements.end * self.element_size).next_multiple_of(MAX_PACK_BYTES);
         Binding {
             block: self.block.clone(),
             bytes: start..end,
@@ -107,7 +112,8 @@ impl DeviceTensor {
     }
 }
 
-fn copy(from: &[u8], to: &mut [u8]) -> TractResult<()> {
+/// Fills the start of `to`, on several threads if that pays.
+fn copy_on_host(from: &[u8], to: &mut [u8]) -> TractResult<()> {
     let budget = ThreadBudget::for_work(from.len() as u64 / 2);
     let each = from.len().div_ceil(budget.threads).max(1);
     budget.run(from.chunks(each).zip(to.chunks_mut(each)), |pieces| {
@@ -137,9 +143,9 @@ impl<'g> Job<'g> {
     }
 
     /// How many of `count` units go in a slab, if a unit has `bytes` in each of its bindings.
-    /// With `overlaps`, slabs are also small enough to overlap their transfers.
+    /// With `overlaps`, slabs are kept small, so that one is copied while another is computed.
     pub fn units_per_slab(&self, count: usize, bytes: &[usize], overlaps: bool) -> usize {
-        let room = self.limits().binding_bytes.saturating_sub(MAX_ALIGNMENT + TEXEL_BYTES);
+        let room = self.limits().binding_bytes.saturating_sub(MAX_ALIGNMENT + MAX_PACK_BYTES);
         let most = (room / bytes.iter().copied().fold(1, usize::max)).min(count);
         let overlaps = overlaps && !self.gpu.options.timing;
         if overlaps {
@@ -157,18 +163,18 @@ impl<'g> Job<'g> {
         &self,
         len: usize,
         element_size: usize,
-        packed: Option<Packed>,
+        pack4: Option<Pack4>,
     ) -> TractResult<DeviceTensor> {
-        let size = packed.map_or(len, |packed| 4 * packed.texels()) * element_size;
+        let size = pack4.map_or(len, |pack4| 4 * pack4.packs()) * element_size;
         Ok(DeviceTensor {
             block: self.gpu.memory.block(Place::Device, size)?,
             len,
             element_size,
-            packed,
+            pack4,
         })
     }
 
-    /// Memory for a slab. Once slabs exceed the limit, the device finishes with the earlier ones.
+    /// Memory for a slab. If slabs hold too much already, this waits for the device and frees them.
     fn slab_block(&mut self, place: Place, size: usize) -> TractResult<Arc<Block>> {
         if self.held_bytes + size > self.limits().memory_bytes / 2 {
             self.wait()?;
@@ -180,11 +186,11 @@ impl<'g> Job<'g> {
         Ok(block)
     }
 
-    /// Zeroed words that the host can read once the job has waited.
+    /// A zeroed word for a shader to set, and for `is_raised` to read.
     pub fn flag(&mut self) -> TractResult<Binding> {
-        let block = self.slab_block(Place::Download, TEXEL_BYTES)?;
+        let block = self.slab_block(Place::Download, MAX_PACK_BYTES)?;
         block.buffer.write()?.fill(0);
-        Ok(Binding::whole(block, TEXEL_BYTES))
+        Ok(Binding::whole(block, MAX_PACK_BYTES))
     }
 
     pub fn is_raised(&mut self, flag: &Binding) -> TractResult<bool> {
@@ -196,7 +202,7 @@ impl<'g> Job<'g> {
     fn wait(&mut self) -> TractResult<()> {
         self.commands.wait()?;
         for PendingDownload { mapped, _block, host, start } in self.downloads.drain(..) {
-            copy(&mapped.read()?, &mut self.hosts[host].bytes_mut()[start..])?;
+            copy_on_host(&mapped.read()?, &mut self.hosts[host].bytes_mut()[start..])?;
         }
         self.held_bytes = 0;
         Ok(())
