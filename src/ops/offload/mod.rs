@@ -127,3 +127,42 @@ fn obstacle(model: &TypedModel, node: &TypedNode) -> TractResult<Option<String>>
     let has_axes = !node.op_is::<MaxUnpool>() && output.rank() > 5;
     Ok(foreign.or(has_axes.then(|| "the shaders take at most 3 spatial axes".into())))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{GridSample, Sampling};
+
+    /// `Vulkan::auto` refuses a software device, which is all that most test machines have.
+    #[test]
+    fn auto_times_the_device_once_and_then_takes_the_winner() -> TractResult<()> {
+        let vulkan = match Vulkan::new(VulkanOptions::default()) {
+            Ok(vulkan) => Vulkan { device_lost: Some(Arc::default()), ..vulkan },
+            Err(error) if std::env::var_os("REQUIRE_VULKAN").is_some() => return Err(error),
+            Err(_) => return Ok(()),
+        };
+        // A constant image has that value at every point within it.
+        let image = tensor0(3f32).broadcast_scalar_to_shape(&[1, 2, 8, 8])?;
+        let grid = tensor0(0.25f32).broadcast_scalar_to_shape(&[1, 512, 512, 2])?;
+        let mut model = TypedModel::default();
+        let sources = [
+            model.add_source("image", f32::fact(image.shape()))?,
+            model.add_source("grid", f32::fact(grid.shape()))?,
+        ];
+        let sample = model.wire_node("sample", GridSample::new(Sampling::default()), &sources)?;
+        model.select_output_outlets(&sample)?;
+        vulkan.offload(&mut model)?;
+        let plan = model.into_runnable()?;
+
+        let expected = tensor0(3f32).broadcast_scalar_to_shape(&[1, 2, 512, 512])?;
+        let device_runs = || -> TractResult<u64> {
+            let before = vulkan.statistics().nodes;
+            plan.run(tvec![image.clone().into(), grid.clone().into()])?[0]
+                .close_enough(&expected, true)?;
+            Ok(vulkan.statistics().nodes - before)
+        };
+        assert!(device_runs()? > 1);
+        assert!(device_runs()? <= 1);
+        Ok(())
+    }
+}
