@@ -19,7 +19,7 @@ pub fn attend(buffers: &Buffers, levels: &[BoundLevel], output: &mut Tensor) -> 
     };
     match output.len() {
         0 => Ok(()),
-        _ if levels.iter().all(|level| is_narrow(&level.lookup)) => {
+        _ if levels.iter().all(|level| is_narrow(&level.inputs)) => {
             fill::<f32>(buffers, levels, output)
         }
         _ => fill::<f64>(buffers, levels, output),
@@ -42,7 +42,7 @@ fn fill<R: Storable>(
         .iter()
         .map(|level| {
             Ok((
-                Sampler::<R>::new(simd, &level.lookup, output_format, Traversal::Tiles)?,
+                Sampler::<R>::new(simd, &level.inputs, output_format, Traversal::Tiles)?,
                 level.quantizers,
             ))
         })
@@ -59,7 +59,7 @@ fn fill<R: Storable>(
             .zip(output.chunks_mut(QUERIES * heads * channels))
             .map(move |part| (item, part))
     });
-    ThreadBudget::for_work(levels.iter().map(|level| level.lookup.work()).sum::<u64>() / 8).run(
+    ThreadBudget::for_work(levels.iter().map(|level| level.inputs.work()).sum::<u64>() / 8).run(
         parts,
         |parts| {
             let mut scratch = buffers.scratch(attention.scratch_size())?;

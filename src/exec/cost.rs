@@ -49,12 +49,12 @@ pub struct Cost {
 
 impl Cost {
     /// `has_window` is whether a smooth grid is read without gathering.
-    pub fn of(lookup: &SampleInputs, has_window: bool) -> Self {
-        let image = &lookup.image;
-        let points = lookup.points as u64;
+    pub fn of(inputs: &SampleInputs, has_window: bool) -> Self {
+        let image = &inputs.image;
+        let points = inputs.points as u64;
         let pixels = image.pixels() as u64;
         let channels = image.channels as u64;
-        let taps = lookup.taps() as u64;
+        let taps = inputs.taps() as u64;
         let packs = channels.div_ceil(PACK as u64);
 
         // A load for each tap, and a store.
@@ -80,9 +80,9 @@ impl Cost {
     }
 
     /// Whole cycles, for all items.
-    pub fn cycles(&self, lookup: &SampleInputs, is_packed: bool) -> u64 {
+    pub fn cycles(&self, inputs: &SampleInputs, is_packed: bool) -> u64 {
         let per_item = self.taps + if is_packed { self.packed } else { self.direct };
-        per_item.saturating_mul(lookup.batch() as u64) / 10
+        per_item.saturating_mul(inputs.batch() as u64) / 10
     }
 }
 
@@ -93,13 +93,13 @@ const CHANNELS_PER_MOVE: usize = 8;
 const MOVES_SAVED_PER_POINT: u64 = 4;
 
 /// Whether a channel-last image is sampled so densely that it pays to make planes of it.
-pub fn pays_to_transpose(lookup: &SampleInputs, output: Layout, lanes: usize) -> bool {
-    let image = &lookup.image;
+pub fn pays_to_transpose(inputs: &SampleInputs, output: Layout, lanes: usize) -> bool {
+    let image = &inputs.image;
     // Transposing a channel-last output as well only pays if a fifth of the lanes would be idle.
     let idles = 4 * image.channels.next_multiple_of(lanes) > 5 * image.channels;
     let is_cached = image.pixels() * image.channels <= CACHED_BYTES / size_of::<f32>();
     let moves_per_pixel =
         image.channels.min(CHANNELS_PER_MOVE) as u64 * if is_cached { 1 } else { 2 };
     (output == Layout::Planar || idles)
-        && image.pixels() as u64 * moves_per_pixel <= MOVES_SAVED_PER_POINT * lookup.points as u64
+        && image.pixels() as u64 * moves_per_pixel <= MOVES_SAVED_PER_POINT * inputs.points as u64
 }

@@ -18,14 +18,14 @@ use tract_ndarray::ArrayViewMut3;
 /// Fills the gradients that are given. All tensors have the image's type.
 pub fn differentiate(
     buffers: &Buffers,
-    lookup: &SampleInputs,
+    inputs: &SampleInputs,
     upstream: Elements,
     [image, grid]: [Option<&mut Tensor>; 2],
 ) -> TractResult<()> {
     let mut image = image.map(Tensor::as_bytes_mut);
     let mut grid = grid.map(Tensor::as_bytes_mut);
     let is_empty = upstream.len() == 0;
-    if is_empty || lookup.sampling.mode == Interpolation::Nearest {
+    if is_empty || inputs.sampling.mode == Interpolation::Nearest {
         grid.take().unwrap_or_default().fill(0);
     }
     if is_empty {
@@ -33,19 +33,19 @@ pub fn differentiate(
         return Ok(());
     }
     if upstream.element == Element::F64 {
-        return fill::<f64>(buffers, lookup, upstream, image, grid);
+        return fill::<f64>(buffers, inputs, upstream, image, grid);
     }
     ensure!(
-        lookup.addressable_in_32_bits(),
+        inputs.addressable_in_32_bits(),
         "the image has spatial shape {:?}, too large for an f32 gradient",
-        lookup.image.sizes
+        inputs.image.sizes
     );
-    fill::<f32>(buffers, lookup, upstream, image, grid)
+    fill::<f32>(buffers, inputs, upstream, image, grid)
 }
 
 fn fill<R: Storable>(
     buffers: &Buffers,
-    lookup: &SampleInputs,
+    inputs: &SampleInputs,
     upstream: Elements,
     image: Option<&mut [u8]>,
     grid: Option<&mut [u8]>,
@@ -59,24 +59,24 @@ fn fill<R: Storable>(
     let gradient = Gradient {
         sampler: Sampler::<R>::new(
             SimdLevel::current()?.level,
-            lookup,
+            inputs,
             output_format,
             Traversal::Tiles,
         )?,
         upstream: typed(upstream.bytes),
     };
-    let cost = Cost::of(lookup, false);
-    let room = Room::of(lookup, R::ELEMENT, R::ELEMENT, &cost);
+    let cost = Cost::of(inputs, false);
+    let room = Room::of(inputs, R::ELEMENT, R::ELEMENT, &cost);
     // A gradient is about twice the work of sampling.
-    let budget = ThreadBudget::for_work(2 * cost.cycles(lookup, room.is_some()));
-    let run = GradientTasks { buffers, lookup, gradient, budget, room };
+    let budget = ThreadBudget::for_work(2 * cost.cycles(inputs, room.is_some()));
+    let run = GradientTasks { buffers, inputs, gradient, budget, room };
     image.map_or(Ok(()), |image| run.of_image(image))?;
     grid.map_or(Ok(()), |grid| run.of_grid(typed_mut(grid)))
 }
 
 struct GradientTasks<'a, 'b, R: Storable> {
     buffers: &'a Buffers,
-    lookup: &'a SampleInputs<'b>,
+    inputs: &'a SampleInputs<'b>,
     gradient: Gradient<'a, R>,
     budget: ThreadBudget,
     room: Option<Room>,
@@ -84,8 +84,8 @@ struct GradientTasks<'a, 'b, R: Storable> {
 
 impl<R: Storable> GradientTasks<'_, '_, R> {
     fn of_image(&self, output: &mut [u8]) -> TractResult<()> {
-        let image = &self.lookup.image;
-        let items = self.lookup.batch();
+        let image = &self.inputs.image;
+        let items = self.inputs.batch();
         let budget = self.room.map_or(self.budget, |room| ThreadBudget {
             threads: self.budget.threads.min(room.packs),
         });
@@ -94,21 +94,21 @@ impl<R: Storable> GradientTasks<'_, '_, R> {
             output,
         )?;
         // Each task computes all the taps of its items, so channels are only split for want of items.
-        let group = self.room.map(|room| room.for_image_gradient(self.lookup, budget));
+        let group = self.room.map(|room| room.for_image_gradient(self.inputs, budget));
         let channels_each = match group {
             Some(group) => group * PACK,
             None => image.channels.div_ceil(budget.threads.div_ceil(items)),
         };
-        let parts = OutputSlice::whole(output)
+        let slices = OutputSlice::whole(output)
             .split_items((items / budget.tasks()).max(1))
-            .flat_map(|part| part.split_channels(channels_each));
-        budget.run(parts, |parts| {
+            .flat_map(|slice| slice.split_channels(channels_each));
+        budget.run(slices, |slices| {
             let mut scratch = self.buffers.scratch(self.gradient.scratch_size())?;
             let mut packed =
                 group.map(|group| self.buffers.scratch(group * image.pack_bytes())).transpose()?;
-            for part in parts {
+            for slice in slices {
                 self.gradient.of_image(
-                    part,
+                    slice,
                     packed.as_deref_mut().map(typed_mut),
                     Scratch(&mut scratch),
                 );
@@ -118,12 +118,12 @@ impl<R: Storable> GradientTasks<'_, '_, R> {
     }
 
     fn of_grid(&self, output: &mut [R]) -> TractResult<()> {
-        let image = &self.lookup.image;
-        let points = self.lookup.points;
+        let image = &self.inputs.image;
+        let points = self.inputs.points;
         let upstream_bytes = size_of_val(self.gradient.upstream);
         let packing = self
             .room
-            .and_then(|room| room.for_grid_gradient(self.lookup, self.budget, upstream_bytes));
+            .and_then(|room| room.for_grid_gradient(self.inputs, self.budget, upstream_bytes));
         let Some(Packing { group, sharing }) = packing else {
             return self.of_points(self.budget, 0, output, Pixels::Image);
         };
@@ -148,7 +148,7 @@ impl<R: Storable> GradientTasks<'_, '_, R> {
         output: &mut [R],
         pixels: Pixels,
     ) -> TractResult<()> {
-        let axes = self.lookup.image.sizes.len();
+        let axes = self.inputs.image.sizes.len();
         let each = (output.len() / axes).div_ceil(budget.tasks()).next_multiple_of(TILE);
         budget.run((first..).step_by(each).zip(output.chunks_mut(each * axes)), |tasks| {
             let mut scratch = self.buffers.scratch(self.gradient.scratch_size())?;

@@ -10,22 +10,22 @@ use crate::spec::formula::BoundGridExpr;
 use tract_core::internal::*;
 
 /// Fills `grid`, whose last axis has one value per formula.
-pub fn store(buffers: &Buffers, field: &BoundGridExpr, grid: &mut Tensor) -> TractResult<()> {
+pub fn store(buffers: &Buffers, grid_expr: &BoundGridExpr, grid: &mut Tensor) -> TractResult<()> {
     match grid.len() {
         0 => Ok(()),
-        _ if field.fits_f32() => fill::<f32>(buffers, field, grid),
-        _ => fill::<f64>(buffers, field, grid),
+        _ if grid_expr.fits_f32() => fill::<f32>(buffers, grid_expr, grid),
+        _ => fill::<f64>(buffers, grid_expr, grid),
     }
 }
 
 fn fill<R: Storable>(
     buffers: &Buffers,
-    field: &BoundGridExpr,
+    grid_expr: &BoundGridExpr,
     grid: &mut Tensor,
 ) -> TractResult<()> {
-    let evaluator = Evaluator::<R>::new(SimdLevel::current()?.level, field)?;
+    let evaluator = Evaluator::<R>::new(SimdLevel::current()?.level, grid_expr)?;
     let element = Element::of(grid.datum_type(), "the grid")?;
-    let axes = field.formulas.len();
+    let axes = grid_expr.formulas.len();
     let budget = ThreadBudget::for_work(2 * grid.len() as u64);
     let points_each = (grid.len() / axes).div_ceil(budget.tasks()).next_multiple_of(TILE);
     budget.run(

@@ -67,12 +67,12 @@ pub struct Room {
 impl Room {
     /// `None` if the image cannot be packed, or if that does not pay.
     pub fn of(
-        lookup: &SampleInputs,
+        inputs: &SampleInputs,
         precision: Element,
         output: Element,
         cost: &Cost,
     ) -> Option<Self> {
-        let image = &lookup.image;
+        let image = &inputs.image;
         let pays = precision == Element::F32
             && image.layout == Layout::Planar
             && image.pack_bytes() <= MAX_PACK_BYTES
@@ -81,7 +81,7 @@ impl Room {
         // Scratch memory stays below the size of the inputs, as they are with no rewrite.
         let image_bytes =
             image.data.len().saturating_mul(output.size().max(image.data.element.size()));
-        let coordinates = lookup.batch() * lookup.points * image.sizes.len();
+        let coordinates = inputs.batch() * inputs.points * image.sizes.len();
         let grid_bytes = coordinates.saturating_mul(size_of::<f32>());
         let packs = image_bytes.saturating_add(grid_bytes) / image.pack_bytes();
         (pays && packs > 0)
@@ -89,32 +89,32 @@ impl Room {
     }
 
     /// `None` if packing does not pay on these threads.
-    pub fn for_sampling(self, lookup: &SampleInputs, budget: ThreadBudget) -> Option<Packing> {
+    pub fn for_sampling(self, inputs: &SampleInputs, budget: ThreadBudget) -> Option<Packing> {
         // Splitting channels repeats the taps, and splitting points repeats the packing.
-        let splits_points = lookup.points > 2 * lookup.image.pixels();
+        let splits_points = inputs.points > 2 * inputs.image.pixels();
         let group =
-            group(lookup, budget, if splits_points { self.packs } else { self.needed(lookup) });
-        let groups = lookup.batch() * lookup.image.channels.div_ceil(group * PACK);
+            group(inputs, budget, if splits_points { self.packs } else { self.needed(inputs) });
+        let groups = inputs.batch() * inputs.image.channels.div_ceil(group * PACK);
         let private = copies(budget, groups, self.packs).map(|copies| Sharing::Private { copies });
         Some(Packing { group, sharing: private.or(self.shared())? })
     }
 
     /// The packs that one thread sums the image's gradient in.
-    pub fn for_image_gradient(self, lookup: &SampleInputs, budget: ThreadBudget) -> usize {
-        group(lookup, budget, self.needed(lookup))
+    pub fn for_image_gradient(self, inputs: &SampleInputs, budget: ThreadBudget) -> usize {
+        group(inputs, budget, self.needed(inputs))
     }
 
     /// The grid's gradient sums over channels, so a group is all of an item.
     pub fn for_grid_gradient(
         self,
-        lookup: &SampleInputs,
+        inputs: &SampleInputs,
         budget: ThreadBudget,
         upstream_bytes: usize,
     ) -> Option<Packing> {
-        let group = lookup.image.channels.div_ceil(PACK);
+        let group = inputs.image.channels.div_ceil(PACK);
         // The upstream gradient is an input too, and so makes more room.
-        let groups = (self.packs + upstream_bytes / lookup.image.pack_bytes()) / group;
-        let sharing = match copies(budget, lookup.batch(), groups) {
+        let groups = (self.packs + upstream_bytes / inputs.image.pack_bytes()) / group;
+        let sharing = match copies(budget, inputs.batch(), groups) {
             Some(1) => Sharing::Private { copies: 1 },
             _ => self.shared().filter(|_| groups > 0)?,
         };
@@ -126,15 +126,15 @@ impl Room {
     }
 
     /// As many packs as fit, if no channel is packed twice.
-    fn needed(self, lookup: &SampleInputs) -> usize {
-        self.packs.min(lookup.batch() * lookup.image.channels.div_ceil(PACK))
+    fn needed(self, inputs: &SampleInputs) -> usize {
+        self.packs.min(inputs.batch() * inputs.image.channels.div_ceil(PACK))
     }
 }
 
 /// The size of a group, if all threads together may have `room` packs.
-fn group(lookup: &SampleInputs, budget: ThreadBudget, room: usize) -> usize {
-    let packs = lookup.image.channels.div_ceil(PACK);
-    let wanted = (CACHED_BYTES / lookup.image.pack_bytes()).max(MIN_GROUP);
+fn group(inputs: &SampleInputs, budget: ThreadBudget, room: usize) -> usize {
+    let packs = inputs.image.channels.div_ceil(PACK);
+    let wanted = (CACHED_BYTES / inputs.image.pack_bytes()).max(MIN_GROUP);
     let most = wanted.min(room / budget.threads).max(1);
     // As many groups as that needs, but of equal size.
     packs.div_ceil(packs.div_ceil(most))

@@ -63,40 +63,40 @@ pub fn sample(
     tap_cache: Option<&TapCache>,
     call: &SampleCall,
 ) -> TractResult<Tensor> {
-    let SampleCall { lookup, output_format, datum_type, shape } = call;
+    let SampleCall { inputs, output_format, datum_type, shape } = call;
     if shape.contains(&0) {
         return buffers.output(*datum_type, shape);
     }
     let level = SimdLevel::current()?.level;
     let strategy = Strategy::choose(level, call);
-    let fill = |lookup: &SampleInputs, layout: Layout, mut output: Tensor| {
+    let fill = |inputs: &SampleInputs, layout: Layout, mut output: Tensor| {
         let format = OutputFormat { layout, ..*output_format };
         let run = Run { buffers, tap_cache, level, strategy: &strategy };
         match strategy.precision {
-            Element::F32 => run.fill::<f32>(lookup, format, &mut output),
-            _ => run.fill::<f64>(lookup, format, &mut output),
+            Element::F32 => run.fill::<f32>(inputs, format, &mut output),
+            _ => run.fill::<f64>(inputs, format, &mut output),
         }
         .map(|()| output)
     };
     let output = || buffers.output(*datum_type, shape);
     match strategy.relayout {
-        Relayout::Keep => fill(lookup, output_format.layout, output()?),
+        Relayout::Keep => fill(inputs, output_format.layout, output()?),
         Relayout::Reinterpret => {
-            fill(&lookup.on_planes(lookup.image.data), Layout::Planar, output()?)
+            fill(&inputs.on_planes(inputs.image.data), Layout::Planar, output()?)
         }
         Relayout::Transpose => {
             let last = shape.len() - 1;
-            let planes = lookup.image.data.tensor.clone().move_axis(last, 1)?;
-            let lookup = &lookup.on_planes(Elements::of(&planes, "the image")?);
+            let planes = inputs.image.data.tensor.clone().move_axis(last, 1)?;
+            let inputs = &inputs.on_planes(Elements::of(&planes, "the image")?);
             if output_format.layout == Layout::Planar {
-                return fill(lookup, Layout::Planar, output()?);
+                return fill(inputs, Layout::Planar, output()?);
             }
             // Not from the pool: tract only transposes quickly what it has allocated itself.
             limits::byte_size(shape, datum_type.size_of())?;
             let (batch, channels, points) = output_format.layout.split(shape);
             let output =
                 Tensor::zero_dt(*datum_type, &Layout::Planar.join(batch, channels, points))?;
-            fill(lookup, Layout::Planar, output)?.move_axis(1, last)
+            fill(inputs, Layout::Planar, output)?.move_axis(1, last)
         }
     }
 }
@@ -109,22 +109,22 @@ struct Run<'a> {
 }
 
 impl Run<'_> {
-    /// Fills `output`, whose shape and type the caller has matched to `lookup` and `format`.
+    /// Fills `output`, whose shape and type the caller has matched to `inputs` and `format`.
     fn fill<R: Storable>(
         self,
-        lookup: &SampleInputs,
+        inputs: &SampleInputs,
         format: OutputFormat,
         output: &mut Tensor,
     ) -> TractResult<()> {
         let Strategy { kernel, budget, .. } = *self.strategy;
-        let mut sampler = Sampler::<R>::new(self.level, lookup, format, kernel.traversal())?;
+        let mut sampler = Sampler::<R>::new(self.level, inputs, format, kernel.traversal())?;
         if let Some(cache) = self.tap_cache {
             sampler.table = cache.table(self.buffers, &sampler, kernel.kind())?;
         }
-        let rows = if format.layout == Layout::Planar { lookup.image.channels } else { 1 };
-        let shape = (lookup.batch(), rows, lookup.points * sampler.point_size());
+        let rows = if format.layout == Layout::Planar { inputs.image.channels } else { 1 };
+        let shape = (inputs.batch(), rows, inputs.points * sampler.point_size());
         let whole = OutputSlice::whole(ArrayViewMut3::from_shape(shape, output.as_bytes_mut())?);
-        let tasks = SampleTasks { buffers: self.buffers, lookup, sampler };
+        let tasks = SampleTasks { buffers: self.buffers, inputs, sampler };
         match kernel {
             Kernel::Packed(packing) => tasks.pack_and_sample(budget, whole, packing),
             _ => tasks.sample(budget, whole, Pixels::Image),
@@ -133,7 +133,7 @@ impl Run<'_> {
 }
 
 struct SampleTasks<'a, 'b, R: Storable> {
-    lookup: &'a SampleInputs<'b>,
+    inputs: &'a SampleInputs<'b>,
     buffers: &'a Buffers,
     sampler: Sampler<'a, R>,
 }
@@ -142,17 +142,17 @@ impl<R: Storable> SampleTasks<'_, '_, R> {
     /// Shares out whole items if there are enough of them, and else their points.
     fn sample(&self, budget: ThreadBudget, whole: OutputSlice, pixels: Pixels) -> TractResult<()> {
         let items = whole.output.dim().0;
-        let points = self.lookup.points;
+        let points = self.inputs.points;
         let point_size = self.sampler.point_size();
         let points_each = points
             .div_ceil(budget.tasks().div_ceil(items))
             .next_multiple_of(self.sampler.granule());
         let tasks = whole
             .split_items((items / budget.tasks()).max(1))
-            .flat_map(|part| part.split_points(points_each, point_size));
+            .flat_map(|slice| slice.split_points(points_each, point_size));
         budget.run(tasks, |tasks| {
             let mut scratch = self.buffers.scratch(self.sampler.scratch_size())?;
-            tasks.for_each(|part| self.sampler.run(part, pixels, Scratch(&mut scratch)));
+            tasks.for_each(|slice| self.sampler.run(slice, pixels, Scratch(&mut scratch)));
             Ok(())
         })
     }
@@ -164,9 +164,9 @@ impl<R: Storable> SampleTasks<'_, '_, R> {
         Packing { group, sharing }: Packing,
     ) -> TractResult<()> {
         let within = sharing.within_group(budget);
-        let image = &self.lookup.image;
+        let image = &self.inputs.image;
         let point_size = self.sampler.point_size();
-        let points_each = self.lookup.points.div_ceil(sharing.copies()).next_multiple_of(TILE);
+        let points_each = self.inputs.points.div_ceil(sharing.copies()).next_multiple_of(TILE);
         let groups = whole
             .split_items(1)
             .flat_map(|item| item.split_channels(group * PACK))
@@ -174,14 +174,14 @@ impl<R: Storable> SampleTasks<'_, '_, R> {
         sharing.across_groups(budget).run(groups, |groups| {
             let mut packed = self.buffers.scratch(group * image.pack_bytes())?;
             let mut scratch = self.buffers.scratch(self.sampler.scratch_size())?;
-            for part in groups {
-                let Origin { item, channel: first, .. } = part.origin;
-                let channels = first..first + part.output.dim().1;
+            for slice in groups {
+                let Origin { item, channel: first, .. } = slice.origin;
+                let channels = first..first + slice.output.dim().1;
                 pack(within, &self.sampler, item, channels, &mut packed)?;
                 if within.threads == 1 {
-                    self.sampler.run(part, Pixels::Packed(&packed), Scratch(&mut scratch));
+                    self.sampler.run(slice, Pixels::Packed(&packed), Scratch(&mut scratch));
                 } else {
-                    self.sample(within, part, Pixels::Packed(&packed))?;
+                    self.sample(within, slice, Pixels::Packed(&packed))?;
                 }
             }
             Ok(())

@@ -44,40 +44,40 @@ pub enum Kernel {
 
 impl Strategy {
     pub fn choose(level: Level, call: &SampleCall) -> Self {
-        let SampleCall { lookup, output_format, .. } = call;
+        let SampleCall { inputs, output_format, .. } = call;
         let lanes = lane_count::<f32>(level);
-        let relayout = match (lookup.image.layout, lookup.image.channels) {
+        let relayout = match (inputs.image.layout, inputs.image.channels) {
             (Layout::Planar, _) => Relayout::Keep,
             (Layout::ChannelLast, 1) => Relayout::Reinterpret,
-            _ if pays_to_transpose(lookup, output_format.layout, lanes) => Relayout::Transpose,
+            _ if pays_to_transpose(inputs, output_format.layout, lanes) => Relayout::Transpose,
             _ => Relayout::Keep,
         };
-        let planar = (relayout != Relayout::Keep).then(|| lookup.on_planes(lookup.image.data));
-        let lookup = planar.as_ref().unwrap_or(lookup);
+        let planar = (relayout != Relayout::Keep).then(|| inputs.on_planes(inputs.image.data));
+        let inputs = planar.as_ref().unwrap_or(inputs);
 
-        let precision = precision(lookup, output_format);
-        let direct = match lookup.image.layout {
+        let precision = precision(inputs, output_format);
+        let direct = match inputs.image.layout {
             Layout::ChannelLast => Kernel::ChannelLast,
-            _ if Traversal::Batch.takes(level, precision, lookup) => Kernel::Batch,
-            _ if Traversal::Window.takes(level, precision, lookup) => Kernel::Window,
+            _ if Traversal::Batch.takes(level, precision, inputs) => Kernel::Batch,
+            _ if Traversal::Window.takes(level, precision, inputs) => Kernel::Window,
             _ => Kernel::Gather,
         };
-        let cost = Cost::of(lookup, matches!(direct, Kernel::Window));
-        let room = Room::of(lookup, precision, output_format.element, &cost);
-        let budget = ThreadBudget::for_work(cost.cycles(lookup, room.is_some()));
-        let packing = room.and_then(|room| room.for_sampling(lookup, budget));
+        let cost = Cost::of(inputs, matches!(direct, Kernel::Window));
+        let room = Room::of(inputs, precision, output_format.element, &cost);
+        let budget = ThreadBudget::for_work(cost.cycles(inputs, room.is_some()));
+        let packing = room.and_then(|room| room.for_sampling(inputs, budget));
         Self { relayout, precision, kernel: packing.map_or(direct, Kernel::Packed), budget }
     }
 }
 
 /// f32, unless it cannot hold the pixels or the image is too large for 32-bit offsets.
-fn precision(lookup: &SampleInputs, output_format: &OutputFormat) -> Element {
-    let element = lookup.image.data.element;
-    let fits = match output_format.is_verbatim(lookup) {
+fn precision(inputs: &SampleInputs, output_format: &OutputFormat) -> Element {
+    let element = inputs.image.data.element;
+    let fits = match output_format.is_verbatim(inputs) {
         true => element.size() <= size_of::<f32>(),
         false => element.fits_f32() && element != Element::Bool,
     };
-    if fits && lookup.addressable_in_32_bits() { Element::F32 } else { Element::F64 }
+    if fits && inputs.addressable_in_32_bits() { Element::F32 } else { Element::F64 }
 }
 
 impl Kernel {

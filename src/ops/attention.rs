@@ -44,7 +44,7 @@ impl DeformableAttention {
             .iter()
             .map(|level| level.bind(inputs, shape, symbols))
             .collect::<TractResult<_>>()?;
-        limits::check_work(levels.iter().map(|level| level.lookup.work()).sum())?;
+        limits::check_work(levels.iter().map(|level| level.inputs.work()).sum())?;
         Ok((shape, levels))
     }
 

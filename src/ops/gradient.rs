@@ -100,7 +100,7 @@ impl GridSampleGrad {
         check_types(exactly::<_, 3>(inputs, INPUTS)?.each_ref().map(|input| input.datum_type()))?;
         let call = self.forward.bind(&inputs[1..], symbols)?;
         check_upstream(inputs[0].shape(), &call.shape)?;
-        Ok(call.lookup)
+        Ok(call.inputs)
     }
 }
 
@@ -125,7 +125,7 @@ impl EvalOp for GridSampleGrad {
 
     fn eval(&self, context: &EvalContext, inputs: TVec<TValue>) -> TractResult<TVec<TValue>> {
         super::fetch(&inputs)?;
-        let lookup = self.bind(&inputs, context.symbols)?;
+        let bound = self.bind(&inputs, context.symbols)?;
         let wanted = self.gradients.wanted();
         let like = |input: &Tensor, wanted: bool| {
             wanted.then(|| self.buffers.output(input.datum_type(), input.shape())).transpose()
@@ -133,7 +133,7 @@ impl EvalOp for GridSampleGrad {
         let mut outputs = [like(&inputs[1], wanted[0])?, like(&inputs[2], wanted[1])?];
         exec::gradient::differentiate(
             &self.buffers,
-            &lookup,
+            &bound,
             Elements::of(&inputs[0], "dY")?,
             outputs.each_mut().map(Option::as_mut),
         )?;

@@ -25,7 +25,7 @@ pub struct AttentionLevel {
 
 /// A level with its data.
 pub struct BoundLevel<'a> {
-    pub lookup: SampleInputs<'a>,
+    pub inputs: SampleInputs<'a>,
     pub quantizers: &'a Quantizers,
 }
 
@@ -42,7 +42,7 @@ impl AttentionLevel {
     /// it is taken on trust.
     pub fn bind<'a>(
         &'a self,
-        inputs: &'a [TValue],
+        tensors: &'a [TValue],
         output: [usize; 4],
         symbols: &SymbolValues,
     ) -> TractResult<BoundLevel<'a>> {
@@ -60,7 +60,7 @@ impl AttentionLevel {
             "a level samples {} images of {sizes:?} at {shape:?}, expected a match for the output {output:?}",
             items.len()
         );
-        let tensor = inputs.get(self.input).filter(|tensor| tensor.datum_type().is_float());
+        let tensor = tensors.get(self.input).filter(|tensor| tensor.datum_type().is_float());
         let data = Elements::of(tensor.context("a level has no input of floats")?, "the values")?;
         let last_pixel = limits::byte_size(&sizes, 1)?.saturating_sub(1).saturating_mul(stride);
         let end = items.end().saturating_add(last_pixel).saturating_add(channels).saturating_sub(1);
@@ -69,14 +69,14 @@ impl AttentionLevel {
             "the values have {} elements, expected at least {end}",
             data.len()
         );
-        let lookup = SampleInputs {
+        let inputs = SampleInputs {
             sampling: self.sampling,
             image: Image { data, layout: Layout::ChannelLast, items, channels, sizes, stride },
-            grid: self.grid_expr.bind(inputs, symbols)?,
+            grid: self.grid_expr.bind(tensors, symbols)?,
             points: shape[1] * queries,
             width: queries,
         };
-        lookup.validate()?;
-        Ok(BoundLevel { lookup, quantizers: &self.quantizers })
+        inputs.validate()?;
+        Ok(BoundLevel { inputs, quantizers: &self.quantizers })
     }
 }

@@ -316,23 +316,23 @@ pub struct OutputFormat {
 
 impl OutputFormat {
     /// Whether pixels are copied bit for bit.
-    pub fn is_verbatim(&self, lookup: &SampleInputs) -> bool {
-        lookup.sampling.mode == Interpolation::Nearest
-            && self.element == lookup.image.data.element
+    pub fn is_verbatim(&self, inputs: &SampleInputs) -> bool {
+        inputs.sampling.mode == Interpolation::Nearest
+            && self.element == inputs.image.data.element
             && self.requantization.is_none()
             && !self.weighted
     }
 
     /// Whether a NaN coordinate makes a NaN sample, rather than picking a pixel.
-    pub fn propagates_nan(&self, lookup: &SampleInputs) -> bool {
-        lookup.sampling.mode != Interpolation::Nearest
+    pub fn propagates_nan(&self, inputs: &SampleInputs) -> bool {
+        inputs.sampling.mode != Interpolation::Nearest
             && (self.element.is_float() || self.requantization.is_some())
     }
 }
 
 /// One call, ready for any back end.
 pub struct SampleCall<'a> {
-    pub lookup: SampleInputs<'a>,
+    pub inputs: SampleInputs<'a>,
     pub output_format: OutputFormat,
     pub datum_type: DatumType,
     pub shape: PerAxis<usize>,

@@ -1,8 +1,14 @@
 //! Max pooling, on chunks that stay in cache.
 //!
-//! A small window is pooled in one pass over its rows. A large one is pooled one axis at a time
-//! from the innermost, which costs the sum of its sides rather than their product, and keeps
-//! "the first maximum in row-major order wins".
+//! ```text
+//! for output in outputs:
+//!     for tap in window, in row-major order:
+//!         if input[tap] > best: (best, position) = (input[tap], tap)
+//! ```
+//!
+//! A lane is one output of a row. A small window is pooled in one pass over its rows. A large one is
+//! pooled one axis at a time from the innermost, which costs the sum of its sides rather than their
+//! product, and keeps "the first maximum in row-major order wins".
 
 mod best;
 mod chunks;

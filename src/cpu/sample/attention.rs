@@ -1,4 +1,12 @@
 //! Deformable attention: samples are weighted and summed as they are read, and never stored.
+//!
+//! ```text
+//! for (query, head) in outputs:
+//!     for (level, point) in samples:
+//!         output[query][head][..] += weight[point] * sample(level.image[head], location[point])[..]
+//! ```
+//!
+//! The attention weight is multiplied into the taps, so the channel-last kernel does all the work.
 
 use super::Sampler;
 use super::taps::KernelKind;

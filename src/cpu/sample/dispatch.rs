@@ -69,20 +69,20 @@ impl<R: Storable> Sampler<'_, R> {
         BlendArgs { taps, points, image, stride: self.image.stride, zero_point: self.zero_point }
     }
 
-    /// Fills a line for each channel of a planar image. `channel` counts from the first packed one.
+    /// Fills a row for each channel of a planar image. `channel` counts from the first packed one.
     pub(super) fn blend_planes(
         &self,
         args: BlendArgs<R>,
         pixels: Pixels,
         channel: usize,
-        lines: RowsMut<R>,
+        rows: RowsMut<R>,
     ) {
         let Pixels::Packed(packed) = pixels else {
-            return (self.kernels.planar)(self.level, &args, lines);
+            return (self.kernels.planar)(self.level, &args, rows);
         };
         let image = &packed[channel / PACK * self.image.pack_bytes()..];
         let stride = self.image.pack_bytes() / size_of::<R>();
-        (self.kernels.packed)(self.level, &BlendArgs { image, stride, ..args }, lines);
+        (self.kernels.packed)(self.level, &BlendArgs { image, stride, ..args }, rows);
     }
 
     /// Kernels write whole vectors of the working type.

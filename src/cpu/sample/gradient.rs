@@ -61,8 +61,8 @@ impl<R: Storable> Gradient<'_, R> {
                     for first in (0..channels).step_by(PACK) {
                         let count = PACK.min(channels - first);
                         let len = points.len();
-                        let lines = RowsMut::within(slopes.as_flattened_mut(), count, len.max(sampler.lanes), ROW);
-                        sampler.blend_planes(sampler.args(taps, points.clone(), item, first), pixels, first, lines);
+                        let rows = RowsMut::within(slopes.as_flattened_mut(), count, len.max(sampler.lanes), ROW);
+                        sampler.blend_planes(sampler.args(taps, points.clone(), item, first), pixels, first, rows);
                         for (channel, slopes) in (first..).zip(&slopes[..count]) {
                             let upstream = self.upstream(item, channel, first_point, len);
                             dispatch!(sampler.level, _ => add_products(&mut sums[points.clone()], slopes, upstream));

@@ -37,20 +37,20 @@ pub enum Traversal {
 
 impl Traversal {
     /// Whether the kernels can walk these inputs that way, computing in `precision`.
-    pub fn takes(self, level: Level, precision: Element, lookup: &SampleInputs) -> bool {
+    pub fn takes(self, level: Level, precision: Element, inputs: &SampleInputs) -> bool {
         match self {
             Self::Tiles => true,
-            Self::Batch => Batch::new(lookup).is_some(),
-            Self::Window => precision == Element::F32 && WindowPath::takes(level, lookup),
+            Self::Batch => Batch::new(inputs).is_some(),
+            Self::Window => precision == Element::F32 && WindowPath::takes(level, inputs),
         }
     }
 }
 
-/// Where the pixels of a part are read.
+/// Where the pixels of a slice are read.
 #[derive(Clone, Copy)]
 pub enum Pixels<'a> {
     Image,
-    /// The part's channels, in packs of four.
+    /// The slice's channels, in packs of four.
     Packed(&'a [u8]),
 }
 
@@ -82,31 +82,31 @@ struct Workspace<'a, R: Real> {
 impl<'a, R: Storable> Sampler<'a, R> {
     pub fn new(
         level: Level,
-        lookup: &'a SampleInputs,
+        inputs: &'a SampleInputs,
         output_format: OutputFormat,
         traversal: Traversal,
     ) -> TractResult<Self> {
-        let verbatim = output_format.is_verbatim(lookup);
+        let verbatim = output_format.is_verbatim(inputs);
         let format = |element: Element| {
             if verbatim { Format::Raw(element.size()) } else { Format::Number(element) }
         };
-        let input = format(lookup.image.data.element);
+        let input = format(inputs.image.data.element);
         let kernels: KernelTable<R> = R::select(input)
             .with_context(|| format!("no {:?} kernel takes {input:?}", R::ELEMENT))?;
         let codec = Codec::new(format(output_format.element))?;
         // Channel-last sums are laid out by the lanes of a vector, so all stages share a level.
         let level = (codec.level)((kernels.level)(level));
-        let mut taps = TapBuilder::new(level, lookup, output_format.propagates_nan(lookup))?;
+        let mut taps = TapBuilder::new(level, inputs, output_format.propagates_nan(inputs))?;
         let mut window = None;
         match traversal {
             Traversal::Tiles => {}
-            Traversal::Batch => taps.batch = Batch::new(lookup),
-            Traversal::Window => window = WindowPath::new(level, lookup, &taps.axes),
+            Traversal::Batch => taps.batch = Batch::new(inputs),
+            Traversal::Window => window = WindowPath::new(level, inputs, &taps.axes),
         }
         Ok(Self {
             level,
-            image: &lookup.image,
-            points: lookup.points,
+            image: &inputs.image,
+            points: inputs.points,
             window,
             output_format,
             taps,
@@ -114,7 +114,7 @@ impl<'a, R: Storable> Sampler<'a, R> {
             kernels,
             codec,
             rounding: Rounding {
-                tolerance: R::EPSILON * (4 + lookup.taps()) as f64,
+                tolerance: R::EPSILON * (4 + inputs.taps()) as f64,
                 quantization: output_format.requantization.map(|q| (q.scale, q.output_zero)),
             },
             zero_point: R::of(output_format.requantization.map_or(0, |q| q.input_zero).into()),
@@ -122,7 +122,7 @@ impl<'a, R: Storable> Sampler<'a, R> {
         })
     }
 
-    /// Bytes of one point in a row of a part.
+    /// Bytes of one point in a row of a slice.
     pub fn point_size(&self) -> usize {
         let values =
             if self.output_format.layout == Layout::Planar { 1 } else { self.image.channels };
@@ -137,7 +137,7 @@ impl<'a, R: Storable> Sampler<'a, R> {
         }
     }
 
-    /// Parts are cut at multiples of this many points.
+    /// Slices are cut at multiples of this many points.
     pub fn granule(&self) -> usize {
         self.window.as_ref().map_or(TILE, WindowPath::band)
     }
@@ -176,18 +176,20 @@ impl<'a, R: Storable> Sampler<'a, R> {
         (self.kernels.pack)(self.level, planes, self.zero_point, typed_mut(packed));
     }
 
-    pub fn run(&self, mut part: OutputSlice, pixels: Pixels, mut scratch: Scratch) {
+    pub fn run(&self, mut slice: OutputSlice, pixels: Pixels, mut scratch: Scratch) {
         let tile = self.taps.tile(self.kind(pixels), &mut scratch);
         let points = scratch.take::<Row<R>>(self.lanes).as_flattened_mut();
         let mut workspace =
             Workspace { tile, staging: Staging { points, rows: scratch.take(self.lanes) } };
         match (&self.window, pixels) {
-            (_, Pixels::Image) if self.taps.batch.is_some() => self.run_batch(part, &mut workspace),
-            (Some(window), Pixels::Image) => window.run(self, &mut part, &mut workspace, scratch),
+            (_, Pixels::Image) if self.taps.batch.is_some() => {
+                self.run_batch(slice, &mut workspace)
+            }
+            (Some(window), Pixels::Image) => window.run(self, &mut slice, &mut workspace, scratch),
             _ => {
-                let (items, _, bytes) = part.output.dim();
+                let (items, _, bytes) = slice.output.dim();
                 self.run_tiles(
-                    &mut part,
+                    &mut slice,
                     0..items * bytes / self.point_size(),
                     pixels,
                     &mut workspace,
@@ -196,10 +198,10 @@ impl<'a, R: Storable> Sampler<'a, R> {
         }
     }
 
-    fn run_batch(&self, part: OutputSlice, workspace: &mut Workspace<R>) {
-        let first = part.origin.item * self.points;
+    fn run_batch(&self, slice: OutputSlice, workspace: &mut Workspace<R>) {
+        let first = slice.origin.item * self.points;
         let size = self.point_size();
-        let output = part.output.into_slice().expect("whole items of one channel");
+        let output = slice.output.into_slice().expect("whole items of one channel");
         for (start, bytes) in (first..).step_by(TILE).zip(output.chunks_mut(TILE * size)) {
             let item = start / self.points;
             let len = bytes.len() / size;
@@ -210,24 +212,24 @@ impl<'a, R: Storable> Sampler<'a, R> {
                 taps,
                 0..len,
                 Pixels::Image,
-                Origin { item, ..part.origin },
+                Origin { item, ..slice.origin },
                 output,
                 &mut workspace.staging,
             );
         }
     }
 
-    /// Writes a range of a part's points. A part of several items has all their points, so the
+    /// Writes a range of a slice's points. A slice of several items has all their points, so the
     /// range and its tiles run on from one item into the next.
     fn run_tiles(
         &self,
-        part: &mut OutputSlice,
+        slice: &mut OutputSlice,
         range: Range<usize>,
         pixels: Pixels,
         workspace: &mut Workspace<R>,
     ) {
-        let origin = part.origin;
-        let points = part.output.dim().2 / self.point_size();
+        let origin = slice.origin;
+        let points = slice.output.dim().2 / self.point_size();
         let first = origin.item * self.points + origin.point;
         let mut item = range.start / points;
         let mut point = range.start % points;
@@ -248,8 +250,8 @@ impl<'a, R: Storable> Sampler<'a, R> {
                     );
                 }
                 let bytes = point * self.point_size()..(point + count) * self.point_size();
-                let mut lines = part.rows(item);
-                let output = lines.part(0..lines.count(), bytes);
+                let mut rows = slice.rows(item);
+                let output = rows.part(0..rows.count(), bytes);
                 let origin = Origin { item: origin.item + item, ..origin };
                 self.blend(
                     taps,

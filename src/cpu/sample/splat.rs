@@ -20,23 +20,23 @@ use crate::simd::prelude::*;
 use crate::simd::{Storable, prefetch};
 
 impl<R: Storable> Gradient<'_, R> {
-    /// Fills whole planes. Each is summed in one order, whatever the part. With `packed`, which
-    /// has room for the part's channels, they are summed there.
+    /// Fills whole planes. Each is summed in one order, whatever the slice. With `packed`, which
+    /// has room for the slice's channels, they are summed there.
     pub fn of_image(
         &self,
-        mut part: OutputSlice,
+        mut slice: OutputSlice,
         mut packed: Option<&mut [R]>,
         mut scratch: Scratch,
     ) {
         let sampler = &self.sampler;
-        let Origin { item: first_item, channel: first_channel, .. } = part.origin;
+        let Origin { item: first_item, channel: first_channel, .. } = slice.origin;
         let kind = if packed.is_some() { KernelKind::Packed } else { KernelKind::Planar };
         let mut tile = sampler.taps.tile(kind, &mut scratch);
         let shares = scratch.take::<Row<R>>(PACK);
         let level = sampler.level;
         let pack_len = sampler.image.pack_bytes() / size_of::<R>();
-        for (index, item) in (first_item..first_item + part.output.dim().0).enumerate() {
-            let mut planes = part.rows(index).cast::<R>();
+        for (index, item) in (first_item..first_item + slice.output.dim().0).enumerate() {
+            let mut planes = slice.rows(index).cast::<R>();
             let count = planes.count();
             let channels = first_channel..first_channel + planes.count();
             match &mut packed {

@@ -37,29 +37,29 @@ struct PanelBuffers<'a, R> {
 
 impl WindowPath {
     /// Whether there is a window kernel for these inputs, computed in f32.
-    pub fn takes(level: Level, lookup: &SampleInputs) -> bool {
-        Self::kernel(level, lookup).is_some()
+    pub fn takes(level: Level, inputs: &SampleInputs) -> bool {
+        Self::kernel(level, inputs).is_some()
     }
 
-    pub fn new(level: Level, lookup: &SampleInputs, axes: &[SampleAxis]) -> Option<Self> {
+    pub fn new(level: Level, inputs: &SampleInputs, axes: &[SampleAxis]) -> Option<Self> {
         Some(Self {
-            kernel: Self::kernel(level, lookup)?,
+            kernel: Self::kernel(level, inputs)?,
             constants: [axes[0].constants(), axes[1].constants()],
-            width: lookup.width,
+            width: inputs.width,
         })
     }
 
-    fn kernel(level: Level, lookup: &SampleInputs) -> Option<Kernel> {
-        let image = &lookup.image;
-        let width = lookup.width;
+    fn kernel(level: Level, inputs: &SampleInputs) -> Option<Kernel> {
+        let image = &inputs.image;
+        let width = inputs.width;
         let suits = image.layout == Layout::Planar
             && image.channels <= MAX_CHANNELS
             && image.sizes.len() == 2
-            && image.sizes.iter().all(|size| (lookup.sampling.mode.taps()..1 << 16).contains(size))
+            && image.sizes.iter().all(|size| (inputs.sampling.mode.taps()..1 << 16).contains(size))
             && width >= 4 * BLOCK
-            && lookup.points >= BLOCK * width;
+            && inputs.points >= BLOCK * width;
         #[cfg(target_arch = "x86_64")]
-        let kernel = super::blend::window::kernel(level, lookup.sampling.mode, image.data.element);
+        let kernel = super::blend::window::kernel(level, inputs.sampling.mode, image.data.element);
         #[cfg(not(target_arch = "x86_64"))]
         let kernel = (level, None).1;
         kernel.filter(|_| suits)
@@ -80,7 +80,7 @@ impl WindowPath {
     pub(super) fn run<R: Storable>(
         &self,
         sampler: &Sampler<R>,
-        part: &mut OutputSlice,
+        slice: &mut OutputSlice,
         workspace: &mut Workspace<R>,
         mut scratch: Scratch,
     ) {
@@ -92,7 +92,7 @@ impl WindowPath {
         };
         let stored = sampler.taps.grid.stored;
         let in_place = stored.is_some() && sampler.output_format.element == Element::F32;
-        let (items, _, bytes) = part.output.dim();
+        let (items, _, bytes) = slice.output.dim();
         let points = bytes / sampler.point_size();
         // Panels are of equal width, so that none is narrower than a block.
         let panels = if in_place { 1 } else { self.width.div_ceil(TILE) };
@@ -109,26 +109,26 @@ impl WindowPath {
                     .map(|panel| (start + edges(panel), edges(panel + 1) - edges(panel)));
                 fallbacks = each
                     .map(|(start, columns)| {
-                        self.panel(sampler, part, stored, start, columns, workspace, &mut buffers)
+                        self.panel(sampler, slice, stored, start, columns, workspace, &mut buffers)
                     })
                     .sum();
                 next += self.band().min(left);
             }
             if 2 * fallbacks > self.width {
                 let end = (items * points).min(next + FALLBACK_BANDS * self.band());
-                sampler.run_tiles(part, next..end, Pixels::Image, workspace);
+                sampler.run_tiles(slice, next..end, Pixels::Image, workspace);
                 next = end;
             }
         }
     }
 
-    /// Writes the panel whose first point is `start` of the part. Returns how many columns had to
+    /// Writes the panel whose first point is `start` of the slice. Returns how many columns had to
     /// be gathered.
     #[expect(clippy::too_many_arguments)]
     fn panel<R: Storable>(
         &self,
         sampler: &Sampler<R>,
-        part: &mut OutputSlice,
+        slice: &mut OutputSlice,
         stored: Option<&[R]>,
         start: usize,
         columns: usize,
@@ -137,10 +137,10 @@ impl WindowPath {
     ) -> usize {
         let image = sampler.image;
         let size = sampler.point_size();
-        let points = part.output.dim().2 / size;
+        let points = slice.output.dim().2 / size;
         let item = start / points;
         let point = start % points;
-        let first = part.origin.item * sampler.points + part.origin.point + start;
+        let first = slice.origin.item * sampler.points + slice.origin.point + start;
         let (grid, grid_pitch) = match stored {
             Some(grid) => (&grid[2 * first..], 2 * self.width),
             None => {
@@ -162,7 +162,7 @@ impl WindowPath {
             columns,
             grid: cast_slice(grid),
             grid_pitch,
-            image: image.data.bytes_from(image.start(part.origin.item + item, 0)),
+            image: image.data.bytes_from(image.start(slice.origin.item + item, 0)),
             plane_stride: image.stride,
             output_pitch: if direct { self.width } else { ROW },
             zero_point: sampler.zero_point.into() as f32,
@@ -171,7 +171,7 @@ impl WindowPath {
         let mut column = 0;
         let mut fallbacks = 0;
         while column < columns {
-            let mut planes = part.rows(item);
+            let mut planes = slice.rows(item);
             let mut planes = planes.part(0..image.channels, point * size..planes.len());
             let pitch = BLOCK * panel.output_pitch;
             let staged = cast_slice_mut(buffers.outputs.as_flattened_mut().as_flattened_mut());
@@ -197,7 +197,7 @@ impl WindowPath {
             for line in
                 (start..).step_by(self.width).take(if reached < columns { BLOCK } else { 0 })
             {
-                sampler.run_tiles(part, line + reached..line + column, Pixels::Image, workspace);
+                sampler.run_tiles(slice, line + reached..line + column, Pixels::Image, workspace);
             }
         }
         fallbacks

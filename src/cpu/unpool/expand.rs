@@ -1,6 +1,12 @@
 //! Unpools without scattering, where each value belongs to its own window of 2 on every axis.
 //!
-//! Each output then has one candidate, and takes it if its index agrees.
+//! ```text
+//! for at in outputs:
+//!     window = the one that holds `at`
+//!     output[at] = if indices[window] == at { values[window] } else { background }
+//! ```
+//!
+//! Each output is written once and in order, so it needs no clearing and the loop vectorizes.
 
 use super::Unpooler;
 use crate::simd::prelude::*;

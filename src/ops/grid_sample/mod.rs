@@ -119,7 +119,7 @@ impl GridSample {
         let layout = self.fusion.output_layout;
         let requantization = self.fusion.requantization;
         let (_, _, points) = layout.split(&shape);
-        let lookup = SampleInputs {
+        let bound = SampleInputs {
             sampling: self.sampling,
             image: Image::dense(
                 Elements::of(image, "the image")?,
@@ -130,14 +130,14 @@ impl GridSample {
             points: points.iter().product(),
             width: points[points.len() - 1],
         };
-        lookup.validate()?;
+        bound.validate()?;
         let output_format = OutputFormat {
             element: Element::of(datum_type, "the output")?,
             layout,
             requantization,
             weighted: false,
         };
-        Ok(SampleCall { lookup, output_format, datum_type, shape })
+        Ok(SampleCall { inputs: bound, output_format, datum_type, shape })
     }
 }
 

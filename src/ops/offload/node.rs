@@ -109,8 +109,8 @@ impl Offloaded {
                 kernels::unpool(job(), unpooling, inputs, &shape, to)
             }
             Some(SpatialOp::AffineGrid(op)) => {
-                let (shape, field) = op.bind(inputs, symbols).map_err(bad)?;
-                kernels::store_grid(job(), &field, inputs[0].datum_type(), &shape, to)
+                let (shape, grid) = op.bind(inputs, symbols).map_err(bad)?;
+                kernels::store_grid(job(), &grid, inputs[0].datum_type(), &shape, to)
             }
             Some(SpatialOp::DeformableAttention(op)) => {
                 let (shape, levels) = op.bind(inputs, symbols).map_err(bad)?;
@@ -121,8 +121,8 @@ impl Offloaded {
                 op.output(sums.remove(0), inputs)
             }
             Some(SpatialOp::GridSampleGrad(op)) => {
-                let lookup = op.bind(inputs, symbols).map_err(bad)?;
-                kernels::differentiate(job(), &lookup, inputs, op.gradients.wanted(), to)
+                let bound = op.bind(inputs, symbols).map_err(bad)?;
+                kernels::differentiate(job(), &bound, inputs, op.gradients.wanted(), to)
             }
             // The only other nodes that are placed are reshapes.
             None => {

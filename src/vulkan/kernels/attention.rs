@@ -30,7 +30,7 @@ pub fn attend(
     let [batch, queries, heads, channels] = shape;
     let output = job.output(to.buffers, DatumType::F32, &shape, to.keep[0], None)?;
     let mut launches = vec![];
-    for BoundLevel { lookup: level, quantizers } in levels {
+    for BoundLevel { inputs: level, quantizers } in levels {
         let image = &level.image;
         let samples = level.points / queries;
         supported!(

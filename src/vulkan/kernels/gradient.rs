@@ -21,36 +21,36 @@ enum Gradient {
 /// `inputs` are dY, the image and the grid. The outputs are the wanted gradients of the last two.
 pub fn differentiate(
     mut job: Job,
-    lookup: &SampleInputs,
-    inputs: &[TValue],
+    inputs: &SampleInputs,
+    tensors: &[TValue],
     [wants_image, wants_grid]: [bool; 2],
     to: Destination,
 ) -> TractResult<TVec<TValue>> {
-    let items = lookup.batch();
-    let channels = lookup.image.channels;
-    let points = lookup.points;
-    let grid = lookup.grid.stored_grid().context("the grid is not stored")?;
-    let corners = lookup.sampling.mode.taps().pow(lookup.image.sizes.len() as u32);
+    let items = inputs.batch();
+    let channels = inputs.image.channels;
+    let points = inputs.points;
+    let grid = inputs.grid.stored_grid().context("the grid is not stored")?;
+    let corners = inputs.sampling.mode.taps().pow(inputs.image.sizes.len() as u32);
     supported!(
         !wants_grid || channels * corners <= MAX_LOOP,
         "the grid's gradient sums {channels} channels"
     );
     // The elements of one item.
     let upstream_len = channels * points;
-    let image_len = channels * lookup.image.pixels();
-    let grid_len = points * lookup.image.sizes.len();
+    let image_len = channels * inputs.image.pixels();
+    let grid_len = points * inputs.image.sizes.len();
     let item_bytes = [upstream_len, image_len, grid_len].map(|len| len * size_of::<f32>());
-    let upstream = job.row_major(&inputs[0])?;
-    let image = job.row_major(&inputs[1])?;
-    let coordinates = job.row_major(&inputs[2])?;
+    let upstream = job.row_major(&tensors[0])?;
+    let image = job.row_major(&tensors[1])?;
+    let coordinates = job.row_major(&tensors[2])?;
     let passes = [wants_image.then_some(Gradient::OfImage), wants_grid.then_some(Gradient::OfGrid)];
     let mut outputs = vec![];
     for (pass, &keep) in passes.into_iter().flatten().zip(to.keep) {
         let of_grid = pass == Gradient::OfGrid;
-        let like = if of_grid { &inputs[2] } else { &inputs[1] };
+        let like = if of_grid { &tensors[2] } else { &tensors[1] };
         let len = if of_grid { grid_len } else { image_len };
-        let propagates_nan = lookup.sampling.mode != Interpolation::Nearest;
-        let shader = with_taps(Shader::new(Program::Gradient, 1), lookup, propagates_nan)?
+        let propagates_nan = inputs.sampling.mode != Interpolation::Nearest;
+        let shader = with_taps(Shader::new(Program::Gradient, 1), inputs, propagates_nan)?
             .constant("OF_GRID", of_grid)
             .buffer("output", Access::Array("atomic<u32>"))
             .buffer("upstream", Access::Read(4));
@@ -67,7 +67,7 @@ pub fn differentiate(
             }
             let count = items.len() * points;
             let channels_each = if of_grid { channels } else { 4 };
-            let parameters = taps_parameters(lookup)
+            let parameters = taps_parameters(inputs)
                 .uint("channels", channels)
                 .uint("points_per_item", points)
                 .uint("all_points", count)

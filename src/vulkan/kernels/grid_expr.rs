@@ -16,21 +16,21 @@ use crate::vulkan::supported;
 use tract_core::internal::*;
 
 /// The parameters that `taps.wgsl` reads.
-pub fn taps_parameters(lookup: &SampleInputs) -> Parameters {
+pub fn taps_parameters(inputs: &SampleInputs) -> Parameters {
     Parameters::new()
-        .record("image_size", Xyz::new(lookup.image.sizes.iter().copied(), 1).members())
+        .record("image_size", Xyz::new(inputs.image.sizes.iter().copied(), 1).members())
 }
 
 /// Adds the constants that `taps.wgsl` reads.
 pub fn with_taps(
     shader: Shader,
-    lookup: &SampleInputs,
+    inputs: &SampleInputs,
     propagates_nan: bool,
 ) -> TractResult<Shader> {
-    let sizes = &lookup.image.sizes;
-    let sampling = lookup.sampling;
+    let sizes = &inputs.image.sizes;
+    let sampling = inputs.sampling;
     supported!(
-        sizes.len() <= 3 && lookup.addressable_in_32_bits(),
+        sizes.len() <= 3 && inputs.addressable_in_32_bits(),
         "the shaders do not sample an image of {sizes:?} with this grid"
     );
     let padding = match sampling.padding {

@@ -17,24 +17,24 @@ const BUSY_THREADS: usize = 1 << 18;
 const MAX_PACKS_PER_THREAD: usize = 8;
 
 pub fn sample(mut job: Job, call: &SampleCall, to: Destination) -> TractResult<TVec<TValue>> {
-    let SampleCall { lookup, output_format, .. } = call;
-    let image = &lookup.image;
-    let points = lookup.points;
-    let items = lookup.batch();
+    let SampleCall { inputs, output_format, .. } = call;
+    let image = &inputs.image;
+    let points = inputs.points;
+    let items = inputs.batch();
     let channels = image.channels;
     let pixels = image.pixels();
     let axes = image.sizes.len();
     let input_size = image.data.element.size();
     let output_size = output_format.element.size();
     let shader = Shader::new(Program::GridSample, channels);
-    let shader = with_taps(shader, lookup, output_format.propagates_nan(lookup))?
+    let shader = with_taps(shader, inputs, output_format.propagates_nan(inputs))?
         .constant("IMAGE", type_name(image.data.element)?)
         .constant("OUTPUT", type_name(output_format.element)?)
-        .constant("VERBATIM", output_format.is_verbatim(lookup))
+        .constant("VERBATIM", output_format.is_verbatim(inputs))
         .constant("QUANTIZED", output_format.requantization.is_some());
 
     // Converting to pack4 costs a launch and a pass over the image, and then each load serves four channels.
-    let stored_grid = lookup.grid.stored_grid();
+    let stored_grid = inputs.grid.stored_grid();
     let image_shape = Pack4 { items, channels, pixels };
     let output_shape = Pack4 { items, channels, pixels: points };
     let pays = channels >= 8 && points >= 4 * pixels;
@@ -65,7 +65,7 @@ pub fn sample(mut job: Job, call: &SampleCall, to: Destination) -> TractResult<T
     );
     let (shader, operands) = match stored_grid {
         Some(grid) => (with_stored_grid(shader, grid)?, vec![]),
-        None => with_formulas(shader, &mut job, &lookup.grid)?,
+        None => with_formulas(shader, &mut job, &inputs.grid)?,
     };
     let grid = stored_grid.map(|grid| job.row_major(grid.tensor)).transpose()?;
     let input = pack4.is_none().then(|| job.row_major(image.data.tensor)).transpose()?;
@@ -103,7 +103,7 @@ pub fn sample(mut job: Job, call: &SampleCall, to: Destination) -> TractResult<T
         let packs = slab.channels.len().div_ceil(4);
         let packs_each = (count * packs / BUSY_THREADS).clamp(1, MAX_PACKS_PER_THREAD);
         let requantization = output_format.requantization;
-        let parameters = taps_parameters(lookup)
+        let parameters = taps_parameters(inputs)
             .record("image", image_strides.members())
             .record("output", output_strides.members())
             .uint("channels", slab.channels.len())

@@ -16,11 +16,11 @@ pub struct Slab {
 }
 
 impl Slab {
-    pub fn whole(SampleCall { lookup, .. }: &SampleCall) -> Self {
+    pub fn whole(SampleCall { inputs, .. }: &SampleCall) -> Self {
         Self {
-            items: 0..lookup.batch(),
-            channels: 0..lookup.image.channels,
-            points: 0..lookup.points,
+            items: 0..inputs.batch(),
+            channels: 0..inputs.image.channels,
+            points: 0..inputs.points,
         }
     }
 }
@@ -28,14 +28,14 @@ impl Slab {
 /// Cuts between items if they are small, else between channels, else between points. `overlaps`
 /// is as for [`Job::units_per_slab`].
 pub fn cut(job: &Job, call: &SampleCall, overlaps: bool) -> TractResult<Vec<Slab>> {
-    let SampleCall { lookup, output_format, .. } = call;
-    let image = &lookup.image;
-    let items = lookup.batch();
+    let SampleCall { inputs, output_format, .. } = call;
+    let image = &inputs.image;
+    let items = inputs.batch();
     let channels = image.channels;
-    let points = lookup.points;
+    let points = inputs.points;
     let is_planar = image.layout == Layout::Planar;
     let point_bytes =
-        lookup.grid.stored_grid().map_or(0, |grid| image.sizes.len() * grid.element.size());
+        inputs.grid.stored_grid().map_or(0, |grid| image.sizes.len() * grid.element.size());
     let grid_bytes = points * point_bytes;
     let input_plane_bytes = image.pixels() * image.data.element.size();
     let output_plane_bytes = points * output_format.element.size();

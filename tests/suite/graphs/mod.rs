@@ -1,4 +1,4 @@
-//! Random graphs in and near every pattern that the plugin rewrites or mends. One optimized plan
+//! Random graphs in and near every pattern that the plugin rewrites or works around. One optimized plan
 //! runs several data sets, and has to agree with the same graph run the plainest way.
 //!
 //! `GRAPHS=20000 cargo test --release --all-features random_graphs` makes a long run.

@@ -1,4 +1,4 @@
-//! Graphs in and near what the loader mends.
+//! Graphs in and near what the loader works around.
 
 use super::draft::Draft;
 use crate::support::*;

@@ -108,16 +108,16 @@ fn one_by_one<R: Real, T: Pixel<R>, S: Simd>(
     }
 }
 
-/// Spreads a vector of channels per point over one line per channel. `points` ends in a whole
+/// Spreads a vector of channels per point over one row per channel. `points` ends in a whole
 /// square of lanes.
-pub fn to_planar<R: Real + Pixel<R>>(level: Level, points: &[R], lines: RowsMut<R>) {
-    dispatch!(level, simd => spread::<R, _>(simd, points, lines));
+pub fn to_planar<R: Real + Pixel<R>>(level: Level, points: &[R], rows: RowsMut<R>) {
+    dispatch!(level, simd => spread::<R, _>(simd, points, rows));
 }
 
 #[inline(always)]
-fn spread<R: Real + Pixel<R>, S: Simd>(simd: S, points: &[R], mut lines: RowsMut<R>) {
+fn spread<R: Real + Pixel<R>, S: Simd>(simd: S, points: &[R], mut rows: RowsMut<R>) {
     let lanes = lanes::<R, S>();
-    for start in vector_starts(lines.len(), lanes) {
+    for start in vector_starts(rows.len(), lanes) {
         let points = &points[start * lanes..][..lanes * lanes];
         let mut square = [R::splat(simd, 0.0); MAX_LANES];
         for (point, channels) in square[..lanes].iter_mut().enumerate() {
@@ -125,8 +125,8 @@ fn spread<R: Real + Pixel<R>, S: Simd>(simd: S, points: &[R], mut lines: RowsMut
         }
         let square = transpose::<R, S>(square);
         for (channel, values) in square[..lanes].iter().enumerate() {
-            if channel < lines.count() {
-                R::write::<S>(*values, lines.row(channel), start);
+            if channel < rows.count() {
+                R::write::<S>(*values, rows.row(channel), start);
             }
         }
     }

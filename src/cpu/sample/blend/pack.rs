@@ -64,23 +64,23 @@ fn interleave<R: Real, T: Pixel<R>, S: Simd>(
 }
 
 /// Fills a line for each of the first channels of `packs`. Rows hold at least a vector.
-pub fn unpack<R: Real + Pixel<R>>(level: Level, packs: &[R], lines: RowsMut<R>) {
+pub fn unpack<R: Real + Pixel<R>>(level: Level, packs: &[R], outputs: RowsMut<R>) {
     if const { size_of::<R>() != 4 } {
         unreachable!("packs are f32");
     }
-    dispatch!(level, simd => deinterleave(simd, packs, lines));
+    dispatch!(level, simd => deinterleave(simd, packs, outputs));
 }
 
 #[inline(always)]
-fn deinterleave<R: Real + Pixel<R>, S: Simd>(simd: S, packs: &[R], mut lines: RowsMut<R>) {
-    for at in vector_starts(lines.len(), lanes::<R, S>()) {
+fn deinterleave<R: Real + Pixel<R>, S: Simd>(simd: S, packs: &[R], mut outputs: RowsMut<R>) {
+    for at in vector_starts(outputs.len(), lanes::<R, S>()) {
         let mut rows = [R::splat(simd, 0.0); PACK];
         for (channel, row) in rows.iter_mut().enumerate() {
             *row = load_every::<R, R, S, PACK>(simd, &packs[at * PACK..], channel);
         }
         for (channel, row) in rows.into_iter().enumerate() {
-            if channel < lines.count() {
-                R::write::<S>(row, lines.row(channel), at);
+            if channel < outputs.count() {
+                R::write::<S>(row, outputs.row(channel), at);
             }
         }
     }

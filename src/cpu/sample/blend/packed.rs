@@ -17,26 +17,26 @@ use crate::simd::prelude::*;
 use crate::simd::{CheckedGather, RowsMut, unrolled, vector_starts};
 use crate::spec::element::typed;
 
-/// Fills one line per channel. Rows hold at least a vector. `VERBATIM` is that of the image's type.
+/// Fills one row per channel. Rows hold at least a vector. `VERBATIM` is that of the image's type.
 pub fn blend<R: Real + Pixel<R>, const VERBATIM: bool>(
     level: Level,
     args: &BlendArgs<R>,
-    mut lines: RowsMut<R>,
+    mut rows: RowsMut<R>,
 ) {
     if const { size_of::<R>() != 4 } {
         unreachable!("packs are f32");
     }
     let count = args.taps.deltas.len();
-    let lines = &mut lines;
+    let rows = &mut rows;
     let done = const { !VERBATIM }
         && specializes(level)
         && args.taps.paired
         && match count {
-            4 => dispatch!(level, simd => fill::<R, _, 2, false>(simd, args, lines, 4)),
-            _ => dispatch!(level, simd => fill::<R, _, 2, false>(simd, args, lines, count)),
+            4 => dispatch!(level, simd => fill::<R, _, 2, false>(simd, args, rows, 4)),
+            _ => dispatch!(level, simd => fill::<R, _, 2, false>(simd, args, rows, count)),
         };
     if !done {
-        dispatch!(level, simd => fill::<R, _, 1, VERBATIM>(simd, args, lines, count));
+        dispatch!(level, simd => fill::<R, _, 1, VERBATIM>(simd, args, rows, count));
     }
 }
 
@@ -47,18 +47,18 @@ pub fn blend<R: Real + Pixel<R>, const VERBATIM: bool>(
 fn fill<R: Real + Pixel<R>, S: Simd, const STEP: usize, const VERBATIM: bool>(
     simd: S,
     args: &BlendArgs<R>,
-    lines: &mut RowsMut<R>,
+    rows: &mut RowsMut<R>,
     count: usize,
 ) -> bool {
     let BlendArgs { taps, ref points, stride, .. } = *args;
     let count = if VERBATIM { 1 } else { count };
     let image = typed::<R>(args.image);
     let lanes = lanes::<R, S>();
-    let mut lines = lines.reborrow();
+    let mut rows = rows.reborrow();
     let weights = if STEP == 2 { taps.zeroed } else { taps.weights }[..count].as_chunks::<STEP>().0;
     let mut total = R::splat(simd, 0.0);
-    assert!((lanes..=TILE).contains(&lines.len()) && points.start <= TILE && count >= STEP);
-    for first in (0..lines.count()).step_by(PACK) {
+    assert!((lanes..=TILE).contains(&rows.len()) && points.start <= TILE && count >= STEP);
+    for first in (0..rows.count()).step_by(PACK) {
         // The last pair of the image ends in a spare pixel.
         let runs = CheckedGather::new(
             &image[first / PACK * stride..],
@@ -66,7 +66,7 @@ fn fill<R: Real + Pixel<R>, S: Simd, const STEP: usize, const VERBATIM: bool>(
             &taps.deltas[..count],
             2 * PACK,
         );
-        for at in vector_starts(lines.len(), lanes) {
+        for at in vector_starts(rows.len(), lanes) {
             let start = (points.start + at).min(TILE);
             let sums = sum::<R, S, STEP, VERBATIM>(simd, runs.slice(start, lanes), weights, start);
             // Any NaN reaches this.
@@ -80,7 +80,7 @@ fn fill<R: Real + Pixel<R>, S: Simd, const STEP: usize, const VERBATIM: bool>(
                     _ => finish::<R, R, S>(values),
                 };
                 // The last channel fills up the last pack, and is written again.
-                R::write::<S>(values, lines.row((first + channel).min(lines.count() - 1)), at);
+                R::write::<S>(values, rows.row((first + channel).min(rows.count() - 1)), at);
             }
         }
     }

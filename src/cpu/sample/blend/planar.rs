@@ -18,18 +18,18 @@ use crate::spec::element::typed;
 /// Elements from the one in use to the one that is prefetched.
 const LOOKAHEAD: usize = TILE;
 
-/// Fills one line per plane. Rows hold at least a vector.
-pub fn blend<R: Real, T: Pixel<R>>(level: Level, args: &BlendArgs<R>, lines: RowsMut<R>) {
+/// Fills one row per plane. Rows hold at least a vector.
+pub fn blend<R: Real, T: Pixel<R>>(level: Level, args: &BlendArgs<R>, rows: RowsMut<R>) {
     let pairs = specializes(level) && args.taps.paired;
     match args.taps.deltas.len() {
         4 if const { T::COMMON } && pairs => {
-            dispatch!(T::level(level), simd => fill::<R, T, _, 2>(simd, args, lines, 4))
+            dispatch!(T::level(level), simd => fill::<R, T, _, 2>(simd, args, rows, 4))
         }
         taps if const { T::COMMON } && pairs => {
-            dispatch!(T::level(level), simd => fill::<R, T, _, 2>(simd, args, lines, taps))
+            dispatch!(T::level(level), simd => fill::<R, T, _, 2>(simd, args, rows, taps))
         }
         taps => {
-            dispatch!(T::level(level), simd => fill::<R, T, _, 1>(simd, args, lines, if T::VERBATIM { 1 } else { taps }))
+            dispatch!(T::level(level), simd => fill::<R, T, _, 1>(simd, args, rows, if T::VERBATIM { 1 } else { taps }))
         }
     }
 }
@@ -39,7 +39,7 @@ pub fn blend<R: Real, T: Pixel<R>>(level: Level, args: &BlendArgs<R>, lines: Row
 fn fill<R: Real, T: Pixel<R>, S: Simd, const STEP: usize>(
     simd: S,
     args: &BlendArgs<R>,
-    mut lines: RowsMut<R>,
+    mut rows: RowsMut<R>,
     count: usize,
 ) {
     let BlendArgs { taps, ref points, stride, zero_point, .. } = *args;
@@ -48,12 +48,12 @@ fn fill<R: Real, T: Pixel<R>, S: Simd, const STEP: usize>(
     let deltas = &taps.deltas[..count];
     let weights = &taps.weights[..count];
     let ahead = taps.furthest() + LOOKAHEAD;
-    assert!(lines.len() >= lanes && lines.len() <= TILE && points.start <= TILE);
-    for channel in 0..lines.count() {
+    assert!(rows.len() >= lanes && rows.len() <= TILE && points.start <= TILE);
+    for channel in 0..rows.count() {
         let plane = &image[channel * stride..];
-        let line = lines.row(channel);
+        let row = rows.row(channel);
         let runs = CheckedGather::<R, T, STEP>::new(plane, taps.offsets, deltas, STEP);
-        for at in vector_starts(line.len(), lanes) {
+        for at in vector_starts(row.len(), lanes) {
             let start = (points.start + at).min(TILE);
             let runs = runs.slice(start, lanes);
             let mut sum = R::read(simd, taps.nan_bias, start);
@@ -79,7 +79,7 @@ fn fill<R: Real, T: Pixel<R>, S: Simd, const STEP: usize>(
                     sum = add_tap::<R, T, S, true>(sum, weight, pixels[tap], zero_point);
                 }
             }
-            R::write::<S>(finish::<R, T, S>(sum), line, at);
+            R::write::<S>(finish::<R, T, S>(sum), row, at);
         }
     }
 }

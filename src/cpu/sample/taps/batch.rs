@@ -14,9 +14,9 @@ pub struct Batch {
 }
 
 impl Batch {
-    pub fn new(lookup: &SampleInputs) -> Option<Self> {
-        let image = &lookup.image;
-        let points = lookup.points;
+    pub fn new(inputs: &SampleInputs) -> Option<Self> {
+        let image = &inputs.image;
+        let points = inputs.points;
         let suits = (image.channels, image.layout) == (1, Layout::Planar)
             && (1..TILE / 2).contains(&points)
             && image.items.steps().count() == 1

@@ -45,16 +45,16 @@ pub struct TapBuilder<'a, R> {
 }
 
 impl<'a, R: Storable> TapBuilder<'a, R> {
-    pub fn new(level: Level, lookup: &'a SampleInputs, propagates_nan: bool) -> TractResult<Self> {
-        let sampling = lookup.sampling;
+    pub fn new(level: Level, inputs: &'a SampleInputs, propagates_nan: bool) -> TractResult<Self> {
+        let sampling = inputs.sampling;
         let nan_is_first = !propagates_nan && sampling.padding != Padding::Zeros;
         let single_precision = sampling.mode == Interpolation::Nearest
-            && lookup.image.data.element != R::ELEMENT
-            && lookup.addressable_in_32_bits();
+            && inputs.image.data.element != R::ELEMENT
+            && inputs.addressable_in_32_bits();
         let mut axes = PerAxis::new();
         let mut stride = 1;
         let mut deltas: SmallVec<[usize; 16]> = smallvec![0];
-        for &size in lookup.image.sizes.iter().rev() {
+        for &size in inputs.image.sizes.iter().rev() {
             axes.push(SampleAxis { size, stride, sampling, nan_is_first, single_precision });
             let inner = deltas.len();
             for tap in inner..inner * size.min(sampling.mode.taps()) {
@@ -66,7 +66,7 @@ impl<'a, R: Storable> TapBuilder<'a, R> {
             && axes.iter().all(|axis| axis.size >= sampling.mode.taps());
         Ok(Self {
             level,
-            grid: Evaluator::new(level, &lookup.grid)?,
+            grid: Evaluator::new(level, &inputs.grid)?,
             constants: axes.iter().map(SampleAxis::constants).collect(),
             axes,
             packed_deltas: deltas.iter().map(|delta| delta.saturating_mul(PACK)).collect(),
@@ -74,7 +74,7 @@ impl<'a, R: Storable> TapBuilder<'a, R> {
             propagates_nan,
             is_usual,
             mostly_interior: sampling.padding == Padding::Reflection
-                || (sampling.mode == Interpolation::Linear && lookup.width >= 8 * MAX_LANES),
+                || (sampling.mode == Interpolation::Linear && inputs.width >= 8 * MAX_LANES),
             batch: None,
         })
     }
