@@ -1,9 +1,10 @@
 //! Vulkan as one of tract's transforms and runtimes.
 
+use crate::ops::offload::Vulkan;
 use crate::ops::rewrite_hook::RewriteHook;
-use crate::ops::scan_bodies;
-use crate::transform::apply;
-use crate::{GridSample, SpatialTransform, Vulkan, VulkanOptions};
+use crate::ops::{GridSample, scan_bodies};
+use crate::transform::{SpatialTransform, apply};
+use crate::vulkan::VulkanOptions;
 use tract_core::internal::*;
 use tract_core::transform::ModelTransform;
 

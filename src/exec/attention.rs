@@ -57,7 +57,7 @@ fn fill<R: Storable>(
         (0..)
             .step_by(QUERIES)
             .zip(output.chunks_mut(QUERIES * heads * channels))
-            .map(move |part| (item, part))
+            .map(move |slice| (item, slice))
     });
     ThreadBudget::for_work(levels.iter().map(|level| level.inputs.work()).sum::<u64>() / 8).run(
         parts,

@@ -2,8 +2,8 @@
 //!
 //! Gathering pays for every tap of every channel. Packing pays once for every pixel, and then a tap
 //! costs as much for four channels as it did for one. The constants are round estimates, not
-//! measurements of any one machine: only their ratios matter. `benches/workloads.py` has shapes on
-//! both sides of each choice.
+//! measurements of any one machine: their ratios pick the kernel, and their size the number of
+//! threads. Time the shapes of `benches/workloads.py` after any change.
 
 use crate::simd::pack4::PACK;
 use crate::spec::sampling::{Layout, SampleInputs};
@@ -20,7 +20,7 @@ const ACCESS: u64 = 5;
 /// Turning one coordinate into taps.
 const COORDINATE: u64 = 5;
 
-/// Packing one pixel into the L2 cache, into a little more than that, and into main memory.
+/// Packing one pixel, for a pack of up to `CACHED_BYTES`, up to `NEARLY_CACHED_BYTES`, and larger.
 const PACK_CACHED: u64 = 5;
 const PACK_NEARLY_CACHED: u64 = 8;
 const PACK_UNCACHED: u64 = 20;

@@ -2,7 +2,7 @@
 
 use super::cost::Cost;
 use super::pack::pack;
-use super::packing::{Packing, Room};
+use super::pack_plan::{PackPlan, Room};
 use crate::cpu::sample::gradient::Gradient;
 use crate::cpu::sample::{OutputSlice, Pixels, Sampler, Traversal};
 use crate::cpu::scratch::{Scratch, TILE};
@@ -93,7 +93,8 @@ impl<R: Storable> GradientTasks<'_, '_, R> {
             (items, image.channels, image.pixels() * size_of::<R>()),
             output,
         )?;
-        // Each task computes all the taps of its items, so channels are only split for want of items.
+        // Each task computes all the taps of its items, so channels are split only into groups of
+        // packs, or for want of items.
         let group = self.room.map(|room| room.for_image_gradient(self.inputs, budget));
         let channels_each = match group {
             Some(group) => group * PACK,
@@ -124,7 +125,7 @@ impl<R: Storable> GradientTasks<'_, '_, R> {
         let packing = self
             .room
             .and_then(|room| room.for_grid_gradient(self.inputs, self.budget, upstream_bytes));
-        let Some(Packing { group, sharing }) = packing else {
+        let Some(PackPlan { group, sharing }) = packing else {
             return self.of_points(self.budget, 0, output, Pixels::Image);
         };
         let within = sharing.within_group(self.budget);

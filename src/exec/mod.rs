@@ -5,7 +5,7 @@ mod cost;
 pub mod gradient;
 pub mod grid;
 mod pack;
-mod packing;
+mod pack_plan;
 pub mod pool;
 pub mod sample;
 pub mod strategy;

@@ -1,7 +1,7 @@
 //! Carries out a [`Strategy`]: allocates the output, and cuts it into tasks.
 
 use super::pack::pack;
-use super::packing::Packing;
+use super::pack_plan::PackPlan;
 use super::strategy::{Kernel, Relayout, Strategy};
 use crate::cpu::sample::{KernelKind, Origin, OutputSlice, Pixels, Sampler, TapTable};
 use crate::cpu::scratch::{Scratch, TILE};
@@ -161,7 +161,7 @@ impl<R: Storable> SampleTasks<'_, '_, R> {
         &self,
         budget: ThreadBudget,
         whole: OutputSlice,
-        Packing { group, sharing }: Packing,
+        PackPlan { group, sharing }: PackPlan,
     ) -> TractResult<()> {
         let within = sharing.within_group(budget);
         let image = &self.inputs.image;

@@ -1,7 +1,7 @@
 //! Chooses how the CPU runs one call of GridSample. No choice changes a result.
 
 use super::cost::{Cost, pays_to_transpose};
-use super::packing::{Packing, Room};
+use super::pack_plan::{PackPlan, Room};
 use crate::cpu::sample::{KernelKind, Traversal};
 use crate::host::threads::ThreadBudget;
 use crate::simd::lane_count;
@@ -37,7 +37,7 @@ pub enum Kernel {
     /// Blocks of points, from pixels in registers. Blocks that spread too far are gathered.
     Window,
     /// From a copy that has four channels side by side.
-    Packed(Packing),
+    Packed(PackPlan),
     /// A channel in each lane.
     ChannelLast,
 }

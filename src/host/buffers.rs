@@ -17,7 +17,7 @@ const MAX_BUFFERS: usize = 64;
 /// The pool holds at most this many times the largest buffer that was asked for.
 const MAX_LARGEST: usize = 4;
 
-/// Below this total, the pool is not trimmed.
+/// The limit on the pool's bytes is never below this.
 const MIN_CAPACITY: usize = 16 << 20;
 
 /// A page, which a device can then import.
@@ -47,8 +47,8 @@ impl Pool {
 
     fn give(&mut self, buffer: Buffer) {
         // tract may have swapped the storage for one of its own.
-        let is_ours = buffer.storage.as_ptr().addr().is_multiple_of(ALIGNMENT);
-        if !is_ours || !(1..=self.largest).contains(&buffer.storage.len()) {
+        let is_aligned = buffer.storage.as_ptr().addr().is_multiple_of(ALIGNMENT);
+        if !is_aligned || !(1..=self.largest).contains(&buffer.storage.len()) {
             return;
         }
         self.bytes += buffer.storage.len();
@@ -60,7 +60,7 @@ impl Pool {
     }
 }
 
-/// The state behind these locks is whole between any two statements, so a panic spoils nothing.
+/// Ignores poisoning: the pool is only a cache.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -117,7 +117,7 @@ impl Buffers {
         self.lease(size..=size.saturating_mul(MAX_SLACK))
     }
 
-    /// The least of `sizes` bytes, in a buffer that has any of them.
+    /// Leases `sizes.start()` bytes, reusing a buffer whose length is in `sizes`.
     fn lease(&self, sizes: RangeInclusive<usize>) -> TractResult<Lease> {
         let size = *sizes.start();
         let lease = |buffer| Lease { buffer, size, pool: Arc::downgrade(&self.0) };

@@ -1,4 +1,4 @@
-//! The one list of the operators that run our kernels.
+//! The one list of our operators.
 //!
 //! ONNX, NNEF and the offload each match on it, so a new operator does not compile until all three
 //! have a case for it.
@@ -41,7 +41,7 @@ operators!(
     MaxUnpool
 );
 
-/// Whether a node runs one of our kernels on the CPU.
+/// Whether a node is one of the list, and not offloaded.
 pub fn is_spatial(node: &TypedNode) -> bool {
     SpatialOp::of(node.op()).is_some()
 }

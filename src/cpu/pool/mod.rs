@@ -8,7 +8,8 @@
 //!
 //! A lane is one output of a row. A small window is pooled in one pass over its rows. A large one is
 //! pooled one axis at a time from the innermost, which costs the sum of its sides rather than their
-//! product, and keeps "the first maximum in row-major order wins".
+//! product, and keeps "the first maximum in row-major order wins". With indices, the last NaN wins.
+//! Without them, NaN is skipped.
 
 mod best;
 mod chunks;

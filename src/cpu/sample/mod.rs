@@ -63,7 +63,7 @@ pub struct Sampler<'a, R: Real> {
     window: Option<WindowPath>,
     pub output_format: OutputFormat,
     taps: TapBuilder<'a, R>,
-    /// Taps that were made before, for the pixels that will be read.
+    /// The cached taps of a constant grid.
     pub table: Option<&'a TapTable>,
     kernels: KernelTable<R>,
     codec: Codec<R>,
@@ -164,8 +164,8 @@ impl<'a, R: Storable> Sampler<'a, R> {
         self.taps.scratch_size() + 2 * Scratch::size::<Row<R>>(self.lanes) + window
     }
 
-    /// Packs four channels, from an origin in the image on. The image's last channel fills up the
-    /// last pack.
+    /// Packs four channels from `channel` on, starting at `pixel`. The image's last channel fills up
+    /// the last pack.
     pub fn pack(&self, Origin { item, channel, point: pixel }: Origin, packed: &mut [u8]) {
         let image = self.image;
         let mut planes = [&[][..]; PACK];

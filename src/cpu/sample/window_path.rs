@@ -1,7 +1,7 @@
 //! Walks a 2-D grid in bands of four rows for the window kernel, and hands what that cannot take
 //! to the tiles.
 
-use super::blend::panel::{BLOCK, BlockTaps, Kernel, Panel};
+use super::blend::panel::{BLOCK, BlockTaps, Panel, WindowKernel};
 use super::taps::axis::{AxisConstants, SampleAxis};
 use super::{OutputSlice, Pixels, Sampler, Workspace};
 use crate::cpu::scratch::{ROW, Row, Scratch, TILE};
@@ -22,7 +22,7 @@ const FALLBACK_COLUMNS: usize = 64;
 const FALLBACK_BANDS: usize = 16;
 
 pub struct WindowPath {
-    kernel: Kernel,
+    kernel: WindowKernel,
     constants: [AxisConstants<f32>; 2],
     width: usize,
 }
@@ -49,7 +49,7 @@ impl WindowPath {
         })
     }
 
-    fn kernel(level: Level, inputs: &SampleInputs) -> Option<Kernel> {
+    fn kernel(level: Level, inputs: &SampleInputs) -> Option<WindowKernel> {
         let image = &inputs.image;
         let width = inputs.width;
         let suits = image.layout == Layout::Planar

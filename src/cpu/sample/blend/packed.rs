@@ -7,8 +7,9 @@
 //!         output[4 * pack + 0..4][point] = sums[0..4]
 //! ```
 //!
-//! One load brings two neighbouring pixels of four channels, where a gather brings one value. A
-//! vector holds one point in every four lanes, and four such vectors are transposed into rows.
+//! One load brings two neighbouring pixels of four channels, where a gather has those of one
+//! channel. A vector holds one point in every four lanes, and four such vectors are transposed into
+//! rows.
 
 use super::sum::{BlendArgs, add_tap, finish};
 use crate::cpu::scratch::{Row, TILE};

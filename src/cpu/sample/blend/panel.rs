@@ -26,7 +26,7 @@ pub struct Panel<'a> {
 }
 
 /// Fills one output per channel from a column on. Returns the column at which it had to stop.
-pub type Kernel = fn(Level, &Panel, usize, RowsMut<f32>, &mut BlockTaps) -> usize;
+pub type WindowKernel = fn(Level, &Panel, usize, RowsMut<f32>, &mut BlockTaps) -> usize;
 
 /// Blocks that are planned together and then blended together. In one loop, each block would
 /// wait for its own long chain from coordinates to addresses.

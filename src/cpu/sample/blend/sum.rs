@@ -13,7 +13,7 @@ pub struct BlendArgs<'a, R: Real> {
     pub points: Range<usize>,
     /// From the first channel to be read to the end of the tensor.
     pub image: &'a [u8],
-    /// Elements between planes, between packed packs, or between the pixels of a channel-last image.
+    /// Elements between planes, between packs, or between the pixels of a channel-last image.
     pub stride: usize,
     /// Subtracted from integer pixels.
     pub zero_point: R,

@@ -4,7 +4,7 @@
 //! of the loads that gathering does. Taps and their order are the other kernels', so the result is
 //! too.
 
-use super::panel::{BLOCK, BlockTaps, Kernel, PLANNED, Panel};
+use super::panel::{BLOCK, BlockTaps, PLANNED, Panel, WindowKernel};
 use super::sum::{add_tap, finish};
 use crate::cpu::sample::taps::axis::{AxisMapper, AxisTaps};
 use crate::simd::prelude::*;
@@ -18,7 +18,7 @@ use fearless_simd::x86::Avx512;
 use half::f16;
 
 /// Nearest sampling has none: one load a point is already less than a window takes.
-pub fn kernel(level: Level, mode: Interpolation, element: Element) -> Option<Kernel> {
+pub fn kernel(level: Level, mode: Interpolation, element: Element) -> Option<WindowKernel> {
     use Interpolation::{Cubic, Linear};
     level.as_avx512()?;
     Some(match (mode, element) {

@@ -1,6 +1,6 @@
 //! The taps of a tile of points: the product of each axis's taps.
 //!
-//! Every kernel reads this one form, whatever the rank, the mode and the padding.
+//! Every kernel but the window reads this one form, whatever the rank, the mode and the padding.
 
 use crate::cpu::scratch::{Row, TILE};
 use crate::simd::Offsets;

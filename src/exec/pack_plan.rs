@@ -21,7 +21,7 @@ const MAX_COPIES: usize = 4;
 const EVEN_TASKS: usize = 4;
 
 #[derive(Clone, Copy)]
-pub struct Packing {
+pub struct PackPlan {
     /// Packs that are made and sampled together.
     pub group: usize,
     pub sharing: Sharing,
@@ -78,7 +78,8 @@ impl Room {
             && image.pack_bytes() <= MAX_PACK_BYTES
             && image.pixels() >= MAX_LANES
             && cost.packed < cost.direct;
-        // Scratch memory stays below the size of the inputs, as they are with no rewrite.
+        // Scratch memory stays below the size of the inputs, counting the grid as f32, and pixels as
+        // the wider of the image's and the output's types.
         let image_bytes =
             image.data.len().saturating_mul(output.size().max(image.data.element.size()));
         let coordinates = inputs.batch() * inputs.points * image.sizes.len();
@@ -89,14 +90,14 @@ impl Room {
     }
 
     /// `None` if packing does not pay on these threads.
-    pub fn for_sampling(self, inputs: &SampleInputs, budget: ThreadBudget) -> Option<Packing> {
+    pub fn for_sampling(self, inputs: &SampleInputs, budget: ThreadBudget) -> Option<PackPlan> {
         // Splitting channels repeats the taps, and splitting points repeats the packing.
         let splits_points = inputs.points > 2 * inputs.image.pixels();
         let group =
             group(inputs, budget, if splits_points { self.packs } else { self.needed(inputs) });
         let groups = inputs.batch() * inputs.image.channels.div_ceil(group * PACK);
         let private = copies(budget, groups, self.packs).map(|copies| Sharing::Private { copies });
-        Some(Packing { group, sharing: private.or(self.shared())? })
+        Some(PackPlan { group, sharing: private.or(self.shared())? })
     }
 
     /// The packs that one thread sums the image's gradient in.
@@ -110,15 +111,15 @@ impl Room {
         inputs: &SampleInputs,
         budget: ThreadBudget,
         upstream_bytes: usize,
-    ) -> Option<Packing> {
+    ) -> Option<PackPlan> {
         let group = inputs.image.channels.div_ceil(PACK);
         // The upstream gradient is an input too, and so makes more room.
-        let groups = (self.packs + upstream_bytes / inputs.image.pack_bytes()) / group;
-        let sharing = match copies(budget, inputs.batch(), groups) {
+        let groups_that_fit = (self.packs + upstream_bytes / inputs.image.pack_bytes()) / group;
+        let sharing = match copies(budget, inputs.batch(), groups_that_fit) {
             Some(1) => Sharing::Private { copies: 1 },
-            _ => self.shared().filter(|_| groups > 0)?,
+            _ => self.shared().filter(|_| groups_that_fit > 0)?,
         };
-        Some(Packing { group, sharing })
+        Some(PackPlan { group, sharing })
     }
 
     fn shared(self) -> Option<Sharing> {
