@@ -3,6 +3,7 @@
 use super::draft::Draft;
 use crate::support::*;
 use DatumType::{F32, I32, I64};
+use std::sync::LazyLock;
 
 pub fn peaks(draft: &mut Draft) {
     let shape = [draft.size(1, 2), 3.into(), draft.size(5, 24), draft.size(5, 44)];
@@ -68,10 +69,18 @@ pub fn pool_and_unpool(draft: &mut Draft) {
     draft.output(&unpooled);
 }
 
+/// ONNX allows them, but tract 0.23.10 does not, and would then give no reference.
+static TRACT_SCATTERS_TO_NEGATIVE_INDICES: LazyLock<bool> = LazyLock::new(|| {
+    let net = Net::default().input("data", tensor1(&[0f32])).input("index", tensor2(&[[-1i64]]));
+    let net = net.node("y = ScatterND data index data").outputs("y");
+    run(net.load_stock().unwrap(), &net.inputs).is_ok()
+});
+
 pub fn scatter(draft: &mut Draft) {
     let count = draft.size(1, 6);
     let indices = draft.input_of(std::slice::from_ref(&count), |rng, shape| {
-        tensor(I64, shape, || rng.i8(-8..8).into())
+        let least = if *TRACT_SCATTERS_TO_NEGATIVE_INDICES { -8 } else { 0 };
+        tensor(I64, shape, || rng.i8(least..8).into())
     });
     let values = if draft.rng.bool() {
         let size = draft.size(1, 1);
