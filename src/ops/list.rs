@@ -20,6 +20,7 @@ macro_rules! operators {
 
         /// An op, downcast to the one of ours that it is.
         #[derive(Clone, Copy)]
+        #[cfg_attr(not(feature = "vulkan"), expect(dead_code))]
         pub enum SpatialOp<'a> {
             $($name(&'a $name)),*
         }

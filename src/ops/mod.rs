@@ -23,7 +23,7 @@ pub use gradient::{Gradients, GridSampleGrad};
 pub(crate) use grid_sample::Fusion;
 pub use grid_sample::GridSample;
 pub use grid_sample::strategy::sampling_strategy;
-pub use list::{Operator, SpatialOp, is_spatial};
+pub use list::{Operator, is_spatial};
 pub use max_pool::MaxPoolWithIndices;
 pub use max_pool::stock::adopt_indexed as adopt_indexed_pool;
 pub use max_unpool::MaxUnpool;

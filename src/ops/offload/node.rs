@@ -2,7 +2,7 @@
 
 use super::auto_tuner::{AutoTuner, DeviceLost};
 use crate::host::buffers::Buffers;
-use crate::ops::SpatialOp;
+use crate::ops::list::SpatialOp;
 use crate::ops::pattern::constant;
 use crate::vulkan::kernels::{self, Destination};
 use crate::vulkan::{Gpu, Job, Resident, Unsupported, supported};
