@@ -119,7 +119,8 @@ impl Run<'_> {
         let Strategy { kernel, budget, .. } = *self.strategy;
         let mut sampler = Sampler::<R>::new(self.level, inputs, format, kernel.traversal())?;
         if let Some(cache) = self.tap_cache {
-            sampler.table = cache.table(self.buffers, &sampler, kernel.kind())?;
+            let kind = sampler.kind(matches!(kernel, Kernel::Packed(_)));
+            sampler.table = cache.table(self.buffers, &sampler, kind)?;
         }
         let rows = if format.layout == Layout::Planar { inputs.image.channels } else { 1 };
         let shape = (inputs.batch(), rows, inputs.points * sampler.point_size());

@@ -2,7 +2,7 @@
 
 use super::cost::{Cost, pays_to_transpose};
 use super::pack_plan::{PackPlan, Room};
-use crate::cpu::sample::{KernelKind, Traversal};
+use crate::cpu::sample::Traversal;
 use crate::host::threads::ThreadBudget;
 use crate::simd::lane_count;
 use crate::spec::element::Element;
@@ -86,15 +86,6 @@ impl Kernel {
             Self::Batch => Traversal::Batch,
             Self::Window => Traversal::Window,
             Self::Gather | Self::Packed(_) | Self::ChannelLast => Traversal::Tiles,
-        }
-    }
-
-    /// The form of taps that it reads.
-    pub fn kind(self) -> KernelKind {
-        match self {
-            Self::Gather | Self::Batch | Self::Window => KernelKind::Planar,
-            Self::Packed(_) => KernelKind::Packed,
-            Self::ChannelLast => KernelKind::ChannelLast,
         }
     }
 }

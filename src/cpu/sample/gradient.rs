@@ -50,7 +50,7 @@ impl<R: Storable> Gradient<'_, R> {
         let sampler = &self.sampler;
         let axes = self.sampler.image.sizes.len();
         let channels = self.sampler.image.channels;
-        let mut tile = sampler.taps.tile(sampler.kind(pixels), &mut scratch);
+        let mut tile = sampler.taps.tile(sampler.kind(pixels.are_packed()), &mut scratch);
         let (slopes, sums) = scratch.take::<Row<R>>(PACK + axes).split_at_mut(PACK);
         for (first, gradient) in (first..).step_by(TILE).zip(gradient.chunks_mut(TILE * axes)) {
             let points = first..first + gradient.len() / axes;

@@ -54,6 +54,12 @@ pub enum Pixels<'a> {
     Packed(&'a [u8]),
 }
 
+impl Pixels<'_> {
+    fn are_packed(self) -> bool {
+        matches!(self, Self::Packed(_))
+    }
+}
+
 pub struct Sampler<'a, R: Real> {
     level: Level,
     pub image: &'a Image<'a>,
@@ -129,11 +135,12 @@ impl<'a, R: Storable> Sampler<'a, R> {
         values * self.output_format.element.size()
     }
 
-    fn kind(&self, pixels: Pixels) -> KernelKind {
-        match (pixels, self.image.layout) {
-            (Pixels::Packed(_), _) => KernelKind::Packed,
-            (Pixels::Image, Layout::Planar) => KernelKind::Planar,
-            (Pixels::Image, Layout::ChannelLast) => KernelKind::ChannelLast,
+    /// The form of taps that the kernel reads.
+    pub fn kind(&self, is_packed: bool) -> KernelKind {
+        match self.image.layout {
+            _ if is_packed => KernelKind::Packed,
+            Layout::Planar => KernelKind::Planar,
+            Layout::ChannelLast => KernelKind::ChannelLast,
         }
     }
 
@@ -177,7 +184,7 @@ impl<'a, R: Storable> Sampler<'a, R> {
     }
 
     pub fn run(&self, mut slice: OutputSlice, pixels: Pixels, mut scratch: Scratch) {
-        let tile = self.taps.tile(self.kind(pixels), &mut scratch);
+        let tile = self.taps.tile(self.kind(pixels.are_packed()), &mut scratch);
         let points = scratch.take::<Row<R>>(self.lanes).as_flattened_mut();
         let mut workspace =
             Workspace { tile, staging: Staging { points, rows: scratch.take(self.lanes) } };

@@ -11,8 +11,8 @@
 
 use super::blend::pack;
 use super::gradient::Gradient;
+use super::taps::Taps;
 use super::taps::Weighting;
-use super::taps::{KernelKind, Taps};
 use super::{Origin, OutputSlice};
 use crate::cpu::scratch::{Row, Scratch, TILE};
 use crate::simd::pack4::PACK;
@@ -30,7 +30,7 @@ impl<R: Storable> Gradient<'_, R> {
     ) {
         let sampler = &self.sampler;
         let Origin { item: first_item, channel: first_channel, .. } = slice.origin;
-        let kind = if packed.is_some() { KernelKind::Packed } else { KernelKind::Planar };
+        let kind = sampler.kind(packed.is_some());
         let mut tile = sampler.taps.tile(kind, &mut scratch);
         let shares = scratch.take::<Row<R>>(PACK);
         let level = sampler.level;
