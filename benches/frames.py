@@ -4,27 +4,36 @@ A sample of an integer image is truncated. Where it falls next to a whole number
 between two levels, and no expected output would suit every right implementation.
 """
 
+import itertools
+
 import numpy as np
 import torch
 import torch.nn.functional as F
 
 LEVELS = 96, 160
-# More than f32 arithmetic errs by: in a normalized coordinate, and in a sum of taps.
+# More than f32 errs by in a normalized coordinate.
 COORDINATE_ERROR = 5e-7
+# A sum of taps that falls short of a whole number by less than this may count as that number.
 SUM_ERROR = 1e-3
 
 
 def sample(plane: np.ndarray, points: np.ndarray) -> np.ndarray:
     """`points` is [count, 2]. Linear, with zeros outside and aligned corners, in f64."""
     image = torch.from_numpy(plane).double()[None, None]
-    return np.asarray(F.grid_sample(image, torch.from_numpy(points).double()[None, None], align_corners=True).ravel())
+    samples = F.grid_sample(image, torch.from_numpy(points).double()[None, None], align_corners=True)
+    # So that a whole number does not fall short of itself.
+    return np.round(np.asarray(samples).ravel(), 8)
 
 
 def in_doubt(plane: np.ndarray, points: np.ndarray) -> np.ndarray:
     """Which points could be truncated to either of two levels."""
-    nudges = COORDINATE_ERROR * np.array([[-1, -1], [-1, 1], [1, -1], [1, 1]])
-    samples = np.stack([sample(plane, points + nudge) for nudge in nudges])
-    return np.asarray(np.trunc(samples.min(0) - SUM_ERROR) != np.trunc(samples.max(0) + SUM_ERROR))
+    half = (np.array(plane.shape[::-1]) - 1) / 2
+    low, high = points - np.float64(COORDINATE_ERROR), points + np.float64(COORDINATE_ERROR)
+    # A sample is at its extremes at the ends of a coordinate's range, or where that crosses a pixel.
+    crossing = (np.rint((points + 1) * half) / half - 1).clip(low, high)
+    nearby = itertools.product(*np.stack([low, crossing, high]).transpose(2, 0, 1))
+    samples = np.stack([sample(plane, np.stack(point, -1)) for point in nearby])
+    return np.asarray(np.trunc(samples.min(0)) != np.trunc(samples.max(0) + SUM_ERROR))
 
 
 def decisive_plane(rng: np.random.Generator, shape: tuple[int, int], points: np.ndarray) -> np.ndarray:
