@@ -23,6 +23,10 @@ fn magnitude(value: f32) -> u32 {
     return bitcast<u32>(value) & 0x7fffffffu;
 }
 
+fn zero_to_one(value: f32) -> f32 {
+    return select(value, 1.0, magnitude(value) == 0u);
+}
+
 fn is_nan(value: f32) -> bool {
     return magnitude(value) > 0x7f800000u;
 }

@@ -1,7 +1,7 @@
 //! Grid expressions as NNEF values.
 
 use super::arguments::{Arguments, dims, list};
-use crate::spec::formula::{Arithmetic, Formula, OperandSource};
+use crate::spec::formula::{Arithmetic, Formula, OperandSource, Unary};
 use crate::spec::grid_expr::{GridExpr, Operand, SymbolicStrides};
 use crate::spec::limits::MAX_FORMULA_TERMS;
 use crate::spec::strided_index::Step;
@@ -13,6 +13,7 @@ pub const TYPE: &str = "(string[], string[], (string, string[])[])";
 pub type SavedGridExpr = (TVec<String>, TVec<String>, TVec<(String, TVec<String>)>);
 
 const LATTICES: [&str; 2] = ["lattice", "aligned_lattice"];
+const ZERO_TO_ONE: &str = "zero_to_one";
 
 pub fn dump(grid_expr: &GridExpr) -> RValue {
     let operand = |operand: &Operand| {
@@ -42,7 +43,10 @@ fn postfix(formula: &Formula) -> String {
     match formula {
         Formula::Constant(bits) => format!("{:?}", f32::from_bits(*bits)),
         Formula::Operand(index) => format!("@{index}"),
-        Formula::Quantized(quantizer, inner) => format!("{} {quantizer}", postfix(inner)),
+        Formula::Unary(Unary::Quantize(quantizer), inner) => {
+            format!("{} {quantizer}", postfix(inner))
+        }
+        Formula::Unary(Unary::ZeroToOne, inner) => format!("{} {ZERO_TO_ONE}", postfix(inner)),
         Formula::Binary(op, sides) => {
             format!("{} {} {}", postfix(&sides[0]), postfix(&sides[1]), op.symbol())
         }
@@ -101,9 +105,10 @@ fn parse(text: &str, operands: usize) -> Option<Formula> {
                 Formula::Operand(index.parse().ok().filter(|index| *index < operands)?)
             }
             _ if word.starts_with("q:") => {
-                Formula::Quantized(word.parse().ok()?, stack.pop()?.into())
+                Formula::Unary(Unary::Quantize(word.parse().ok()?), stack.pop()?.into())
             }
-            _ => Formula::Constant(word.parse::<f32>().ok()?.to_bits()),
+            _ if word == ZERO_TO_ONE => Formula::Unary(Unary::ZeroToOne, stack.pop()?.into()),
+            _ => Formula::constant(word.parse().ok()?),
         };
         stack.push(formula);
     }

@@ -25,6 +25,14 @@ impl Arithmetic {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Unary {
+    /// Quantizes and dequantizes.
+    Quantize(Quantizer),
+    /// Replaces 0 with 1, which makes a divisor safe.
+    ZeroToOne,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Formula {
     /// The bits of an f32.
@@ -32,7 +40,7 @@ pub enum Formula {
     /// An index into the operands.
     Operand(usize),
     Binary(Arithmetic, Box<[Formula; 2]>),
-    Quantized(Quantizer, Box<Formula>),
+    Unary(Unary, Box<Formula>),
 }
 
 impl Formula {
@@ -40,12 +48,17 @@ impl Formula {
         Self::Binary(op, Box::new([left, right]))
     }
 
-    /// How many intermediate values evaluation holds besides the result.
-    pub fn temporaries(&self) -> usize {
+    pub fn constant(value: f32) -> Self {
+        Self::Constant(value.to_bits())
+    }
+
+    /// The divisor, if this is 1 over something.
+    pub fn reciprocal_of(&self) -> Option<&Self> {
         match self {
-            Self::Binary(_, sides) => sides[0].temporaries().max(1 + sides[1].temporaries()),
-            Self::Quantized(_, inner) => inner.temporaries(),
-            _ => 0,
+            Self::Binary(Arithmetic::Div, sides) if sides[0] == Self::constant(1.0) => {
+                Some(&sides[1])
+            }
+            _ => None,
         }
     }
 }
@@ -111,10 +124,6 @@ impl<'a> BoundGridExpr<'a> {
         (STORED.get(..axes) == Some(self.formulas)
             && self.operands.iter().enumerate().all(in_place))
         .then_some(grid)
-    }
-
-    pub fn temporaries(&self) -> usize {
-        self.formulas.iter().map(Formula::temporaries).max().unwrap_or(0)
     }
 
     pub fn fits_f32(&self) -> bool {

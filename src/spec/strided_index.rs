@@ -46,6 +46,32 @@ impl StridedIndex {
         self.steps().fold(1, |len, step| len.saturating_mul(step.len))
     }
 
+    /// Whether there are positions, and all name one element.
+    pub fn is_still(&self) -> bool {
+        self.steps().all(|step| step.stride == 0 && step.len > 0)
+    }
+
+    /// With the positions in rows of `width`: the walk down the first column, and the one along the
+    /// first row. `None` if the rows do not line up with the loops.
+    pub fn split(&self, width: usize) -> Option<[Self; 2]> {
+        let mut outer: PerAxis<Step> = self.steps().collect();
+        let mut inner = PerAxis::new();
+        let mut left = width;
+        while left > 1 {
+            let Step { len, stride } = outer.pop().filter(|step| step.len > 0)?;
+            let taken = len.min(left);
+            if !len.max(left).is_multiple_of(taken) {
+                return None;
+            }
+            if taken < len {
+                outer.push(Step { len: len / taken, stride: stride * taken });
+            }
+            inner.push(Step { len: taken, stride });
+            left /= taken;
+        }
+        Some([Self::new(self.offset, outer), Self::new(self.offset, inner.into_iter().rev())])
+    }
+
     /// One past the furthest element that the walk reaches.
     pub fn end(&self) -> usize {
         if self.len() == 0 {

@@ -6,7 +6,7 @@ use crate::algebra::view::{Change, View};
 use crate::ops::pattern::{constant, is_binary};
 use crate::ops::quantization::{Dequantized, Quantized};
 use crate::ops::wiring::Wiring;
-use crate::spec::formula::{Arithmetic, Formula, OperandSource};
+use crate::spec::formula::{Arithmetic, Formula, OperandSource, Unary};
 use crate::spec::grid_expr::{GridExpr, Operand, SymbolicStrides};
 use crate::spec::quantizer::Quantizer;
 use std::collections::HashSet;
@@ -276,7 +276,7 @@ impl<'m> Tracer<'m> {
             // If others need the bytes, the work is done anyway.
             self.is_private(trip.first).then_some(())?;
             let floats = self.follow(trip.first.inputs[0], &trip.changes(changes))?;
-            return Some(Formula::Quantized(trip.quantizer, floats.into()));
+            return Some(Formula::Unary(Unary::Quantize(trip.quantizer), floats.into()));
         }
         if let Some(op) = arithmetic(node) {
             return Some(Formula::binary(

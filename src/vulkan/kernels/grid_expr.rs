@@ -5,7 +5,7 @@
 
 use super::geometry::Xyz;
 use crate::spec::element::Elements;
-use crate::spec::formula::{Arithmetic, BoundGridExpr, Formula, OperandSource};
+use crate::spec::formula::{Arithmetic, BoundGridExpr, Formula, OperandSource, Unary};
 use crate::spec::quantizer::Quantizer;
 use crate::spec::sampling::{Padding, SampleInputs};
 use crate::spec::strided_index::StridedIndex;
@@ -114,7 +114,10 @@ fn expression(formula: &Formula, operands: &[String]) -> String {
     match formula {
         Formula::Constant(bits) => format!("bitcast<f32>({bits}u | p.launch.zero)"),
         Formula::Operand(index) => operands[*index].clone(),
-        Formula::Quantized(quantizer, inner) => {
+        Formula::Unary(Unary::ZeroToOne, inner) => {
+            format!("zero_to_one({})", expression(inner, operands))
+        }
+        Formula::Unary(Unary::Quantize(quantizer), inner) => {
             format!("{}.x", quantized(format!("vec4({})", expression(inner, operands)), quantizer))
         }
         Formula::Binary(op, sides) => format!(

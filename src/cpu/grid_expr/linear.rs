@@ -1,0 +1,271 @@
+//! One pass for the additions and multiplications that grids are mostly made of:
+//!
+//! ```text
+//! (first * factor + second * factor + shift) * gain + bias
+//! ```
+//!
+//! All but `first` and `second` are the same along a run. An unused factor is 1 and an unused
+//! summand is -0, as these change no float, not even the sign of a zero.
+
+use super::node::{Node, Pass};
+use super::runs::{Piece, pieces};
+use crate::cpu::scratch::Row;
+use crate::simd::Storable;
+use crate::simd::prelude::*;
+use std::slice::{ChunksExact, ChunksExactMut};
+
+/// A value that is the same along a run.
+pub enum Scalar<R> {
+    Same(R),
+    ByRun(Vec<R>),
+}
+
+impl<R: Real> Scalar<R> {
+    #[inline(always)]
+    pub fn at(&self, run: usize) -> R {
+        match self {
+            Self::Same(value) => *value,
+            Self::ByRun(values) => values[run],
+        }
+    }
+}
+
+/// Values that change along a run.
+pub enum Source<'a, R> {
+    /// The same for every run. A spare vector follows the last column.
+    Columns(Vec<R>),
+    Computed(Node<'a, R>),
+}
+
+struct Term<'a, R> {
+    source: Source<'a, R>,
+    factor: Option<Scalar<R>>,
+}
+
+pub struct Linear<'a, R> {
+    first: Term<'a, R>,
+    second: Option<Term<'a, R>>,
+    shift: Option<Scalar<R>>,
+    gain: Option<Scalar<R>>,
+    bias: Option<Scalar<R>>,
+}
+
+/// An operation goes into a free place after those that are taken, or else starts another pass.
+impl<'a, R: Storable> Linear<'a, R> {
+    pub fn of(source: Source<'a, R>) -> Self {
+        let first = Term { source, factor: None };
+        Self { first, second: None, shift: None, gain: None, bias: None }
+    }
+
+    pub fn times(mut self, scalar: Scalar<R>) -> Self {
+        if self.is_term() && self.first.factor.is_none() {
+            self.first.factor = Some(scalar);
+        } else if self.gain.is_none() && self.bias.is_none() {
+            self.gain = Some(scalar);
+        } else {
+            return self.into_next_pass().times(scalar);
+        }
+        self
+    }
+
+    pub fn plus(mut self, scalar: Scalar<R>) -> Self {
+        if self.ends_with_terms() {
+            self.shift = Some(scalar);
+        } else if self.bias.is_none() {
+            self.bias = Some(scalar);
+        } else {
+            return self.into_next_pass().plus(scalar);
+        }
+        self
+    }
+
+    pub fn sum(self, other: Self) -> Self {
+        let term = |side: Self| if side.is_term() { side } else { side.into_next_pass() };
+        Self { second: Some(term(other).first), ..term(self) }
+    }
+
+    pub fn into_node(self) -> Node<'a, R> {
+        let is_term = self.is_term();
+        match self.first {
+            Term { source: Source::Computed(node), factor: None } if is_term => node,
+            _ => Node::Linear(self.into()),
+        }
+    }
+
+    fn into_next_pass(self) -> Self {
+        Self::of(Source::Computed(self.into_node()))
+    }
+
+    fn ends_with_terms(&self) -> bool {
+        self.shift.is_none() && self.gain.is_none() && self.bias.is_none()
+    }
+
+    fn is_term(&self) -> bool {
+        self.second.is_none() && self.ends_with_terms()
+    }
+}
+
+impl<R: Storable> Linear<'_, R> {
+    pub fn rows(&self) -> usize {
+        rows(&self.first, self.second.as_ref())
+    }
+
+    pub fn compute(&self, pass: &Pass, rows: &mut [Row<R>]) {
+        let (output, sources) = rows.split_at_mut(1);
+        self.first.prepare(pass, sources);
+        match &self.second {
+            None => {
+                dispatch!(pass.level, simd => self.fill(simd, pass, None, sources, &mut output[0]))
+            }
+            Some(second) => {
+                second.prepare(pass, &mut sources[1..]);
+                dispatch!(pass.level, simd => self.fill(simd, pass, Some(second), sources, &mut output[0]));
+            }
+        }
+    }
+
+    /// `second` is that of `self`. The caller knows whether there is one, so the loop does not ask.
+    #[inline(always)]
+    fn fill<S: Simd>(
+        &self,
+        simd: S,
+        pass: &Pass,
+        second: Option<&Term<R>>,
+        sources: &[Row<R>],
+        output: &mut Row<R>,
+    ) {
+        for piece in pieces(&pass.points, pass.width) {
+            let numbers = self.numbers(piece.run);
+            let second_factor = second.map(|term| or(&term.factor, piece.run, 1.0));
+            let firsts = self.first.vectors::<S>(piece, &sources[0]);
+            let seconds =
+                second.map_or(firsts.clone(), |term| term.vectors::<S>(piece, &sources[1]));
+            for ((output, first), second) in
+                vectors_mut::<R, S>(piece, output).zip(firsts).zip(seconds)
+            {
+                let mut sum = R::read(simd, first, 0) * numbers.factor;
+                if let Some(factor) = second_factor {
+                    sum += R::read(simd, second, 0) * factor;
+                }
+                R::write::<S>((sum + numbers.shift) * numbers.gain + numbers.bias, output, 0);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn numbers(&self, run: usize) -> Numbers<R> {
+        Numbers {
+            factor: or(&self.first.factor, run, 1.0),
+            shift: or(&self.shift, run, -0.0),
+            gain: or(&self.gain, run, 1.0),
+            bias: or(&self.bias, run, -0.0),
+        }
+    }
+}
+
+/// `numerator * (1 / divisor)`, which is how tract divides. The other operations hide behind the
+/// division.
+pub struct Ratio<'a, R> {
+    /// Neither has a second term or a gain, which would no longer hide.
+    numerator: Linear<'a, R>,
+    divisor: Linear<'a, R>,
+    /// A divisor that equals this counts as 1. Nothing equals NaN.
+    avoided: R,
+}
+
+impl<'a, R: Storable> Ratio<'a, R> {
+    pub fn new(numerator: Linear<'a, R>, divisor: Linear<'a, R>, zero_to_one: bool) -> Self {
+        let simple = |side: Linear<'a, R>| match (&side.second, &side.gain) {
+            (None, None) => side,
+            _ => side.into_next_pass(),
+        };
+        Self {
+            numerator: simple(numerator),
+            divisor: simple(divisor),
+            avoided: R::of(if zero_to_one { 0.0 } else { f64::NAN }),
+        }
+    }
+
+    pub fn rows(&self) -> usize {
+        rows(&self.numerator.first, Some(&self.divisor.first))
+    }
+
+    pub fn compute(&self, pass: &Pass, rows: &mut [Row<R>]) {
+        let (output, sources) = rows.split_at_mut(1);
+        self.numerator.first.prepare(pass, sources);
+        self.divisor.first.prepare(pass, &mut sources[1..]);
+        dispatch!(pass.level, simd => self.fill(simd, pass, sources, &mut output[0]));
+    }
+
+    #[inline(always)]
+    fn fill<S: Simd>(&self, simd: S, pass: &Pass, sources: &[Row<R>], output: &mut Row<R>) {
+        let one = R::splat(simd, 1.0);
+        let avoided = self.avoided;
+        for piece in pieces(&pass.points, pass.width) {
+            let above = self.numerator.numbers(piece.run);
+            let below = self.divisor.numbers(piece.run);
+            let numerators = self.numerator.first.vectors::<S>(piece, &sources[0]);
+            let divisors = self.divisor.first.vectors::<S>(piece, &sources[1]);
+            for ((output, numerator), divisor) in
+                vectors_mut::<R, S>(piece, output).zip(numerators).zip(divisors)
+            {
+                let numerator =
+                    R::read(simd, numerator, 0) * above.factor + above.shift + above.bias;
+                let divisor = R::read(simd, divisor, 0) * below.factor + below.shift + below.bias;
+                let divisor = divisor.simd_eq(avoided).select(one, divisor);
+                R::write::<S>(numerator * (one / divisor), output, 0);
+            }
+        }
+    }
+}
+
+/// The scalars of one run.
+struct Numbers<R> {
+    factor: R,
+    shift: R,
+    gain: R,
+    bias: R,
+}
+
+#[inline(always)]
+fn or<R: Real>(scalar: &Option<Scalar<R>>, run: usize, unused: f64) -> R {
+    scalar.as_ref().map_or(R::of(unused), |scalar| scalar.at(run))
+}
+
+impl<R: Storable> Term<'_, R> {
+    fn rows(&self) -> usize {
+        match &self.source {
+            Source::Columns(_) => 1,
+            Source::Computed(node) => node.rows(),
+        }
+    }
+
+    #[inline(always)]
+    fn prepare(&self, pass: &Pass, rows: &mut [Row<R>]) {
+        if let Source::Computed(node) = &self.source {
+            node.compute(pass, rows);
+        }
+    }
+
+    /// `row` is the one that `prepare` has filled.
+    #[inline(always)]
+    fn vectors<'v, S: Simd>(&'v self, piece: Piece, row: &'v Row<R>) -> ChunksExact<'v, R> {
+        let values = match &self.source {
+            Source::Columns(columns) => &columns[piece.column..],
+            Source::Computed(_) => &row[piece.start..],
+        };
+        values[..piece.len.next_multiple_of(lanes::<R, S>())].chunks_exact(lanes::<R, S>())
+    }
+}
+
+/// The last vector of a piece reaches into the next piece, which is written after it.
+#[inline(always)]
+fn vectors_mut<R: Real, S: Simd>(piece: Piece, row: &mut Row<R>) -> ChunksExactMut<'_, R> {
+    let lanes = lanes::<R, S>();
+    row[piece.start..][..piece.len.next_multiple_of(lanes)].chunks_exact_mut(lanes)
+}
+
+/// The output, and then a row for each term.
+fn rows<R: Storable>(first: &Term<R>, second: Option<&Term<R>>) -> usize {
+    1 + first.rows().max(second.map_or(0, |second| 1 + second.rows()))
+}
