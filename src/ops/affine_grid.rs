@@ -5,7 +5,7 @@ use super::{exactly, output_fact, set_symbols_in_dims};
 use crate::exec;
 use crate::host::buffers::Buffers;
 use crate::spec::affine;
-use crate::spec::element::Element;
+use crate::spec::element::{Element, Elements};
 use crate::spec::formula::BoundGridExpr;
 use tract_core::internal::*;
 
@@ -59,13 +59,11 @@ impl AffineGrid {
             &shape_input::dims(size, "size", symbols)?,
         )?;
         let shape = shape_input::concrete(&dims)?;
-        let axes = dims.len() - 2;
-        let points = crate::spec::limits::byte_size(&shape[..=axes], 1)?;
-        let operands = affine::operands(0, &dims[..=axes], self.align_corners);
-        let operands = operands
-            .map(|operand| operand.bind(inputs, points, symbols))
-            .collect::<TractResult<_>>()?;
-        Ok((shape, BoundGridExpr { formulas: affine::formulas(axes), operands }))
+        let points = &shape[..shape.len() - 1];
+        crate::spec::limits::byte_size(points, 1)?;
+        Element::float(theta.datum_type(), "theta")?;
+        let grid = affine::bind(Elements::of(theta, "theta")?, points, self.align_corners);
+        Ok((shape, grid))
     }
 }
 

@@ -1,9 +1,10 @@
 //! AffineGrid as formulas: each coordinate is a row of theta times a point of the lattice.
 
-use super::formula::{Arithmetic, Formula, OperandSource};
+use super::element::Elements;
+use super::formula::{Arithmetic, BoundGridExpr, BoundOperand, Formula, OperandSource};
 use super::grid_expr::{Operand, SymbolicStrides};
 use super::limits::differ;
-use super::strided_index::Step;
+use super::strided_index::{Step, StridedIndex};
 use std::sync::LazyLock;
 use tract_core::internal::*;
 
@@ -24,33 +25,44 @@ pub fn grid_shape(theta: &[TDim], size: &[TDim]) -> TractResult<super::PerAxis<T
     Ok([&size[0]].into_iter().chain(&size[2..]).cloned().chain([axes.to_dim()]).collect())
 }
 
-/// The lattice's coordinates, then the elements of theta, which is input `theta`.
-/// `points` is `[N, spatial...]`.
+/// The lattice's coordinates, then the elements of theta: the source, the offset and the loops of
+/// each. `points` is `[N, spatial...]`.
+fn layout<T: Copy, D: DimLike>(
+    theta: T,
+    points: &[D],
+    align_corners: bool,
+) -> impl Iterator<Item = (OperandSource<T>, usize, impl Iterator<Item = Step<D>>)> {
+    let axes = points.len() - 1;
+    let loops = move |along: usize, stride: usize| {
+        points.iter().enumerate().map(move |(axis, len)| Step {
+            len: len.clone(),
+            stride: D::from(stride * usize::from(axis == along)),
+        })
+    };
+    let lattice = OperandSource::Lattice { align_corners };
+    let coordinates = (0..axes).map(move |axis| (lattice, 0, loops(axes - axis, 1)));
+    let len = axes * (axes + 1);
+    coordinates.chain((0..len).map(move |at| (OperandSource::Tensor(theta), at, loops(0, len))))
+}
+
+/// For an op whose input number `theta` is theta.
 pub fn operands(
     theta: usize,
     points: &[TDim],
     align_corners: bool,
 ) -> impl Iterator<Item = Operand> {
-    let axes = points.len() - 1;
-    let strides = move |offset: usize, along: usize, stride: usize| {
-        let step = |(axis, len): (usize, &TDim)| Step {
-            len: len.clone(),
-            stride: (stride * usize::from(axis == along)).to_dim(),
-        };
-        SymbolicStrides {
-            offset: offset.to_dim(),
-            steps: points.iter().enumerate().map(step).collect(),
-        }
-    };
-    let lattice = (0..axes).map(move |axis| Operand {
-        source: OperandSource::Lattice { align_corners },
-        strides: strides(0, axes - axis, 1),
+    layout(theta, points, align_corners).map(|(source, offset, steps)| Operand {
+        source,
+        strides: SymbolicStrides { offset: offset.to_dim(), steps: steps.collect() },
+    })
+}
+
+/// `points` is from a `grid_shape` that has accepted `theta`.
+pub fn bind<'a>(theta: Elements<'a>, points: &[usize], align_corners: bool) -> BoundGridExpr<'a> {
+    let operands = layout(theta, points, align_corners).map(|(source, offset, steps)| {
+        BoundOperand { source, walk: StridedIndex::new(offset, steps) }
     });
-    let len = axes * (axes + 1);
-    lattice.chain((0..len).map(move |at| Operand {
-        source: OperandSource::Tensor(theta),
-        strides: strides(at, 0, len),
-    }))
+    BoundGridExpr { formulas: formulas(points.len() - 1), operands: operands.collect() }
 }
 
 /// One per coordinate, over `operands`, for 2 or 3 axes.
