@@ -27,7 +27,17 @@ fn route(bytes: &mut Unstructured, lens: &[i64]) -> Result<Vec<String>> {
 }
 
 fn recipe(bytes: &mut Unstructured, points: &[i64], count: usize) -> Result<String> {
-    let formulas = ["@0", "@1", "@0 @1 * 0.5 +", "@1 @0 @1 - /", "NaN", "1e30 @0 *", "@2", "+"];
+    let formulas = [
+        "@0",
+        "@1",
+        "@0 @1 * 0.5 +",
+        "@1 @0 @1 - /",
+        "NaN",
+        "1e30 @0 *",
+        "@2",
+        "+",
+        "@0 1.0 @1 zero_to_one / *",
+    ];
     let formulas: Vec<_> = (0..count).map(|_| bytes.choose(&formulas)).collect::<Result<_>>()?;
     let mut operand = || {
         Ok((*bytes.choose(&["1", "0", "lattice", "aligned_lattice", "7"])?, route(bytes, points)?))

@@ -17,6 +17,7 @@ import torch
 import torch.nn.functional as F
 from cases import make_model, write_case
 from export_models import Net, lattice, mirrored, unpool_by_scatter
+from kornia.geometry import warp_perspective
 from onnx.helper import make_node
 from onnxruntime import InferenceSession, quantization
 from torch import Tensor, nn, randn
@@ -51,6 +52,11 @@ def affine(_: Net, x: Tensor, theta: Tensor) -> Tensor:
 def flow(p: Net, x: Tensor, shift: Tensor) -> Tensor:
     shift = torch.cat([shift[:, :1] / 9.5, shift[:, 1:] / 4], 1)
     return F.grid_sample(x, (p.base + shift).permute(0, 2, 3, 1), "bilinear", "border", True)
+
+
+def perspective(_: Net, x: Tensor, change: Tensor) -> Tensor:
+    """Only the legacy exporter sees kornia's guard against dividing by zero."""
+    return warp_perspective(x, torch.eye(3) + change, (9, 20))
 
 
 def voxels(_: Net, x: Tensor, where: Tensor) -> Tensor:
@@ -143,6 +149,7 @@ def exports(out: Path) -> None:
         "attention_uneven": (BOTH, *attended([(4, 5), (3, 3), (2, 2)], [1, 3, 2], False, 5)),
         "attention_one_level": (BOTH, *attended([(5, 4)], [3], False, 20)),
         "channel_last": (BOTH, Net(channel_last), [pixels, randn(1, 5, 8, 2)]),
+        "perspective": (BOTH, Net(perspective), [image, 0.02 * image[:, 0, :3, :3]]),
     }
     for name, (exporters, net, *inputs) in patterns.items():
         for exporter in exporters:

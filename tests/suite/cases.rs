@@ -74,7 +74,7 @@ fn gradients_agree_with_autograd() {
 
 #[test]
 fn exported_patterns_pass_with_and_without_rewrites() {
-    all_pass(cases("patterns"), 31, |case| {
+    all_pass(cases("patterns"), 33, |case| {
         ensure!(case.sets.len() == 2 && case.sets[0][1] != case.sets[1][1], "one data set");
         let mut unfused = case.load()?;
         disable_rewrites(&mut unfused);

@@ -42,7 +42,7 @@ fn grid(draft: &mut Draft, batch: &Size) -> String {
     let rows = draft.size(2, 7);
     let columns = draft.size(2, 9);
     let shape = [batch.clone(), rows.clone(), columns.clone(), 2.into()];
-    let grid = match (draft.rng.u8(..6), batch.fixed()) {
+    let grid = match (draft.rng.u8(..7), batch.fixed()) {
         (0, Some(len)) => {
             let theta = draft.floats(&[batch.clone(), 2.into(), 3.into()]);
             return draft.by("AffineGrid", &theta, &[&[len as i64, 1, 5, 6]]);
@@ -63,6 +63,12 @@ fn grid(draft: &mut Draft, batch: &Size) -> String {
             let swapped = draft.floats(&shape);
             let order = draft.ints(&[1, 0]);
             draft.with("Gather", &[&swapped, &order], &[("axis", Int(3))])
+        }
+        (4, _) => {
+            let terms: Size = draft.pick(&[2, 3, 3, 5]).into();
+            let points = draft.floats(&[batch.clone(), rows, columns, terms.clone()]);
+            let matrix = draft.floats(&[batch.clone(), 1.into(), terms, 2.into()]);
+            draft.node("MatMul", &[&points, &matrix])
         }
         _ => draft.floats(&shape),
     };

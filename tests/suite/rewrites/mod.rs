@@ -1,5 +1,7 @@
 //! Each rewrite fires where it should and nowhere else, and changes nothing beyond rounding.
 
+mod perspective;
+
 use crate::support::*;
 use DatumType::{F16, F32, U8};
 
@@ -45,8 +47,8 @@ fn exports_lose_their_glue() {
             "pool" => &[pool],
             "scatter" => &[pool, unpool],
             "unpool" => &["Add", pool, pool, unpool, unpool, "Sub"],
-            "raft" => {
-                // The first lookup starts from a constant.
+            "raft" | "perspective" => {
+                // RAFT's first lookup starts from a constant, and kornia inverts its matrix first.
                 let last = model
                     .eval_order()
                     .unwrap()
@@ -64,6 +66,10 @@ fn exports_lose_their_glue() {
                     "{}",
                     case.name
                 );
+                let grid_sized =
+                    |fact: &&TypedFact| fact.konst.is_none() && fact.shape.contains(&20.into());
+                let inputs = model.node_input_facts(last).unwrap();
+                assert!(pattern == "raft" || !inputs.iter().skip(1).any(grid_sized), "{inputs:?}");
                 continue;
             }
             "quantized" => {

@@ -1,5 +1,9 @@
 //! Follows a tensor back through the graph, and writes down how each of its elements is computed.
 
+mod constants;
+mod guard;
+mod sums;
+
 use super::selection::select;
 use crate::algebra::proof::at_most;
 use crate::algebra::view::{Change, View};
@@ -9,26 +13,25 @@ use crate::ops::wiring::Wiring;
 use crate::spec::formula::{Arithmetic, Formula, OperandSource, Unary};
 use crate::spec::grid_expr::{GridExpr, Operand, SymbolicStrides};
 use crate::spec::quantizer::Quantizer;
-use std::collections::HashSet;
+use constants::{Distinct, distinct};
+use std::collections::{HashMap, HashSet};
 use tract_core::internal::*;
 use tract_core::ops::array::{MultiBroadcastTo, Slice};
 use tract_core::ops::cast::Cast;
+use tract_core::ops::element_wise::ElementWiseOp;
 use tract_core::ops::identity::Identity;
-use tract_core::ops::math::{Add, Div, Mul, Sub};
-use tract_core::ops::nn::{Reduce, Reducer};
-use tract_num_traits::Zero;
+use tract_core::ops::logic::Iff;
+use tract_core::ops::math::{Add, Div, Mul, Recip, Sub};
 
 /// Nodes that one formula may visit. A graph that reuses values could unfold without end.
-const FUEL: usize = 96;
-
-/// A longer sum is better left to tract.
-const MAX_TERMS: i64 = 4;
+const FUEL: usize = 160;
 
 /// How closely a formula repeats the graph's rounding.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub enum Exactness {
     Same,
-    /// Sums may be added up in another order, and f16 is computed in f32.
+    /// Sums may be added up in another order, a GPU may round a reciprocal its own way, and f16 is
+    /// computed in f32.
     Reordered,
     /// Also, f32 values that the graph widens to f64 stay f32, and its f64 constants become so.
     Narrowed,
@@ -44,6 +47,17 @@ pub enum FusedInput {
     Constant(Tensor),
 }
 
+impl FusedInput {
+    /// Whether a formula may read this input in place of `other`.
+    fn stands_for(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Outlet(own), Self::Outlet(other)) => own == other,
+            (Self::Constant(own), Self::Constant(other)) => own.as_bytes() == other.as_bytes(),
+            _ => false,
+        }
+    }
+}
+
 pub struct Tracer<'m> {
     model: &'m TypedModel,
     /// Nodes whose results nothing outside the pattern needs.
@@ -52,6 +66,8 @@ pub struct Tracer<'m> {
     fuel: usize,
     pub inputs: Vec<FusedInput>,
     operands: Vec<Operand>,
+    /// A large constant takes long to search, and a formula may meet it many times.
+    constants: HashMap<(OutletId, SymbolicStrides), Option<Distinct>>,
     /// The nodes that formulas have replaced.
     pub absorbed: Vec<&'m TypedNode>,
 }
@@ -106,6 +122,18 @@ fn arithmetic(node: &TypedNode) -> Option<Arithmetic> {
     ops.into_iter().find_map(|(matches, op)| matches.then_some(op))
 }
 
+fn broadcast_of(node: &TypedNode) -> Change {
+    Change::Broadcast(node.outputs[0].fact.shape.to_tvec())
+}
+
+/// Where `new` is among `items`. It is added unless it is there already.
+fn place<T>(items: &mut Vec<T>, new: T, is_same: impl Fn(&T, &T) -> bool) -> usize {
+    items.iter().position(|item| is_same(item, &new)).unwrap_or_else(|| {
+        items.push(new);
+        items.len() - 1
+    })
+}
+
 pub fn preceded(change: Change, later: &[Change]) -> Vec<Change> {
     [&[change], later].concat()
 }
@@ -134,6 +162,7 @@ impl<'m> Tracer<'m> {
             fuel: 0,
             inputs: vec![],
             operands: vec![],
+            constants: HashMap::new(),
             absorbed: vec![],
         }
     }
@@ -144,14 +173,7 @@ impl<'m> Tracer<'m> {
 
     /// The number of `outlet` among the inputs of the fused op.
     pub fn input(&mut self, outlet: OutletId) -> usize {
-        let known = self
-            .inputs
-            .iter()
-            .position(|input| matches!(input, FusedInput::Outlet(known) if *known == outlet));
-        known.unwrap_or_else(|| {
-            self.inputs.push(FusedInput::Outlet(outlet));
-            self.inputs.len() - 1
-        })
+        place(&mut self.inputs, FusedInput::Outlet(outlet), FusedInput::stands_for)
     }
 
     /// The elements of `outlet` after `changes`, in row-major order.
@@ -230,20 +252,25 @@ impl<'m> Tracer<'m> {
             self.operands.truncate(before.1);
             self.absorbed.truncate(before.2);
         }
-        let (input, strides) = match constant(self.model, outlet)
-            .and_then(|constant| distinct(constant, &view.strides()))
-        {
-            Some((values, _)) if values.len() == 1 => {
-                return Some(Formula::Constant(values[0].to_bits()));
-            }
+        Some(self.leaf(outlet, &view))
+    }
+
+    /// Reads `outlet` as it is. The same elements always give the same formula.
+    fn leaf(&mut self, outlet: OutletId, view: &View) -> Formula {
+        let distinct = constant(self.model, outlet).and_then(|constant| {
+            let known = self.constants.entry((outlet, constants::loops(view)));
+            known.or_insert_with_key(|(_, loops)| distinct(constant, loops)).as_ref()
+        });
+        let (input, strides) = match distinct {
+            Some((values, _)) if values.len() == 1 => return Formula::constant(values[0]),
             Some((values, strides)) => {
-                self.inputs.push(FusedInput::Constant(tensor1(&values)));
-                (self.inputs.len() - 1, strides)
+                let values = FusedInput::Constant(tensor1(values));
+                (place(&mut self.inputs, values, FusedInput::stands_for), strides.clone())
             }
             None => (self.input(outlet), view.strides()),
         };
-        self.operands.push(Operand { source: OperandSource::Tensor(input), strides });
-        Some(Formula::Operand(self.operands.len() - 1))
+        let operand = Operand { source: OperandSource::Tensor(input), strides };
+        Formula::Operand(place(&mut self.operands, operand, Operand::eq))
     }
 
     fn through(&mut self, node: &TypedNode, view: &View, changes: &[Change]) -> Option<Formula> {
@@ -262,7 +289,7 @@ impl<'m> Tracer<'m> {
             return self.follow(node.inputs[0], changes);
         }
         let shape = &node.outputs[0].fact.shape;
-        let broadcast = preceded(Change::Broadcast(shape.to_tvec()), changes);
+        let broadcast = preceded(broadcast_of(node), changes);
         if node.op_is::<MultiBroadcastTo>()
             && self.model.outlet_fact(node.inputs[0]).ok()?.rank() == shape.rank()
         {
@@ -285,49 +312,16 @@ impl<'m> Tracer<'m> {
                 self.follow(node.inputs[1], &broadcast)?,
             ));
         }
-        let sum = node
-            .op_as::<Reduce>()
-            .filter(|op| op.reducer == Reducer::Sum && self.exactness >= Exactness::Reordered)?;
-        let &[axis] = &sum.axes[..] else { return None };
-        let count = self.model.outlet_fact(node.inputs[0]).ok()?.shape[axis]
-            .as_i64()
-            .filter(|count| *count <= MAX_TERMS)?;
-        let term = |at| {
-            self.follow(
-                node.inputs[0],
-                &preceded(Change::Slice { axis, start: TDim::Val(at), len: TDim::Val(1) }, changes),
-            )
-        };
-        (0..count)
-            .map(term)
-            .reduce(|sum, term| Some(Formula::binary(Arithmetic::Add, sum?, term?)))?
-    }
-}
-
-/// The values that `strides` picks from a constant, without the loops along which they do not change,
-/// and the strides through those. A lattice shrinks to one row.
-fn distinct(constant: &Tensor, strides: &SymbolicStrides) -> Option<(Vec<f32>, SymbolicStrides)> {
-    let constant = constant.in_ram().then(|| constant.cast_to::<f32>())?.ok()?;
-    let data = constant.as_plain_ram()?.as_slice::<f32>().ok()?;
-    let moving = strides.steps.iter().filter(|step| !step.stride.is_zero()).cloned().collect();
-    let walk = SymbolicStrides { offset: strides.offset.clone(), steps: moving }
-        .resolve(&SymbolValues::default())
-        .ok()?;
-    let mut values: Vec<f32> = (0..walk.len())
-        .map(|position| data.get(walk.at(position)).copied())
-        .collect::<Option<_>>()?;
-    let mut strides = SymbolicStrides { offset: TDim::Val(0), ..strides.clone() };
-    let mut inner = 1;
-    for step in strides.steps.iter_mut().rev().filter(|step| !step.stride.is_zero()) {
-        let len = step.len.to_usize().ok().filter(|len| *len > 0)?;
-        let repeats =
-            |run: &[f32]| run.iter().zip(&run[inner..]).all(|(a, b)| a.to_bits() == b.to_bits());
-        if values.chunks(len * inner).all(repeats) {
-            values = values.chunks(len * inner).flat_map(|run| &run[..inner]).copied().collect();
-            step.stride = TDim::Val(0);
-        } else {
-            (step.stride, inner) = (inner.to_dim(), inner * len);
+        if self.exactness < Exactness::Reordered {
+            return None;
         }
+        if node.op_as::<ElementWiseOp>().is_some_and(|op| op.0.is::<Recip>() && op.1.is_none()) {
+            let divisor = self.follow(node.inputs[0], changes)?;
+            return Some(Formula::binary(Arithmetic::Div, Formula::constant(1.0), divisor));
+        }
+        if node.op_is::<Iff>() {
+            return self.guard(node, &broadcast);
+        }
+        self.reduction(node, changes).or_else(|| self.product(node, &broadcast))
     }
-    Some((values, strides))
 }
