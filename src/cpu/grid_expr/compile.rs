@@ -70,25 +70,48 @@ impl<'a, R: Storable> Compiler<'a, R> {
             Mul if self.is_scalar(right) => self.linear(left).times(self.scalar(right)),
             Add => self.linear(left).sum(self.linear(right)),
             _ => {
-                let ratio = || self.ratio(left, right).or_else(|| self.ratio(right, left));
-                let node = (op == Mul).then(ratio).flatten().unwrap_or_else(|| {
-                    Node::Binary(op, [self.node(left), self.node(right)].into())
-                });
+                let node = match self.quotient(op, left, right) {
+                    Some((numerator, divisor)) => {
+                        Node::Ratio(self.ratio(numerator, None, divisor).into())
+                    }
+                    None => Node::Binary(op, [self.node(left), self.node(right)].into()),
+                };
                 Linear::of(Source::Computed(node))
             }
         }
     }
 
-    /// The product of the two, if `factor` is a reciprocal that each point needs.
-    fn ratio(&self, numerator: &Formula, factor: &Formula) -> Option<Node<'a, R>> {
-        let divisor = factor.reciprocal_of().filter(|_| self.varies(factor) == Varies::ByPoint)?;
+    /// The first two formulas in one pass, if they share a divisor, as a perspective grid's do.
+    pub fn pair(&self, formulas: &[Formula]) -> Option<Ratio<'a, R>> {
+        let [Formula::Binary(op, x), Formula::Binary(other_op, y), ..] = formulas else {
+            return None;
+        };
+        let (first, divisor) = self.quotient(*op, &x[0], &x[1])?;
+        let (second, other_divisor) = self.quotient(*other_op, &y[0], &y[1])?;
+        (divisor == other_divisor).then(|| self.ratio(first, Some(second), divisor))
+    }
+
+    /// The numerator and the divisor, if this multiplies by a reciprocal that each point needs.
+    fn quotient<'f>(
+        &self,
+        op: Arithmetic,
+        left: &'f Formula,
+        right: &'f Formula,
+    ) -> Option<(&'f Formula, &'f Formula)> {
+        (op == Arithmetic::Mul).then_some(())?;
+        [(left, right), (right, left)]
+            .into_iter()
+            .filter_map(|(numerator, factor)| Some((numerator, factor.reciprocal_of()?)))
+            .find(|(_, divisor)| self.varies(divisor) == Varies::ByPoint)
+    }
+
+    fn ratio(&self, first: &Formula, second: Option<&Formula>, divisor: &Formula) -> Ratio<'a, R> {
         let (divisor, zero_to_one) = match divisor {
             Formula::Unary(Unary::ZeroToOne, inner) => (&**inner, true),
             _ => (divisor, false),
         };
-        Some(Node::Ratio(
-            Ratio::new(self.linear(numerator), self.linear(divisor), zero_to_one).into(),
-        ))
+        let second = second.map(|second| self.linear(second));
+        Ratio::new(self.linear(first), second, self.linear(divisor), zero_to_one)
     }
 
     fn varies(&self, formula: &Formula) -> Varies {

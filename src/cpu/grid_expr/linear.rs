@@ -107,7 +107,7 @@ impl<'a, R: Storable> Linear<'a, R> {
 
 impl<R: Storable> Linear<'_, R> {
     pub fn rows(&self) -> usize {
-        rows(&self.first, self.second.as_ref())
+        1 + rows([&self.first].into_iter().chain(&self.second))
     }
 
     pub fn compute(&self, pass: &Pass, rows: &mut [Row<R>]) {
@@ -152,6 +152,21 @@ impl<R: Storable> Linear<'_, R> {
         }
     }
 
+    /// The vectors of a piece, if there is no second term and no gain.
+    #[inline(always)]
+    fn simple_values<'v, S: Simd>(
+        &'v self,
+        simd: S,
+        piece: Piece,
+        row: &'v Row<R>,
+    ) -> impl Iterator<Item = Vector<R, S>> {
+        let Numbers { factor, shift, bias, .. } = self.numbers(piece.run);
+        self.first.vectors::<S>(piece, row).map(
+            #[inline(always)]
+            move |values| R::read(simd, values, 0) * factor + shift + bias,
+        )
+    }
+
     #[inline(always)]
     fn numbers(&self, run: usize) -> Numbers<R> {
         Numbers {
@@ -163,57 +178,81 @@ impl<R: Storable> Linear<'_, R> {
     }
 }
 
-/// `numerator * (1 / divisor)`, which is how tract divides. The other operations hide behind the
-/// division.
+/// `numerator * (1 / divisor)`, which is how tract divides, for one numerator or two. The other
+/// operations hide behind the division.
 pub struct Ratio<'a, R> {
-    /// Neither has a second term or a gain, which would no longer hide.
-    numerator: Linear<'a, R>,
+    /// None of these has a second term or a gain, which would no longer hide.
     divisor: Linear<'a, R>,
+    first: Linear<'a, R>,
+    second: Option<Linear<'a, R>>,
     /// A divisor that equals this counts as 1. Nothing equals NaN.
     avoided: R,
 }
 
 impl<'a, R: Storable> Ratio<'a, R> {
-    pub fn new(numerator: Linear<'a, R>, divisor: Linear<'a, R>, zero_to_one: bool) -> Self {
-        let simple = |side: Linear<'a, R>| match (&side.second, &side.gain) {
-            (None, None) => side,
-            _ => side.into_next_pass(),
+    pub fn new(
+        first: Linear<'a, R>,
+        second: Option<Linear<'a, R>>,
+        divisor: Linear<'a, R>,
+        zero_to_one: bool,
+    ) -> Self {
+        let simple = |part: Linear<'a, R>| match (&part.second, &part.gain) {
+            (None, None) => part,
+            _ => part.into_next_pass(),
         };
         Self {
-            numerator: simple(numerator),
             divisor: simple(divisor),
+            first: simple(first),
+            second: second.map(simple),
             avoided: R::of(if zero_to_one { 0.0 } else { f64::NAN }),
         }
     }
 
-    pub fn rows(&self) -> usize {
-        rows(&self.numerator.first, Some(&self.divisor.first))
+    fn outputs(&self) -> usize {
+        1 + usize::from(self.second.is_some())
     }
 
+    fn terms(&self) -> impl Iterator<Item = &Term<'a, R>> {
+        [&self.divisor, &self.first].into_iter().chain(&self.second).map(|part| &part.first)
+    }
+
+    pub fn rows(&self) -> usize {
+        self.outputs() + rows(self.terms())
+    }
+
+    /// Leaves a row for each numerator at the start of `rows`.
     pub fn compute(&self, pass: &Pass, rows: &mut [Row<R>]) {
-        let (output, sources) = rows.split_at_mut(1);
-        self.numerator.first.prepare(pass, sources);
-        self.divisor.first.prepare(pass, &mut sources[1..]);
-        dispatch!(pass.level, simd => self.fill(simd, pass, sources, &mut output[0]));
+        let (outputs, sources) = rows.split_at_mut(self.outputs());
+        for (row, term) in self.terms().enumerate() {
+            term.prepare(pass, &mut sources[row..]);
+        }
+        dispatch!(pass.level, simd => self.fill(simd, pass, sources, outputs));
     }
 
     #[inline(always)]
-    fn fill<S: Simd>(&self, simd: S, pass: &Pass, sources: &[Row<R>], output: &mut Row<R>) {
+    fn fill<S: Simd>(&self, simd: S, pass: &Pass, sources: &[Row<R>], outputs: &mut [Row<R>]) {
         let one = R::splat(simd, 1.0);
         let avoided = self.avoided;
+        let (output, further) = outputs.split_at_mut(1);
         for piece in pieces(&pass.points, pass.width) {
-            let above = self.numerator.numbers(piece.run);
-            let below = self.divisor.numbers(piece.run);
-            let numerators = self.numerator.first.vectors::<S>(piece, &sources[0]);
-            let divisors = self.divisor.first.vectors::<S>(piece, &sources[1]);
-            for ((output, numerator), divisor) in
-                vectors_mut::<R, S>(piece, output).zip(numerators).zip(divisors)
-            {
-                let numerator =
-                    R::read(simd, numerator, 0) * above.factor + above.shift + above.bias;
-                let divisor = R::read(simd, divisor, 0) * below.factor + below.shift + below.bias;
-                let divisor = divisor.simd_eq(avoided).select(one, divisor);
-                R::write::<S>(numerator * (one / divisor), output, 0);
+            let divisors = self.divisor.simple_values(simd, piece, &sources[0]);
+            let reciprocals = divisors.map(
+                #[inline(always)]
+                |divisor| one / divisor.simd_eq(avoided).select(one, divisor),
+            );
+            let firsts = self.first.simple_values(simd, piece, &sources[1]);
+            let vectors = vectors_mut::<R, S>(piece, &mut output[0]).zip(firsts).zip(reciprocals);
+            let Some(second) = &self.second else {
+                for ((output, first), reciprocal) in vectors {
+                    R::write::<S>(first * reciprocal, output, 0);
+                }
+                continue;
+            };
+            let seconds = second.simple_values(simd, piece, &sources[2]);
+            let seconds = vectors_mut::<R, S>(piece, &mut further[0]).zip(seconds);
+            for (((output, first), reciprocal), (further, second)) in vectors.zip(seconds) {
+                R::write::<S>(first * reciprocal, output, 0);
+                R::write::<S>(second * reciprocal, further, 0);
             }
         }
     }
@@ -265,7 +304,7 @@ fn vectors_mut<R: Real, S: Simd>(piece: Piece, row: &mut Row<R>) -> ChunksExactM
     row[piece.start..][..piece.len.next_multiple_of(lanes)].chunks_exact_mut(lanes)
 }
 
-/// The output, and then a row for each term.
-fn rows<R: Storable>(first: &Term<R>, second: Option<&Term<R>>) -> usize {
-    1 + first.rows().max(second.map_or(0, |second| 1 + second.rows()))
+/// Each term leaves its values in a row of its own, and may use the rows after that.
+fn rows<'t, R: Storable>(terms: impl Iterator<Item = &'t Term<'t, R>>) -> usize {
+    terms.enumerate().map(|(row, term)| row + term.rows()).max().unwrap_or(0)
 }

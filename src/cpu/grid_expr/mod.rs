@@ -30,6 +30,7 @@ use crate::simd::{Codec, Format, Rounding, Storable};
 use crate::spec::element::{Element, typed, typed_mut};
 use crate::spec::formula::BoundGridExpr;
 use compile::Compiler;
+use linear::Ratio;
 use node::{Node, Pass};
 use std::ops::Range;
 use tract_core::prelude::TractResult;
@@ -39,6 +40,8 @@ pub struct Evaluator<'a, R> {
     /// Points in a run.
     width: usize,
     formulas: Vec<Node<'a, R>>,
+    /// The first two formulas at once, where that saves a division.
+    pair: Option<Box<Ratio<'a, R>>>,
     rows: usize,
     /// The grid itself, if it is a tensor of the working type.
     pub stored: Option<&'a [R]>,
@@ -48,11 +51,14 @@ impl<'a, R: Storable> Evaluator<'a, R> {
     pub fn new(level: Level, grid: &'a BoundGridExpr) -> TractResult<Self> {
         let compiler = Compiler::new(level, &grid.operands)?;
         let formulas: Vec<_> = grid.formulas.iter().map(|formula| compiler.node(formula)).collect();
+        let pair = compiler.pair(grid.formulas).map(Box::new);
+        let rows = formulas.iter().map(Node::rows).chain(pair.as_deref().map(Ratio::rows)).max();
         Ok(Self {
             level,
             width: compiler.width,
-            rows: formulas.iter().map(Node::rows).max().unwrap_or(1),
+            rows: rows.unwrap_or(1),
             formulas,
+            pair,
             stored: grid
                 .stored_grid()
                 .filter(|grid| grid.element == R::ELEMENT)
@@ -67,26 +73,33 @@ impl<'a, R: Storable> Evaluator<'a, R> {
 
     /// Leaves formula number `formula` in `rows[0]`, for at most a tile of points.
     pub fn evaluate(&self, formula: usize, points: Range<usize>, rows: &mut [Row<R>]) {
-        let len = points.len();
-        self.formulas[formula]
-            .compute(&Pass { level: self.level, width: self.width, points }, rows);
-        // Spare lanes repeat a real point, so that they never force a slower path.
-        let row = &mut rows[0];
-        if !len.is_multiple_of(MAX_LANES) {
-            let last = row[len - 1];
-            row[len..len + MAX_LANES].fill(last);
+        self.formulas[formula].compute(&self.pass(&points), rows);
+        pad(&mut rows[0], points.len());
+    }
+
+    /// Leaves the first `axes` formulas in `rows[..axes]`, for at most a tile of points. This can be
+    /// faster than one by one. It needs `interleaving_rows`.
+    pub fn coordinates(&self, axes: usize, points: Range<usize>, rows: &mut [Row<R>]) {
+        let mut done = 0;
+        if let Some(pair) = self.pair.as_ref().filter(|_| axes >= 2) {
+            pair.compute(&self.pass(&points), rows);
+            done = 2;
+            rows[..done].iter_mut().for_each(|row| pad(row, points.len()));
+        }
+        for axis in done..axes {
+            self.evaluate(axis, points.clone(), &mut rows[axis..]);
         }
     }
 
-    /// Writes the formulas side by side, for at most a tile of points. `rows` has one more row per
-    /// formula than `evaluate` needs.
+    fn pass(&self, points: &Range<usize>) -> Pass {
+        Pass { level: self.level, width: self.width, points: points.clone() }
+    }
+
+    /// Writes the formulas side by side, for at most a tile of points. It needs `interleaving_rows`.
     pub fn interleaved(&self, points: Range<usize>, rows: &mut [Row<R>], interleaved: &mut [R]) {
         let axes = self.formulas.len();
-        let len = points.len();
-        for axis in 0..axes {
-            self.evaluate(axis, points.clone(), &mut rows[axis..]);
-        }
-        interleave(self.level, &rows[..axes], len, interleaved);
+        self.coordinates(axes, points.clone(), rows);
+        interleave(self.level, &rows[..axes], points.len(), interleaved);
     }
 
     pub fn interleaving_rows(&self) -> usize {
@@ -121,5 +134,13 @@ impl<'a, R: Storable> Evaluator<'a, R> {
             }
         }
         Ok(())
+    }
+}
+
+/// Spare lanes repeat a real point, so that they never force a slower path.
+fn pad<R: Real>(row: &mut Row<R>, len: usize) {
+    if !len.is_multiple_of(MAX_LANES) {
+        let last = row[len - 1];
+        row[len..len + MAX_LANES].fill(last);
     }
 }

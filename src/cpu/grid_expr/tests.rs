@@ -64,6 +64,11 @@ fn value(formula: &Formula, operands: &[BoundOperand], point: usize) -> f32 {
     }
 }
 
+/// One NaN is as good as another.
+fn bits(value: f32) -> Option<u32> {
+    (!value.is_nan()).then(|| value.to_bits())
+}
+
 #[test]
 fn every_value_keeps_its_bits_wherever_a_tile_starts() -> TractResult<()> {
     let mut rng = Rng::with_seed(0);
@@ -72,24 +77,32 @@ fn every_value_keeps_its_bits_wherever_a_tile_starts() -> TractResult<()> {
     for _ in 0..2000 {
         let shape: Vec<_> =
             (0..rng.usize(1..4)).map(|_| [1, 2, 3, 7, 16, 65, 600][rng.usize(..7)]).collect();
-        let formulas = [formula(&mut rng, 4)];
+        let mut formulas = [(); 2].map(|()| formula(&mut rng, 4));
+        if rng.usize(..4) == 0 {
+            let shared =
+                Formula::binary(Arithmetic::Div, Formula::constant(1.0), formula(&mut rng, 2));
+            formulas = formulas.map(|own| Formula::binary(Arithmetic::Mul, own, shared.clone()));
+        }
         let operands = (0..OPERANDS).map(|_| operand(&mut rng, &shape, data)).collect();
         let grid = BoundGridExpr { formulas: &formulas, operands };
         let count: usize = shape.iter().product();
         let start = rng.usize(..count);
         let points = start..count.min(start + rng.usize(1..=TILE));
-        let expected: Vec<_> =
-            points.clone().map(|point| value(&formulas[0], &grid.operands, point)).collect();
+        let expected = formulas.each_ref().map(|formula| -> Vec<_> {
+            points.clone().map(|point| bits(value(formula, &grid.operands, point))).collect()
+        });
+        let got =
+            |row: &Row<f32>| row[..points.len()].iter().copied().map(bits).collect::<Vec<_>>();
         for level in SimdLevel::available() {
             let evaluator = Evaluator::<f32>::new(level.level, &grid)?;
-            let mut rows = vec![[7.0; ROW]; evaluator.rows()];
-            evaluator.evaluate(0, points.clone(), &mut rows);
-            let same =
-                |(a, b): (&f32, &f32)| a.to_bits() == b.to_bits() || a.is_nan() && b.is_nan();
+            let mut rows = vec![[7.0; ROW]; evaluator.interleaving_rows()];
+            evaluator.coordinates(2, points.clone(), &mut rows);
             assert!(
-                rows[0].iter().zip(&expected).all(same),
+                [got(&rows[0]), got(&rows[1])] == expected,
                 "{formulas:?} of {shape:?} at {level}"
             );
+            evaluator.evaluate(1, points.clone(), &mut rows[..evaluator.rows()]);
+            assert!(got(&rows[0]) == expected[1], "{:?} of {shape:?} at {level}", formulas[1]);
         }
     }
     Ok(())
