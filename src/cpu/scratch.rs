@@ -4,7 +4,7 @@ use crate::simd::MAX_LANES;
 use crate::spec::element::typed_mut;
 use bytemuck::Pod;
 
-const CACHE_LINE: usize = 64;
+pub const CACHE_LINE: usize = 64;
 
 /// Points that go through each stage together. A tile's rows stay in the L1 cache.
 pub const TILE: usize = 512;

@@ -1,11 +1,11 @@
 //! Shares out the queries of a deformable attention.
 
 use crate::cpu::sample::attention::{Attention, QUERIES};
-use crate::cpu::sample::{Sampler, Traversal};
+use crate::cpu::sample::{Kernel, Method, Precision, Sampler};
 use crate::cpu::scratch::Scratch;
 use crate::host::buffers::Buffers;
 use crate::host::threads::ThreadBudget;
-use crate::simd::{SimdLevel, Storable};
+use crate::simd::SimdLevel;
 use crate::spec::attention::BoundLevel;
 use crate::spec::element::{Element, typed_mut};
 use crate::spec::sampling::{Layout, OutputFormat, SampleInputs};
@@ -14,9 +14,8 @@ use tract_core::internal::*;
 
 /// Fills `output`, an f32 tensor `[batch, queries, heads, channels]`. There is at least one level.
 pub fn attend(buffers: &Buffers, levels: &[BoundLevel], output: &mut Tensor) -> TractResult<()> {
-    let is_narrow = |level: &SampleInputs| {
-        level.addressable_in_32_bits() && level.image.data.element.fits_f32()
-    };
+    let is_narrow =
+        |level: &SampleInputs| level.has_32_bit_offsets() && level.image.data.element.fits_f32();
     match output.len() {
         0 => Ok(()),
         _ if levels.iter().all(|level| is_narrow(&level.inputs)) => {
@@ -26,12 +25,13 @@ pub fn attend(buffers: &Buffers, levels: &[BoundLevel], output: &mut Tensor) -> 
     }
 }
 
-fn fill<R: Storable>(
+fn fill<R: Precision>(
     buffers: &Buffers,
     levels: &[BoundLevel],
     output: &mut Tensor,
 ) -> TractResult<()> {
-    let simd = SimdLevel::current()?.level;
+    let method =
+        Method { level: SimdLevel::current()?.level, kernel: Kernel::Channels, pack_width: None };
     let output_format = OutputFormat {
         element: Element::F32,
         layout: Layout::Planar,
@@ -41,10 +41,7 @@ fn fill<R: Storable>(
     let samplers: SmallVec<[_; 4]> = levels
         .iter()
         .map(|level| {
-            Ok((
-                Sampler::<R>::new(simd, &level.inputs, output_format, Traversal::Tiles)?,
-                level.quantizers,
-            ))
+            Ok((Sampler::<R>::new(method, &level.inputs, output_format)?, level.quantizers))
         })
         .collect::<TractResult<_>>()?;
     let &[_, queries, heads, channels] = output.shape() else {

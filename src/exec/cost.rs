@@ -1,105 +1,109 @@
-//! Estimates what sampling costs, in tenths of a cycle.
+//! Estimates what sampling costs, in hundredths of a cycle.
 //!
-//! Gathering pays for every tap of every channel. Packing pays once for every pixel, and then a tap
-//! costs as much for four channels as it did for one. The constants are round estimates, not
-//! measurements of any one machine: their ratios pick the kernel, and their size the number of
-//! threads. Time the shapes of `benches/workloads.py` after any change.
+//! The constants are a fit to the times of every method on the sampling and camera workloads of
+//! `benches/workloads.py`, at AVX2 and SSE4.2 on one Zen 3 core. A single estimate is typically 30%
+//! off, but the method that they pick takes 1.004x as long as the best on average, and 1.13x at worst.
+//! Their size sets the number of threads.
 
-use crate::simd::pack4::PACK;
-use crate::spec::sampling::{Layout, SampleInputs};
+use crate::cpu::sample::{Kernel, Method, pack_bytes};
+use crate::simd::lane_count;
+use crate::spec::sampling::SampleInputs;
 
-/// What the L2 cache holds beside the streams that pass through it.
-pub const CACHED_BYTES: usize = 512 << 10;
+/// Making taps, for a vector of points: each coordinate, and each tap's weight.
+const COORDINATE: u64 = 670;
+const WEIGHT: u64 = 180;
 
-/// A larger pack goes through the cache that cores share.
-const NEARLY_CACHED_BYTES: usize = 4 * CACHED_BYTES;
+/// With a point in each lane: the load of a run from a plane, that of up to 16 interleaved bytes, and
+/// adding one tap of a vector.
+const PLANAR_LOAD: u64 = 100;
+const INTERLEAVED_LOAD: u64 = 90;
+const POINT_TAP: u64 = 110;
 
-/// One load or store, on a core that does two in a cycle.
-const ACCESS: u64 = 5;
+/// Bringing a pixel of a plane into the cache, by its share of a line.
+const FETCH: u64 = 25;
+const PIXELS_PER_LINE: u64 = 16;
 
-/// Turning one coordinate into taps.
-const COORDINATE: u64 = 5;
+/// With a channel in each lane: adding one tap of a vector, moving one lane to the output, and
+/// gathering one value from a plane.
+const CHANNEL_TAP: u64 = 175;
+const CHANNEL_MOVE: u64 = 43;
+const CHANNEL_GATHER: u64 = 215;
 
-/// Packing one pixel, for a pack of up to `CACHED_BYTES`, up to `NEARLY_CACHED_BYTES`, and larger.
-const PACK_CACHED: u64 = 5;
-const PACK_NEARLY_CACHED: u64 = 8;
-const PACK_UNCACHED: u64 = 20;
+/// Packing one value, for a pack of up to `CACHED_BYTES`, and for a larger one.
+const PACK: u64 = 48;
+const PACK_UNCACHED: u64 = 92;
+const CACHED_BYTES: usize = 16 << 20;
 
-/// Moving a packed pixel from the cache of one core to that of another.
-const MOVE_BETWEEN_CORES: u64 = 100;
-
-/// A point's share of placing a window, and of loading it for one channel.
-const WINDOW_PLACE: u64 = 5;
-const WINDOW_LOAD: u64 = 10;
-
-/// A block of sparser points does not fit a window.
-const MAX_PIXELS_PER_POINT_IN_WINDOW: u64 = 3;
+/// The permute kernel loads a quarter of what gathering does, if a square of points fits its patch.
+/// It needs AVX-512, so this is a count of loads and no part of the fit.
+const PERMUTE_GAIN: u64 = 4;
+const MAX_PIXELS_PER_POINT_IN_PATCH: u64 = 3;
 
 /// The costs of one batch item.
 pub struct Cost {
-    /// Of making the taps, which every kernel pays.
     pub taps: u64,
-    /// Of blending from the image as it is.
-    pub direct: u64,
-    /// Of packing the image, and blending from that.
-    pub packed: u64,
-    /// What is added to `packed` if threads read what others have packed.
-    pub sharing: u64,
+    pub packing: u64,
+    pub blending: u64,
 }
 
 impl Cost {
-    /// `has_window` is whether a smooth grid is read without gathering.
-    pub fn of(inputs: &SampleInputs, has_window: bool) -> Self {
+    pub fn of(inputs: &SampleInputs, method: Method) -> Self {
         let image = &inputs.image;
-        let points = inputs.points as u64;
-        let pixels = image.pixels() as u64;
-        let channels = image.channels as u64;
-        let taps = inputs.taps() as u64;
-        let packs = channels.div_ceil(PACK as u64);
-
-        // A load for each tap, and a store.
-        let per_sample = ACCESS * (taps + 1);
-        let per_point = match image.layout {
-            Layout::ChannelLast => packs * per_sample,
-            Layout::Planar if has_window && pixels <= MAX_PIXELS_PER_POINT_IN_WINDOW * points => {
-                WINDOW_PLACE + channels * (WINDOW_LOAD + taps / 2)
-            }
-            Layout::Planar => channels * per_sample,
-        };
-        let (packing, moving) = match image.pack_bytes() {
-            ..=CACHED_BYTES => (PACK_CACHED, MOVE_BETWEEN_CORES),
-            bytes if bytes <= NEARLY_CACHED_BYTES => (PACK_NEARLY_CACHED, MOVE_BETWEEN_CORES),
-            _ => (PACK_UNCACHED, 0),
-        };
+        let lanes = lane_count::<f32>(method.level) as u64;
+        let per_vector = COORDINATE * image.sizes.len() as u64 + WEIGHT * inputs.taps() as u64;
+        let packing = method.pack_width.map_or(0, |width| {
+            let each = if pack_bytes(image, width) <= CACHED_BYTES { PACK } else { PACK_UNCACHED };
+            image.pixels() as u64 * image.channels.next_multiple_of(width) as u64 * each
+        });
         Self {
-            taps: COORDINATE * points * image.sizes.len() as u64,
-            direct: points * per_point,
-            packed: packs * (points * per_sample + pixels * packing),
-            sharing: packs * pixels * moving,
+            taps: inputs.points as u64 * per_vector / lanes,
+            packing,
+            blending: blending(inputs, method, lanes),
         }
     }
 
-    /// Whole cycles, for all items.
-    pub fn cycles(&self, inputs: &SampleInputs, is_packed: bool) -> u64 {
-        let per_item = self.taps + if is_packed { self.packed } else { self.direct };
-        per_item.saturating_mul(inputs.batch() as u64) / 10
+    /// For all items.
+    pub fn total(&self, inputs: &SampleInputs) -> u64 {
+        (self.taps + self.packing + self.blending).saturating_mul(inputs.batch() as u64)
+    }
+
+    pub fn cycles(cost: u64) -> u64 {
+        cost / 100
     }
 }
 
-/// Channels past this many add nothing to the price of transposing: sampling them gains as much.
-const CHANNELS_PER_MOVE: usize = 8;
-
-/// What planes save on each point, in the moves of one value.
-const MOVES_SAVED_PER_POINT: u64 = 4;
-
-/// Whether a channel-last image is sampled so densely that it pays to make planes of it.
-pub fn pays_to_transpose(inputs: &SampleInputs, output: Layout, lanes: usize) -> bool {
+fn blending(inputs: &SampleInputs, method: Method, lanes: u64) -> u64 {
     let image = &inputs.image;
-    // Transposing a channel-last output as well only pays if a fifth of the lanes would be idle.
-    let idles = 4 * image.channels.next_multiple_of(lanes) > 5 * image.channels;
-    let is_cached = image.pixels() * image.channels <= CACHED_BYTES / size_of::<f32>();
-    let moves_per_pixel =
-        image.channels.min(CHANNELS_PER_MOVE) as u64 * if is_cached { 1 } else { 2 };
-    (output == Layout::Planar || idles)
-        && image.pixels() as u64 * moves_per_pixel <= MOVES_SAVED_PER_POINT * inputs.points as u64
+    let points = inputs.points as u64;
+    let pixels = image.pixels() as u64;
+    let channels = image.channels as u64;
+    let taps = inputs.taps() as u64;
+    let run = inputs.sampling.mode.taps() as u64;
+    let lines = taps.div_ceil(run);
+    let is_planar = method.pack_width.is_none() && image.pixel_stride() == 1;
+    let fetching = FETCH * channels * pixels.min(PIXELS_PER_LINE * points * lines);
+    // Other kernels than the batch's fill a vector with the points of one item.
+    let padded = if method.kernel == Kernel::Batch { points } else { points.max(lanes) };
+    let adding = POINT_TAP * padded * channels * taps / lanes;
+    let loading = PLANAR_LOAD * padded * channels * lines;
+    match method.kernel {
+        Kernel::Channels if is_planar => {
+            fetching + CHANNEL_GATHER * points * channels.max(lanes) * taps
+        }
+        Kernel::Channels => {
+            padded * channels.div_ceil(lanes) * (CHANNEL_TAP * taps + CHANNEL_MOVE * lanes)
+        }
+        Kernel::Permute if pixels <= MAX_PIXELS_PER_POINT_IN_PATCH * points => {
+            fetching + adding + loading / PERMUTE_GAIN
+        }
+        _ if is_planar => fetching + adding + loading,
+        _ => {
+            let size = if method.pack_width.is_some() {
+                size_of::<f32>()
+            } else {
+                image.data.element.size()
+            };
+            adding + INTERLEAVED_LOAD * padded * lines * (run * channels * size as u64).div_ceil(16)
+        }
+    }
 }

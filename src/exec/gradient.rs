@@ -1,26 +1,32 @@
 //! Shares out the gradients of GridSample: the image's by planes, and the grid's by points.
 
 use super::cost::Cost;
-use super::pack::pack;
-use super::pack_plan::{PackPlan, Room};
-use crate::cpu::sample::gradient::Gradient;
-use crate::cpu::sample::{OutputSlice, Pixels, Sampler, Traversal};
+use super::pack_plan::MAX_PACK_BYTES;
+use crate::cpu::sample::gradient::{GROUP, Gradient};
+use crate::cpu::sample::{Kernel, Method, OutputSlice, Precision, can_pack, pack_bytes};
 use crate::cpu::scratch::{Scratch, TILE};
 use crate::host::buffers::Buffers;
 use crate::host::threads::ThreadBudget;
-use crate::simd::pack4::PACK;
-use crate::simd::{SimdLevel, Storable};
+use crate::simd::blocks::BLOCK;
+use crate::simd::{MAX_LANES, SimdLevel, lane_count};
 use crate::spec::element::{Element, Elements, typed, typed_mut};
-use crate::spec::sampling::{Interpolation, Layout, OutputFormat, SampleInputs};
+use crate::spec::sampling::{Interpolation, SampleInputs};
+use fearless_simd::Level;
 use tract_core::internal::*;
 use tract_ndarray::ArrayViewMut3;
+
+/// The gradients that are wanted.
+pub struct GradientTensors<'a> {
+    pub image: Option<&'a mut Tensor>,
+    pub grid: Option<&'a mut Tensor>,
+}
 
 /// Fills the gradients that are given. All tensors have the image's type.
 pub fn differentiate(
     buffers: &Buffers,
     inputs: &SampleInputs,
     upstream: Elements,
-    [image, grid]: [Option<&mut Tensor>; 2],
+    GradientTensors { image, grid }: GradientTensors,
 ) -> TractResult<()> {
     let mut image = image.map(Tensor::as_bytes_mut);
     let mut grid = grid.map(Tensor::as_bytes_mut);
@@ -43,118 +49,89 @@ pub fn differentiate(
     fill::<f32>(buffers, inputs, upstream, image, grid)
 }
 
-fn fill<R: Storable>(
+fn fill<R: Precision>(
     buffers: &Buffers,
     inputs: &SampleInputs,
     upstream: Elements,
     image: Option<&mut [u8]>,
     grid: Option<&mut [u8]>,
 ) -> TractResult<()> {
-    let output_format = OutputFormat {
-        element: R::ELEMENT,
-        layout: Layout::Planar,
-        requantization: None,
-        weighted: true,
+    let level = SimdLevel::current()?.level;
+    let lanes = lane_count::<R>(level);
+    let channels = inputs.image.channels;
+    let tasks = |width: usize, adds: bool| {
+        let (pack_width, cost) = choose::<R>(level, inputs, width, adds);
+        let gradient = Gradient::<R>::new(level, inputs, typed(upstream.bytes), pack_width)?;
+        let budget = ThreadBudget::for_work(Cost::cycles(cost));
+        TractResult::Ok(GradientTasks { buffers, inputs, gradient, budget })
     };
-    let gradient = Gradient {
-        sampler: Sampler::<R>::new(
-            SimdLevel::current()?.level,
-            inputs,
-            output_format,
-            Traversal::Tiles,
-        )?,
-        upstream: typed(upstream.bytes),
-    };
-    let cost = Cost::of(inputs, false);
-    let room = Room::of(inputs, R::ELEMENT, R::ELEMENT, &cost);
-    // A gradient is about twice the work of sampling.
-    let budget = ThreadBudget::for_work(2 * cost.cycles(inputs, room.is_some()));
-    let run = GradientTasks { buffers, inputs, gradient, budget, room };
-    image.map_or(Ok(()), |image| run.of_image(image))?;
-    grid.map_or(Ok(()), |grid| run.of_grid(typed_mut(grid)))
+    if let Some(image) = image {
+        tasks(if channels <= BLOCK { BLOCK } else { lanes }, true)?.of_image(image)?;
+    }
+    if let Some(grid) = grid {
+        tasks(lanes, false)?.of_grid(typed_mut(grid))?;
+    }
+    Ok(())
 }
 
-struct GradientTasks<'a, 'b, R: Storable> {
+/// `width` if packs that wide pay, and the cost of one gradient. The image's `adds` to its pixels.
+fn choose<R: Precision>(
+    level: Level,
+    inputs: &SampleInputs,
+    width: usize,
+    adds: bool,
+) -> (Option<usize>, u64) {
+    let image = &inputs.image;
+    let cost =
+        |kernel, pack_width| Cost::of(inputs, Method { level, kernel, pack_width }).total(inputs);
+    // A gradient costs about twice as much as sampling. Adding to planes costs twice that again,
+    // because it stores as often as it loads.
+    let planar = if adds { 4 } else { 2 } * cost(Kernel::Points, None);
+    let packed = 2 * cost(Kernel::Channels, Some(width));
+    let group_bytes =
+        pack_bytes(image, width).saturating_mul(image.channels.min(GROUP).div_ceil(width));
+    let fits = R::ELEMENT == Element::F32
+        && can_pack(image)
+        && inputs.points >= MAX_LANES
+        && group_bytes <= MAX_PACK_BYTES;
+    if fits && packed < planar { (Some(width), packed) } else { (None, planar) }
+}
+
+struct GradientTasks<'a, 'b, R: Precision> {
     buffers: &'a Buffers,
     inputs: &'a SampleInputs<'b>,
     gradient: Gradient<'a, R>,
     budget: ThreadBudget,
-    room: Option<Room>,
 }
 
-impl<R: Storable> GradientTasks<'_, '_, R> {
+impl<R: Precision> GradientTasks<'_, '_, R> {
     fn of_image(&self, output: &mut [u8]) -> TractResult<()> {
         let image = &self.inputs.image;
         let items = self.inputs.batch();
-        let budget = self.room.map_or(self.budget, |room| ThreadBudget {
-            threads: self.budget.threads.min(room.packs),
-        });
-        let output = ArrayViewMut3::from_shape(
-            (items, image.channels, image.pixels() * size_of::<R>()),
-            output,
-        )?;
-        // Each task computes all the taps of its items, so channels are split only into groups of
-        // packs, or for want of items.
-        let group = self.room.map(|room| room.for_image_gradient(self.inputs, budget));
-        let channels_each = match group {
-            Some(group) => group * PACK,
-            None => image.channels.div_ceil(budget.threads.div_ceil(items)),
-        };
-        let slices = OutputSlice::whole(output)
+        let budget = self.budget;
+        let shape = (items, image.channels, image.pixels() * size_of::<R>());
+        // Each task makes all the taps of its items, so channels are only split for want of items.
+        let channels_each = image.channels.div_ceil(budget.threads.div_ceil(items));
+        let channels_each = channels_each.next_multiple_of(self.gradient.width);
+        let slices = OutputSlice::whole(ArrayViewMut3::from_shape(shape, output)?)
             .split_items((items / budget.tasks()).max(1))
             .flat_map(|slice| slice.split_channels(channels_each));
         budget.run(slices, |slices| {
             let mut scratch = self.buffers.scratch(self.gradient.scratch_size())?;
-            let mut packed =
-                group.map(|group| self.buffers.scratch(group * image.pack_bytes())).transpose()?;
-            for slice in slices {
-                self.gradient.of_image(
-                    slice,
-                    packed.as_deref_mut().map(typed_mut),
-                    Scratch(&mut scratch),
-                );
-            }
+            slices.for_each(|slice| self.gradient.of_image(slice, Scratch(&mut scratch)));
             Ok(())
         })
     }
 
     fn of_grid(&self, output: &mut [R]) -> TractResult<()> {
-        let image = &self.inputs.image;
-        let points = self.inputs.points;
-        let upstream_bytes = size_of_val(self.gradient.upstream);
-        let packing = self
-            .room
-            .and_then(|room| room.for_grid_gradient(self.inputs, self.budget, upstream_bytes));
-        let Some(PackPlan { group, sharing }) = packing else {
-            return self.of_points(self.budget, 0, output, Pixels::Image);
-        };
-        let within = sharing.within_group(self.budget);
-        sharing.across_groups(self.budget).run(
-            output.chunks_mut(points * image.sizes.len()).enumerate(),
-            |items| {
-                let mut packed = self.buffers.scratch(group * image.pack_bytes())?;
-                for (item, output) in items {
-                    pack(within, &self.gradient.sampler, item, 0..image.channels, &mut packed)?;
-                    self.of_points(within, item * points, output, Pixels::Packed(&packed))?;
-                }
-                Ok(())
-            },
-        )
-    }
-
-    fn of_points(
-        &self,
-        budget: ThreadBudget,
-        first: usize,
-        output: &mut [R],
-        pixels: Pixels,
-    ) -> TractResult<()> {
         let axes = self.inputs.image.sizes.len();
-        let each = (output.len() / axes).div_ceil(budget.tasks()).next_multiple_of(TILE);
-        budget.run((first..).step_by(each).zip(output.chunks_mut(each * axes)), |tasks| {
+        // Each task packs all channels of its items.
+        let tasks = if self.gradient.width > 1 { self.budget.threads } else { self.budget.tasks() };
+        let each = (output.len() / axes).div_ceil(tasks).next_multiple_of(TILE);
+        self.budget.run((0..).step_by(each).zip(output.chunks_mut(each * axes)), |tasks| {
             let mut scratch = self.buffers.scratch(self.gradient.scratch_size())?;
             tasks.for_each(|(first, output)| {
-                self.gradient.of_grid(first, output, pixels, Scratch(&mut scratch))
+                self.gradient.of_grid(first, output, Scratch(&mut scratch))
             });
             Ok(())
         })

@@ -1,113 +1,134 @@
 //! Chooses how the CPU runs one call of GridSample. No choice changes a result.
 
-use super::cost::{Cost, pays_to_transpose};
-use super::pack_plan::{PackPlan, Room};
-use crate::cpu::sample::Traversal;
+use super::cost::Cost;
+use super::pack_plan::PackPlan;
+use crate::cpu::sample::{Kernel, MAX_INTERLEAVED, Method, can_pack};
 use crate::host::threads::ThreadBudget;
-use crate::simd::lane_count;
+use crate::simd::{lane_count, narrowed};
 use crate::spec::element::Element;
-use crate::spec::sampling::{Layout, OutputFormat, SampleCall, SampleInputs};
+use crate::spec::sampling::{Layout, SampleCall, SampleInputs};
 use fearless_simd::Level;
 use std::fmt;
 
+/// Levels with fewer lanes have no fused multiply-add, and so would round differently.
+const MIN_NARROWED_LANES: usize = 8;
+
 pub struct Strategy {
-    pub relayout: Relayout,
     /// The type of coordinates, weights and sums: f32 or f64.
     pub precision: Element,
-    pub kernel: Kernel,
+    pub method: Method,
+    pub packing: Option<PackPlan>,
+    /// With one channel or one point, both layouts are the same in memory. This one suits the kernel.
+    pub output_layout: Layout,
     pub budget: ThreadBudget,
-}
-
-/// What happens to a channel-last image before it is sampled.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Relayout {
-    Keep,
-    /// An image of one channel is a plane as it is.
-    Reinterpret,
-    /// The image is copied into planes, and a channel-last output is copied back from planes.
-    Transpose,
-}
-
-#[derive(Clone, Copy)]
-pub enum Kernel {
-    /// A point in each lane, gathered from planes.
-    Gather,
-    /// The same across many small images of one channel.
-    Batch,
-    /// Blocks of points, from pixels in registers. Blocks that spread too far are gathered.
-    Window,
-    /// From a copy that has four channels side by side.
-    Packed(PackPlan),
-    /// A channel in each lane.
-    ChannelLast,
 }
 
 impl Strategy {
     pub fn choose(level: Level, call: &SampleCall) -> Self {
-        let SampleCall { inputs, output_format, .. } = call;
-        let lanes = lane_count::<f32>(level);
-        let relayout = match (inputs.image.layout, inputs.image.channels) {
-            (Layout::Planar, _) => Relayout::Keep,
-            (Layout::ChannelLast, 1) => Relayout::Reinterpret,
-            _ if pays_to_transpose(inputs, output_format.layout, lanes) => Relayout::Transpose,
-            _ => Relayout::Keep,
-        };
-        let planar = (relayout != Relayout::Keep).then(|| inputs.on_planes(inputs.image.data));
-        let inputs = planar.as_ref().unwrap_or(inputs);
+        let inputs = &call.inputs;
+        let precision = precision(call);
+        let (mut method, direct) = cheapest(inputs, direct_methods(level, precision, call))
+            .expect("one kernel takes planes, and one takes any channel-last image");
+        let packed = cheapest(inputs, packed_methods(level, precision, inputs));
+        let direct = direct.total(inputs);
+        let least = packed.iter().fold(direct, |least, (_, cost)| least.min(cost.total(inputs)));
+        let budget = ThreadBudget::for_work(Cost::cycles(least));
 
-        let precision = precision(inputs, output_format);
-        let direct = match inputs.image.layout {
-            Layout::ChannelLast => Kernel::ChannelLast,
-            _ if Traversal::Batch.takes(level, precision, inputs) => Kernel::Batch,
-            _ if Traversal::Window.takes(level, precision, inputs) => Kernel::Window,
-            _ => Kernel::Gather,
+        let mut packing = None;
+        if let Some((packed, cost)) = packed
+            && let Some((plan, time)) = PackPlan::quickest(call, packed, &cost, budget)
+            && time < direct / budget.threads as u64
+        {
+            method = packed;
+            packing = Some(plan);
+        }
+        let output_layout = match method.kernel {
+            _ if inputs.image.channels == 1 => Layout::Planar,
+            Kernel::Channels if inputs.points == 1 && packing.is_none() => Layout::ChannelLast,
+            _ => call.output_format.layout,
         };
-        let cost = Cost::of(inputs, matches!(direct, Kernel::Window));
-        let room = Room::of(inputs, precision, output_format.element, &cost);
-        let budget = ThreadBudget::for_work(cost.cycles(inputs, room.is_some()));
-        let packing = room.and_then(|room| room.for_sampling(inputs, budget));
-        Self { relayout, precision, kernel: packing.map_or(direct, Kernel::Packed), budget }
+        Self { precision, method, packing, output_layout, budget }
+    }
+}
+
+fn cheapest(
+    inputs: &SampleInputs,
+    methods: impl Iterator<Item = Method>,
+) -> Option<(Method, Cost)> {
+    methods
+        .map(|method| (method, Cost::of(inputs, method)))
+        .min_by_key(|(_, cost)| cost.total(inputs))
+}
+
+/// Those that read the image as it is.
+fn direct_methods(
+    level: Level,
+    precision: Element,
+    call: &SampleCall,
+) -> impl Iterator<Item = Method> {
+    [Kernel::Batch, Kernel::Points, Kernel::Permute, Kernel::Channels]
+        .into_iter()
+        .filter(move |kernel| kernel.takes(level, precision, call))
+        .map(move |kernel| Method {
+            level: level_for(kernel, level, &call.inputs),
+            kernel,
+            pack_width: None,
+        })
+}
+
+fn packed_methods(
+    level: Level,
+    precision: Element,
+    inputs: &SampleInputs,
+) -> impl Iterator<Item = Method> {
+    let channels = inputs.image.channels;
+    let by_channel = level_for(Kernel::Channels, level, inputs);
+    let few = Method { level, kernel: Kernel::Points, pack_width: Some(channels) };
+    let many = Method {
+        level: by_channel,
+        kernel: Kernel::Channels,
+        pack_width: Some(lane_count::<f32>(by_channel)),
+    };
+    let is_packable = precision == Element::F32 && can_pack(&inputs.image);
+    [many]
+        .into_iter()
+        .chain((channels <= MAX_INTERLEAVED).then_some(few))
+        .filter(move |_| is_packable)
+}
+
+/// A vector of channels is no wider than it has to be.
+fn level_for(kernel: Kernel, best: Level, inputs: &SampleInputs) -> Level {
+    match kernel {
+        Kernel::Channels => {
+            narrowed(best, inputs.image.channels.next_power_of_two().max(MIN_NARROWED_LANES))
+        }
+        _ => best,
     }
 }
 
 /// f32, unless it cannot hold the pixels or the image is too large for 32-bit offsets.
-fn precision(inputs: &SampleInputs, output_format: &OutputFormat) -> Element {
+fn precision(SampleCall { inputs, output_format, .. }: &SampleCall) -> Element {
     let element = inputs.image.data.element;
     let fits = match output_format.is_verbatim(inputs) {
         true => element.size() <= size_of::<f32>(),
         false => element.fits_f32() && element != Element::Bool,
     };
-    if fits && inputs.addressable_in_32_bits() { Element::F32 } else { Element::F64 }
-}
-
-impl Kernel {
-    pub fn traversal(self) -> Traversal {
-        match self {
-            Self::Batch => Traversal::Batch,
-            Self::Window => Traversal::Window,
-            Self::Gather | Self::Packed(_) | Self::ChannelLast => Traversal::Tiles,
-        }
-    }
+    if fits && inputs.has_32_bit_offsets() { Element::F32 } else { Element::F64 }
 }
 
 impl fmt::Display for Strategy {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        if self.relayout == Relayout::Transpose {
-            f.write_str("transpose, then ")?;
+        f.write_str(match self.method.kernel {
+            Kernel::Points => "a point in each lane",
+            Kernel::Batch => "a point in each lane, across the batch",
+            Kernel::Permute => "squares of points, from registers",
+            Kernel::Channels => "a channel in each lane",
+        })?;
+        if let Some(width) = self.method.pack_width {
+            write!(f, ", from packs of {width} channels")?;
         }
-        let kernel = match self.kernel {
-            Kernel::Gather => "gather",
-            Kernel::Batch => "gather across the batch",
-            Kernel::Window => "register window",
-            Kernel::Packed(_) => "packs of 4 channels",
-            Kernel::ChannelLast => "channel-last",
-        };
         let bits = 8 * self.precision.size();
         let threads = self.budget.threads;
-        write!(
-            f,
-            "{kernel}, in f{bits}, on {threads} thread{}",
-            if threads == 1 { "" } else { "s" }
-        )
+        write!(f, ", in f{bits}, on {threads} thread{}", if threads == 1 { "" } else { "s" })
     }
 }

@@ -130,14 +130,15 @@ impl EvalOp for GridSampleGrad {
         let like = |input: &Tensor, wanted: bool| {
             wanted.then(|| self.buffers.output(input.datum_type(), input.shape())).transpose()
         };
-        let mut outputs = [like(&inputs[1], wanted[0])?, like(&inputs[2], wanted[1])?];
+        let mut image = like(&inputs[1], wanted[0])?;
+        let mut grid = like(&inputs[2], wanted[1])?;
         exec::gradient::differentiate(
             &self.buffers,
             &bound,
             Elements::of(&inputs[0], "dY")?,
-            outputs.each_mut().map(Option::as_mut),
+            exec::gradient::GradientTensors { image: image.as_mut(), grid: grid.as_mut() },
         )?;
-        Ok(outputs.into_iter().flatten().map(TValue::from).collect())
+        Ok([image, grid].into_iter().flatten().map(TValue::from).collect())
     }
 }
 

@@ -19,8 +19,36 @@ pub fn keeping_nan<R: Real, S: Simd>(values: R::Vector<S>, [low, high]: [R; 2]) 
     values.simd_lt(low).select(low, values.simd_gt(high).select(high, values))
 }
 
+/// NaN becomes `low`.
+#[inline(always)]
+pub fn at_least<R: Real, S: Simd>(values: R::Vector<S>, low: R) -> R::Vector<S> {
+    let low = R::Vector::<S>::splat(values.token(), low);
+    match () {
+        _ if X86 => values.max(low),
+        _ if NEON => values.max_precise(low),
+        // One instruction on wasm, whose `max` takes several on most hosts.
+        _ => low.simd_lt(values).select(values, low),
+    }
+}
+
+/// NaN becomes `high`.
+#[inline(always)]
+pub fn at_most<R: Real, S: Simd>(values: R::Vector<S>, high: R) -> R::Vector<S> {
+    smaller::<R, S>(values, R::Vector::<S>::splat(values.token(), high))
+}
+
+/// Where `a` is NaN, `b`.
+#[inline(always)]
+pub fn smaller<R: Real, S: Simd>(a: R::Vector<S>, b: R::Vector<S>) -> R::Vector<S> {
+    match () {
+        _ if X86 => a.min(b),
+        _ if NEON => a.min_precise(b),
+        _ => a.simd_lt(b).select(a, b),
+    }
+}
+
 /// To `0..=high`. NaN becomes 0.
 #[inline(always)]
 pub fn from_zero<R: Real, S: Simd>(values: R::Vector<S>, high: R) -> R::Vector<S> {
-    if X86 { values.max(R::of(0.0)) } else { values.max_precise(R::of(0.0)) }.min(high)
+    at_most::<R, S>(at_least::<R, S>(values, R::of(0.0)), high)
 }

@@ -16,33 +16,50 @@ const LOOKAHEAD: usize = 512;
 pub struct Rounding {
     /// A value within this relative error of a whole number is that number: weights do not sum to
     /// exactly 1, and a flat area must stay flat.
-    pub tolerance: f64,
+    tolerance: f64,
     /// The scale and the zero point to quantize with. Without them, values are truncated.
-    pub quantization: Option<(f32, i32)>,
+    quantization: Option<(f32, i32)>,
 }
 
 impl Rounding {
     /// For values that are whole already.
     pub const EXACT: Self = Self { tolerance: 0.0, quantization: None };
 
+    pub fn new(tolerance: f64, quantization: Option<(f32, i32)>) -> Self {
+        // Quantizing rounds to the nearest step. That keeps an area flat by itself, unless some byte
+        // is scaled to a tie.
+        let needs_tolerance = quantization.is_none_or(|(scale, _)| {
+            (1..=u8::MAX).map(|byte| f32::from(byte) * scale.abs()).fold(false, |found, steps| {
+                let fraction = steps - steps as i32 as f32;
+                found | ((fraction - 0.5).abs() <= 2.0 * tolerance as f32 * steps)
+            })
+        });
+        Self { tolerance: if needs_tolerance { tolerance } else { 0.0 }, quantization }
+    }
+
     #[inline(always)]
-    fn apply<R: Real, T: Pixel<R>, S: Simd>(self, simd: S, vector: &[R]) -> R::Vector<S> {
-        let values = R::read(simd, vector, 0);
+    pub fn apply<R: Real, T: Pixel<R>, S: Simd>(self, values: R::Vector<S>) -> R::Vector<S> {
+        let simd = values.token();
         if !T::INTEGER || (self.tolerance == 0.0 && self.quantization.is_none()) {
             return values;
+        }
+        if size_of::<T>() == 1 && self.quantization.is_none() {
+            // The store truncates, and a byte grows by less than half a step.
+            return values * R::of(1.0 + self.tolerance.min(1.0 / 512.0));
         }
         let whole = values.round_ties_even();
         let is_whole = (values - whole).abs().simd_le(values.abs() * R::of(self.tolerance));
         let Some((scale, zero_point)) = self.quantization else {
             return is_whole.select(whole, values.trunc());
         };
-        let steps = (is_whole.select(whole, values) * R::of(scale.into())).round_ties_even();
+        let values = if self.tolerance == 0.0 { values } else { is_whole.select(whole, values) };
+        let steps = (values * R::of(scale.into())).round_ties_even();
         steps.is_nan().select(R::splat(simd, 0.0), steps) + R::of(zero_point.into())
     }
 }
 
 type Decode<R> = fn(Level, &[u8], usize, usize, &mut [R]);
-type Encode<R> = fn(Level, Rounding, &[R], usize, &mut [u8]);
+type Encode<R> = fn(Level, Rounding, &[R], &mut [u8]);
 
 /// The conversions of one pixel type.
 #[derive(Clone, Copy)]
@@ -60,8 +77,8 @@ impl<R: Real> ForPixel<R> for Codec<R> {
             decode: |level, bytes, stride, len, row| {
                 dispatch!(T::level(level), simd => decode::<R, T, _>(simd, typed(bytes), stride, len, row));
             },
-            encode: |level, rounding, row, pitch, bytes| {
-                dispatch!(T::level(level), simd => encode::<R, T, _>(simd, rounding, row, pitch, typed_mut(bytes)));
+            encode: |level, rounding, row, bytes| {
+                dispatch!(T::level(level), simd => encode::<R, T, _>(simd, rounding, row, typed_mut(bytes)));
             },
         }
     }
@@ -79,19 +96,7 @@ impl<R: Storable> Codec<R> {
 
     /// Fills `bytes` from `row`, which may end in a spare part of a vector.
     pub fn encode(&self, level: Level, rounding: Rounding, row: &[R], bytes: &mut [u8]) {
-        (self.encode)(level, rounding, row, 0, bytes);
-    }
-
-    /// Writes the vectors of `row` in order, `pitch` elements apart, up to the end of `bytes`.
-    pub fn encode_apart(
-        &self,
-        level: Level,
-        rounding: Rounding,
-        row: &[R],
-        pitch: usize,
-        bytes: &mut [u8],
-    ) {
-        (self.encode)(level, rounding, row, pitch, bytes);
+        (self.encode)(level, rounding, row, bytes);
     }
 }
 
@@ -149,26 +154,15 @@ fn decode_every<R: Real, T: Pixel<R>, S: Simd, const STEP: usize>(
     vectors * lanes
 }
 
-/// A `pitch` of 0 is that of a vector.
 #[inline(always)]
-fn encode<R: Real, T: Pixel<R>, S: Simd>(
-    simd: S,
-    rounding: Rounding,
-    row: &[R],
-    pitch: usize,
-    pixels: &mut [T],
-) {
+fn encode<R: Real, T: Pixel<R>, S: Simd>(simd: S, rounding: Rounding, row: &[R], pixels: &mut [T]) {
     let lanes = lanes::<R, S>();
-    let vectors = row.chunks_exact(lanes);
-    let mut done = 0;
-    if pitch == 0 {
-        for (vector, pixels) in vectors.clone().zip(pixels.chunks_exact_mut(lanes)) {
-            T::store(simd, rounding.apply::<R, T, S>(simd, vector), pixels);
-        }
-        done = pixels.len() / lanes;
+    let whole = pixels.len() / lanes * lanes;
+    for (vector, pixels) in row.chunks_exact(lanes).zip(pixels.chunks_exact_mut(lanes)) {
+        T::store(simd, rounding.apply::<R, T, S>(R::read(simd, vector, 0)), pixels);
     }
-    let starts = (done * lanes..pixels.len()).step_by(if pitch == 0 { lanes } else { pitch });
-    for (vector, start) in vectors.skip(done).zip(starts) {
-        store_some::<R, T, S>(simd, rounding.apply::<R, T, S>(simd, vector), &mut pixels[start..]);
+    if whole < pixels.len() {
+        let last = rounding.apply::<R, T, S>(R::read(simd, row, whole));
+        store_some::<R, T, S>(simd, last, &mut pixels[whole..]);
     }
 }

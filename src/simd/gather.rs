@@ -1,6 +1,6 @@
 //! Reads at computed offsets, with one bounds check for many.
 
-use super::real::{Real, lanes};
+use super::real::{MAX_LANES, Real, lanes};
 use fearless_simd::prelude::*;
 
 /// Offsets, and the largest of them.
@@ -45,46 +45,92 @@ impl<'a, R: Real> Offsets<'a, R> {
         self.values[point].into() as usize
     }
 
-    pub fn values(self) -> &'a [R::Index] {
-        self.values
-    }
-
     pub fn max(self) -> usize {
         self.max
     }
 
-    /// Panics unless `data` holds `span` elements at the largest offset plus the largest delta.
+    /// Whether `data` holds `span` elements at the largest offset.
     #[inline(always)]
-    pub fn writer<'d, T>(
-        self,
-        data: &'d mut [T],
-        deltas: &'a [usize],
-        span: usize,
-    ) -> CheckedScatter<'a, 'd, R, T> {
-        CheckedGather::<R, T, 1>::new(data, self, deltas, span);
-        CheckedScatter { data, offsets: self, deltas, span }
+    pub fn fit<T>(self, data: &[T], span: usize) -> bool {
+        self.max.saturating_add(span) <= data.len()
     }
 
-    /// Returns a function from a point to the `span` elements at `stride` times its offset.
-    ///
-    /// Panics unless `data` holds those for the largest offset.
+    /// Panics unless `span` elements `fit`.
     #[inline(always)]
-    pub fn reader<'d, T>(
-        self,
-        data: &'d [T],
-        stride: usize,
-        span: usize,
-    ) -> impl Fn(usize) -> &'d [T] {
-        assert!(
-            self.max.saturating_mul(stride) <= data.len().wrapping_sub(span) && span <= data.len()
-        );
+    pub fn writer<'d, T>(self, data: &'d mut [T], span: usize) -> Writer<'a, 'd, R, T> {
+        assert!(self.fit(data, span));
+        Writer { data, offsets: self, span }
+    }
+
+    /// Returns a function from a point to the `span` elements at its offset. Panics unless they `fit`.
+    #[inline(always)]
+    pub fn reader<'d, T>(self, data: &'d [T], span: usize) -> impl Fn(usize) -> &'d [T] {
+        assert!(self.fit(data, span));
         #[inline(always)]
         move |point| {
-            let start = self.get(point) * stride;
+            let start = self.get(point);
             // SAFETY: both constructors keep every offset at or below `max`, for which the
             // assertion above has checked this range.
             unsafe { data.get_unchecked(start..start + span) }
         }
+    }
+}
+
+/// Reads runs of `span` elements at an offset plus a delta. Only the delta is checked for each read.
+#[derive(Clone, Copy)]
+pub struct Gather<'a, R: Real, T> {
+    data: &'a [T],
+    offsets: Offsets<'a, R>,
+    span: usize,
+    /// The largest delta at which the largest offset has its run.
+    room: usize,
+}
+
+impl<'a, R: Real, T> Gather<'a, R, T> {
+    /// `None` unless all offsets have their run at the `furthest` delta.
+    #[inline(always)]
+    pub fn new(
+        data: &'a [T],
+        offsets: Offsets<'a, R>,
+        furthest: usize,
+        span: usize,
+    ) -> Option<Self> {
+        let room = data.len().checked_sub(span)?.checked_sub(offsets.max)?;
+        (furthest <= room).then_some(Self { data, offsets, span, room })
+    }
+
+    /// Loads `count` offsets from `start` on, for all the reads that follow. `count` is a constant.
+    #[inline(always)]
+    pub fn lanes(self, start: usize, count: usize) -> Lanes<'a, T> {
+        let values = self.offsets.values;
+        // One comparison, which the compiler drops from a loop over `vector_starts`.
+        assert!(count <= values.len() && start <= values.len() - count);
+        // SAFETY: the assertion has checked this range.
+        let values = unsafe { values.get_unchecked(start..start + count) };
+        let mut offsets = [0; MAX_LANES];
+        for (offset, &value) in offsets.iter_mut().zip(values) {
+            *offset = value.into() as usize;
+        }
+        Lanes { data: self.data, offsets, span: self.span, room: self.room }
+    }
+}
+
+/// A few offsets of a [`Gather`], in registers.
+#[derive(Clone, Copy)]
+pub struct Lanes<'a, T> {
+    data: &'a [T],
+    offsets: [usize; MAX_LANES],
+    span: usize,
+    room: usize,
+}
+
+impl<'a, T> Lanes<'a, T> {
+    #[inline(always)]
+    pub fn run(&self, lane: usize, delta: usize) -> &'a [T] {
+        assert!(delta <= self.room);
+        let offset = self.offsets[lane];
+        // SAFETY: no offset is above the largest, and `Gather::new` has found `room` for that one.
+        unsafe { self.data.get_unchecked(delta..).get_unchecked(offset..offset + self.span) }
     }
 }
 
@@ -121,24 +167,19 @@ impl<'a, R: Real, T, const STEP: usize> CheckedGather<'a, R, T, STEP> {
     }
 }
 
-/// As [`CheckedGather`], to be changed.
-pub struct CheckedScatter<'a, 'd, R: Real, T> {
+/// Lends the `span` elements at one offset at a time.
+pub struct Writer<'a, 'd, R: Real, T> {
     data: &'d mut [T],
     offsets: Offsets<'a, R>,
-    deltas: &'a [usize],
     span: usize,
 }
 
-impl<R: Real, T> CheckedScatter<'_, '_, R, T> {
-    /// Calls `change` with the number of each delta, and the run of `point` there.
+impl<R: Real, T> Writer<'_, '_, R, T> {
     #[inline(always)]
-    pub fn update(&mut self, point: usize, mut change: impl FnMut(usize, &mut [T])) {
-        let offset = self.offsets.get(point);
-        for (index, delta) in self.deltas.iter().enumerate() {
-            let start = delta + offset;
-            // SAFETY: `writer` has checked the largest offset with the largest delta.
-            change(index, unsafe { self.data.get_unchecked_mut(start..start + self.span) });
-        }
+    pub fn at(&mut self, point: usize) -> &mut [T] {
+        let start = self.offsets.get(point);
+        // SAFETY: `writer` has checked this range for the largest offset.
+        unsafe { self.data.get_unchecked_mut(start..start + self.span) }
     }
 }
 

@@ -3,32 +3,37 @@
 //! Everything that touches a vector is `#[inline(always)]`: only then is it compiled with the
 //! instructions of the `dispatch!` that calls it.
 
+pub mod blocks;
 pub mod clamp;
 mod codec;
 mod gather;
 mod half_float;
+pub mod interleave;
 mod level;
+mod nan_check;
 pub mod pack4;
+#[cfg(target_arch = "x86_64")]
+pub mod patch;
 mod pixel;
 mod real;
 mod rows_mut;
+pub mod runs;
 mod transpose;
-#[cfg(target_arch = "x86_64")]
-pub mod window;
 
 pub use codec::{Codec, Rounding};
-pub use gather::{CheckedGather, Offsets, prefetch};
+pub use gather::{CheckedGather, Gather, Lanes, Offsets, prefetch};
 pub use level::{SimdLevel, narrowed, specializes};
+pub use nan_check::NanCheck;
 #[cfg(target_arch = "x86_64")]
 pub use pixel::load_halves;
-pub use pixel::{ForPixel, Format, Pixel, Raw, Storable, load_every};
-pub use real::{MAX_LANES, Mask, Real, Vector, lane_count, lanes, unrolled, vector_starts};
+pub use pixel::{ForPixel, Format, Narrow, Pixel, Raw, Storable, load_every};
+pub use real::{MAX_LANES, Mask, Real, lane_count, lanes, unrolled, vector_starts};
 pub use rows_mut::RowsMut;
 pub use transpose::transpose;
 
 /// What a kernel imports.
 pub mod prelude {
-    pub use super::{MAX_LANES, Mask, Pixel, Real, Vector, lanes, specializes};
+    pub use super::{MAX_LANES, Mask, Pixel, Real, lanes, specializes};
     pub use fearless_simd::prelude::*;
     pub use fearless_simd::{Level, dispatch};
 }

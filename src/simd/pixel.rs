@@ -1,7 +1,8 @@
 //! Stored element types, and how each moves into and out of vectors.
 
-use super::half_float;
 use super::real::{MAX_LANES, Real, lanes};
+use super::runs::Runs;
+use super::{clamp, half_float};
 use crate::spec::element::Element;
 use bytemuck::{Pod, Zeroable, must_cast_slice, must_cast_slice_mut, pod_read_unaligned};
 use fearless_simd::prelude::*;
@@ -13,8 +14,6 @@ pub trait Pixel<R: Real>: Pod {
     /// Lanes carry the bits of a pixel, not its value, and no arithmetic may touch them.
     const VERBATIM: bool = false;
     const INTEGER: bool = false;
-    /// Models use it enough to be worth the size of specialized loops.
-    const COMMON: bool = false;
 
     /// Few models use it, so its kernels exist for the target's baseline alone.
     const RARE: bool = false;
@@ -31,6 +30,15 @@ pub trait Pixel<R: Real>: Pod {
     /// Two neighbours per lane.
     #[inline(always)]
     fn gather_pairs<'a, S: Simd>(simd: S, pair: impl Fn(usize) -> &'a [Self]) -> [R::Vector<S>; 2] {
+        if size_of::<Self>() == size_of::<f32>() && size_of::<R>() == size_of::<f32>() {
+            let runs = Runs::gather(
+                simd,
+                2 * size_of::<f32>(),
+                #[inline(always)]
+                |lane| must_cast_slice(pair(lane)),
+            );
+            return [runs.words_at(0).bitcast(), runs.words_at(size_of::<f32>()).bitcast()];
+        }
         [
             Self::gather(
                 simd,
@@ -56,7 +64,7 @@ pub trait Pixel<R: Real>: Pod {
         )
     }
 
-    /// Overwrites the first vector of `pixels`. Integer types expect whole numbers, and saturate.
+    /// Overwrites the first vector of `pixels`. Integer types truncate and saturate.
     fn store<S: Simd>(simd: S, values: R::Vector<S>, pixels: &mut [Self]);
 }
 
@@ -157,9 +165,8 @@ pub struct Raw<B>(B);
 struct Flag(u8);
 
 /// A type of at most 32 bits, which reaches an f32 lane through the low bits of a word.
-trait Narrow: Pod {
+pub trait Narrow: Pod {
     type Bits: Pod + Into<u32>;
-    const COMMON: bool = false;
     const VERBATIM: bool = false;
     const INTEGER: bool = false;
 
@@ -171,7 +178,6 @@ trait Narrow: Pod {
 impl<T: Narrow> Pixel<f32> for T {
     const VERBATIM: bool = T::VERBATIM;
     const INTEGER: bool = T::INTEGER;
-    const COMMON: bool = T::COMMON || (T::INTEGER && size_of::<T>() == 1);
 
     #[inline(always)]
     fn gather<S: Simd>(simd: S, pixel: impl Fn(usize) -> Self) -> S::f32s {
@@ -181,47 +187,6 @@ impl<T: Narrow> Pixel<f32> for T {
             |lane| bytemuck::cast::<T, T::Bits>(pixel(lane)).into(),
         );
         T::from_words(simd, words)
-    }
-
-    /// A pair is one load, and is taken apart in the vector.
-    #[inline(always)]
-    fn gather_pairs<'a, S: Simd>(simd: S, pair: impl Fn(usize) -> &'a [Self]) -> [S::f32s; 2] {
-        let (first, second): (S::u32s, S::u32s) = match size_of::<T>() {
-            4 => {
-                let half = S::u64s::LEN;
-                // As floats, they load straight into the upper half of a register too.
-                let low = S::f64s::from_fn(
-                    simd,
-                    #[inline(always)]
-                    |lane| pod_read_unaligned(must_cast_slice(pair(lane))),
-                );
-                let high = S::f64s::from_fn(
-                    simd,
-                    #[inline(always)]
-                    |lane| pod_read_unaligned(must_cast_slice(pair(half + lane))),
-                );
-                let (first, second) =
-                    low.bitcast::<S::f32s>().deinterleave(high.bitcast::<S::f32s>());
-                (first.bitcast(), second.bitcast())
-            }
-            2 => {
-                let both = S::u32s::from_fn(
-                    simd,
-                    #[inline(always)]
-                    |lane| pod_read_unaligned(must_cast_slice(pair(lane))),
-                );
-                (both, both >> 16)
-            }
-            _ => {
-                let both = S::u32s::from_fn(
-                    simd,
-                    #[inline(always)]
-                    |lane| pod_read_unaligned::<u16>(must_cast_slice(pair(lane))).into(),
-                );
-                (both, both >> 8)
-            }
-        };
-        [T::from_words(simd, first), T::from_words(simd, second)]
     }
 
     #[inline(always)]
@@ -281,13 +246,13 @@ macro_rules! narrow_integer {
                 0 => (words & u32::from(<$bits>::MAX)).bitcast::<S::i32s>().to_float(),
                 _ => ((words << (32 - <$type>::BITS)).bitcast::<S::i32s>() >> (32 - <$type>::BITS)).to_float(),
             },
-            |values| values.max(f32::from(<$type>::MIN)).min(f32::from(<$type>::MAX)).to_int::<S::i32s>().bitcast()
+            |values| clamp::at_most::<f32, S>(clamp::at_least::<f32, S>(values, <$type>::MIN.into()), <$type>::MAX.into()).to_int::<S::i32s>().bitcast()
         );
     )*};
 }
 
-narrow!(f32: u32, COMMON; |_, words| words.bitcast(), |values| values.bitcast());
-narrow!(f16: u16, COMMON; |simd, words| half_float::from_f16(simd, words), |values| half_float::to_f16(simd, values));
+narrow!(f32: u32; |_, words| words.bitcast(), |values| values.bitcast());
+narrow!(f16: u16; |simd, words| half_float::from_f16(simd, words), |values| half_float::to_f16(simd, values));
 narrow!(bf16: u16; |_, words| (words << 16).bitcast(), |values| half_float::to_bf16::<S>(values));
 narrow!(Raw<u8>: u8, VERBATIM; |_, words| words.bitcast(), |values| values.bitcast());
 narrow!(Raw<u16>: u16, VERBATIM; |_, words| words.bitcast(), |values| values.bitcast());

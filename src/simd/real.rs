@@ -4,10 +4,9 @@ use crate::spec::element::Element;
 use bytemuck::Pod;
 use fearless_simd::prelude::*;
 
-/// The most lanes that any [`Vector`] has.
+/// The most lanes that any vector has.
 pub const MAX_LANES: usize = 16;
 
-pub type Vector<R, S> = <R as Real>::Vector<S>;
 pub type Mask<R, S> = <R as Real>::Mask<S>;
 
 /// A float with an unsigned integer of the same width, so that values and positions share lanes.
@@ -116,20 +115,23 @@ pub const fn lanes<R: Real, S: Simd>() -> usize {
 /// pass the end, so only a `len` below `lanes` needs a partial store.
 #[inline(always)]
 pub fn vector_starts(len: usize, lanes: usize) -> impl Iterator<Item = usize> {
-    let last = len.saturating_sub(lanes);
+    let last = len.max(lanes) - lanes;
     (0..len.div_ceil(lanes)).map(move |vector| (vector * lanes).min(last))
 }
 
 /// Calls `step` with each of `0..N`, as constants. The compiler would keep a loop around a large body.
 #[inline(always)]
 pub fn unrolled<const N: usize>(mut step: impl FnMut(usize)) {
-    const { assert!(1 <= N && N <= 3) };
+    const { assert!(1 <= N && N <= 4) };
     step(0);
     if N > 1 {
         step(1);
     }
     if N > 2 {
         step(2);
+    }
+    if N > 3 {
+        step(3);
     }
 }
 

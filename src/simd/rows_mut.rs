@@ -24,20 +24,6 @@ impl<'a> RowsMut<'a, u8> {
         assert!(step == 1 || len == 1);
         Self { start: view.as_mut_ptr(), pitch: pitch as usize, count, len, rows: PhantomData }
     }
-
-    #[inline(always)]
-    pub fn cast<T: Pod>(self) -> RowsMut<'a, T> {
-        let start = self.start.cast::<T>();
-        let size = size_of::<T>();
-        assert!(start.is_aligned() && self.pitch.is_multiple_of(size));
-        RowsMut {
-            start,
-            pitch: self.pitch / size,
-            count: self.count,
-            len: self.len / size,
-            rows: PhantomData,
-        }
-    }
 }
 
 impl<'a, T: Pod> RowsMut<'a, T> {
@@ -45,6 +31,20 @@ impl<'a, T: Pod> RowsMut<'a, T> {
     pub fn within(data: &'a mut [T], count: usize, len: usize, pitch: usize) -> Self {
         assert!(len <= pitch && count.saturating_mul(pitch) <= data.len());
         Self { start: data.as_mut_ptr(), pitch, count, len, rows: PhantomData }
+    }
+
+    #[inline(always)]
+    pub fn cast<U: Pod>(self) -> RowsMut<'a, U> {
+        let start = self.start.cast::<U>();
+        let pitch = self.pitch * size_of::<T>();
+        assert!(start.is_aligned() && pitch.is_multiple_of(size_of::<U>()));
+        RowsMut {
+            start,
+            pitch: pitch / size_of::<U>(),
+            count: self.count,
+            len: self.len * size_of::<T>() / size_of::<U>(),
+            rows: PhantomData,
+        }
     }
 
     #[inline(always)]

@@ -1,5 +1,6 @@
 //! Transposes a square of lanes in registers.
 
+use super::blocks::{self, BLOCK};
 use super::real::{MAX_LANES, Real, lanes};
 use fearless_simd::prelude::*;
 
@@ -8,23 +9,43 @@ use fearless_simd::prelude::*;
 pub fn transpose<R: Real, S: Simd>(rows: [R::Vector<S>; MAX_LANES]) -> [R::Vector<S>; MAX_LANES] {
     #[cfg(target_arch = "x86_64")]
     if let (fearless_simd::Level::Avx512(simd), 16) = (rows[0].token().level(), lanes::<R, S>()) {
-        let mut square = [super::window::Floats::splat(simd, 0.0); MAX_LANES];
+        let mut square = [super::patch::Floats::splat(simd, 0.0); MAX_LANES];
         let mut rows = rows;
         for row in 0..MAX_LANES {
             square[row] =
-                super::window::Floats::from_slice(simd, bytemuck::cast_slice(rows[row].as_slice()));
+                super::patch::Floats::from_slice(simd, bytemuck::cast_slice(rows[row].as_slice()));
         }
-        let square = super::window::transpose(simd, square);
+        let square = super::patch::transpose(simd, square);
         for row in 0..MAX_LANES {
             rows[row].as_mut_slice().copy_from_slice(bytemuck::cast_slice(square[row].as_slice()));
         }
         return rows;
     }
-    // Each round rotates the bits of (row, lane) by one place. Written out, so that it unrolls.
-    let rows = shuffle::<R, S>(rows);
-    let rows = if lanes::<R, S>() >= 4 { shuffle::<R, S>(rows) } else { rows };
-    let rows = if lanes::<R, S>() >= 8 { shuffle::<R, S>(rows) } else { rows };
-    if lanes::<R, S>() >= 16 { shuffle::<R, S>(rows) } else { rows }
+    let simd = rows[0].token();
+    let lanes = lanes::<R, S>();
+    let mut columns = rows;
+    if size_of::<R>() != size_of::<f32>() {
+        // Each round rotates the bits of (row, lane) by one place. Written out, so that it unrolls.
+        columns = shuffle::<R, S>(columns);
+        columns = if lanes >= 4 { shuffle::<R, S>(columns) } else { columns };
+        return if lanes >= 8 { shuffle::<R, S>(columns) } else { columns };
+    }
+    // Four rows at a time are transposed within their blocks, and then blocks change places.
+    let mut turned = [S::f32s::splat(simd, 0.0); MAX_LANES];
+    for (turned, [a, b, c, d]) in
+        turned[..lanes].as_chunks_mut().0.iter_mut().zip(rows.as_chunks::<BLOCK>().0)
+    {
+        *turned = blocks::transpose::<S>([a.bitcast(), b.bitcast(), c.bitcast(), d.bitcast()]);
+    }
+    for (column, values) in columns[..lanes].iter_mut().enumerate() {
+        let joined = blocks::join(
+            simd,
+            #[inline(always)]
+            |block| blocks::extract::<S>(turned[block * BLOCK + column % BLOCK], column / BLOCK),
+        );
+        *values = joined.bitcast();
+    }
+    columns
 }
 
 #[inline(always)]

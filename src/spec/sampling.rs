@@ -151,6 +151,11 @@ impl Layout {
         }
     }
 
+    /// The values of a point that lie side by side.
+    pub fn values_per_point(self, channels: usize) -> usize {
+        if self == Self::Planar { 1 } else { channels }
+    }
+
     pub fn join<D: Clone>(self, batch: &D, channels: &D, spatial: &[D]) -> PerAxis<D> {
         let mut shape: PerAxis<D> = [batch].into_iter().chain(spatial).cloned().collect();
         shape.insert(if self == Self::Planar { 1 } else { shape.len() }, channels.clone());
@@ -230,14 +235,19 @@ impl<'a> Image<'a> {
         self.sizes.iter().product()
     }
 
-    /// The size of four channels packed as f32: whole cache lines, with at least one spare pixel.
-    pub fn pack_bytes(&self) -> usize {
-        (self.pixels() + 1).next_multiple_of(4).saturating_mul(size_of::<[f32; 4]>())
+    /// Elements from one channel to the next.
+    pub fn channel_stride(&self) -> usize {
+        if self.layout == Layout::Planar { self.stride } else { 1 }
+    }
+
+    /// Elements from one pixel to the next.
+    pub fn pixel_stride(&self) -> usize {
+        if self.layout == Layout::Planar { 1 } else { self.stride }
     }
 
     /// The element at which a channel of a batch item starts.
     pub fn start(&self, item: usize, channel: usize) -> usize {
-        self.items.at(item) + channel * if self.layout == Layout::Planar { self.stride } else { 1 }
+        self.items.at(item) + channel * self.channel_stride()
     }
 }
 
@@ -254,20 +264,7 @@ pub struct SampleInputs<'a> {
     pub width: usize,
 }
 
-impl<'a> SampleInputs<'a> {
-    /// The same call, on `planes` that hold its image channel by channel.
-    pub fn on_planes<'p>(&self, planes: Elements<'p>) -> SampleInputs<'p>
-    where
-        'a: 'p,
-    {
-        let shape = Layout::Planar.join(&self.batch(), &self.image.channels, &self.image.sizes);
-        let image = Image::dense(planes, &shape, Layout::Planar);
-        let operands = self.grid.operands.iter().cloned().collect();
-        let grid = BoundGridExpr { formulas: self.grid.formulas, operands };
-        let Self { sampling, points, width, .. } = *self;
-        SampleInputs { sampling, image, grid, points, width }
-    }
-
+impl SampleInputs<'_> {
     pub fn batch(&self) -> usize {
         self.image.items.len()
     }
@@ -301,6 +298,12 @@ impl<'a> SampleInputs<'a> {
         self.image.pixels() <= i32::MAX as usize
             && self.image.sizes.iter().all(|&size| size <= 1 << 23)
             && self.grid.fits_f32()
+    }
+
+    /// The same for offsets that count elements.
+    pub fn has_32_bit_offsets(&self) -> bool {
+        let elements = self.image.pixels().saturating_mul(self.image.pixel_stride());
+        self.addressable_in_32_bits() && elements <= u32::MAX as usize
     }
 }
 

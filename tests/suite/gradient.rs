@@ -81,6 +81,38 @@ fn the_grids_gradient_matches_finite_differences() {
     });
 }
 
+/// f64 is never packed. Coordinates are multiples of 1/64, so both precisions find the same pixels.
+#[test]
+fn f32_gradients_match_those_in_f64() {
+    for_seeds(100, |rng| {
+        let sampling = any_sampling(rng);
+        let [mut upstream, image, grid] = any_inputs(rng, F32);
+        let grid = tensor(F32, grid.shape(), || f64::from(rng.i8(-83..=83)) / 64.0);
+        if rng.usize(..4) == 0 {
+            upstream =
+                tensor(
+                    F32,
+                    upstream.shape(),
+                    || if rng.u8(..) == 0 { f64::NAN } else { rng.f64() },
+                );
+        }
+        let inputs = [upstream, image, grid];
+        let wide = inputs.each_ref().map(|input| input.cast_to::<f64>().unwrap().into_owned());
+        let op = GridSampleGrad::new(sampling, Gradients::Both);
+        let expected = run(single(op.clone(), &wide)?, &wide)?;
+        for level in simd_levels() {
+            let outputs = level.scope(|| run(single(op.clone(), &inputs)?, &inputs))?;
+            for (got, expected) in outputs.iter().zip(&expected) {
+                // A sum of many terms, each scaled by the size of the image.
+                within(got, &values(expected), 1e-3).with_context(|| {
+                    format!("{sampling:?} of {:?} on {level}", inputs[1].shape())
+                })?;
+            }
+        }
+        Ok(())
+    });
+}
+
 #[test]
 #[cfg_attr(not(feature = "threads"), ignore = "needs the feature `threads`")]
 fn threads_do_not_change_a_bit() {

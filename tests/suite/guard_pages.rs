@@ -175,6 +175,19 @@ fn smooth_sampling_stays_inside_its_tensors() {
     });
 }
 
+/// A load of three channels is rounded up, and must not pass the last pixel.
+#[test]
+fn interleaved_frames_stay_inside_their_tensors() {
+    for_seeds(80, |rng| {
+        let (mut image, grid) = any_shapes(rng);
+        image[1] = pick(rng, &[1, 2, 3, 3, 4, 5, 11]);
+        let datum_type = pick(rng, &[DatumType::F32, DatumType::F16, DatumType::U8]);
+        let inputs = [any_values(rng, datum_type, &image), any_grid(rng, DatumType::F32, &grid)];
+        let (model, inputs) = crate::kernels::channel_last(any_sampling(rng), &inputs, rng.bool())?;
+        run_guarded(model, &inputs)
+    });
+}
+
 #[test]
 fn unpooling_stays_inside_its_tensors() {
     for_seeds(60, |rng| {

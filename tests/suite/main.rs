@@ -6,6 +6,7 @@ mod gradient;
 mod graphs;
 #[cfg(target_os = "linux")]
 mod guard_pages;
+mod kernels;
 mod large;
 mod nnef;
 mod oracle;

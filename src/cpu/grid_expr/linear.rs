@@ -159,7 +159,7 @@ impl<R: Storable> Linear<'_, R> {
         simd: S,
         piece: Piece,
         row: &'v Row<R>,
-    ) -> impl Iterator<Item = Vector<R, S>> {
+    ) -> impl Iterator<Item = R::Vector<S>> {
         let Numbers { factor, shift, bias, .. } = self.numbers(piece.run);
         self.first.vectors::<S>(piece, row).map(
             #[inline(always)]

@@ -273,7 +273,7 @@ impl<R: Real + Pixel<R>> RowPass<'_, R> {
                     self.data.len() - 2,
                     &mut buffer,
                 );
-                let [value, neighbour] = R::gather_pairs(simd, offsets.reader(self.data, 1, 2));
+                let [value, neighbour] = R::gather_pairs(simd, offsets.reader(self.data, 2));
                 best = best.or_where(position.simd_lt(ends), Best { value, position });
                 (position, left) = (position + index(axis.dilation), left - 1);
                 if left > 0 && axis.dilation == 1 {

@@ -6,14 +6,15 @@
 //!         output[query][head][..] += weight[point] * sample(level.image[head], location[point])[..]
 //! ```
 //!
-//! The attention weight is multiplied into the taps, so the channel-last kernel does all the work.
+//! The attention weight is multiplied into the taps, so the kernel with a channel in each lane does
+//! all the work.
 
-use super::Sampler;
-use super::taps::KernelKind;
-use super::taps::Weighting;
+use super::blend::{PixelSums, Precision};
+use super::output_slice::Origin;
+use super::sampler::{Piece, Sampler};
+use super::taps::{Form, Weighting};
 use crate::cpu::quantize::quantize;
 use crate::cpu::scratch::Scratch;
-use crate::simd::Storable;
 use crate::simd::prelude::*;
 use crate::spec::quantizer::Quantizers;
 use std::ops::Range;
@@ -21,28 +22,25 @@ use std::ops::Range;
 /// Queries whose sums stay in the L1 cache while all their samples are added.
 pub const QUERIES: usize = 128;
 
-pub struct Attention<'a, R: Storable> {
+pub struct Attention<'a, R: Precision> {
     /// At least one. Each has `samples * queries` points per item.
     pub levels: &'a [(Sampler<'a, R>, &'a Quantizers)],
     pub queries: usize,
     pub heads: usize,
 }
 
-/// Both hold a vector of channels for each of `QUERIES` points.
+/// Both hold the channels of `QUERIES` points, in whole vectors.
 struct Sums<'a, R> {
-    /// One after another for each block of channels.
-    blocks: &'a mut [R],
+    totals: &'a mut [R],
     /// Samples that the kernel cannot add by itself.
-    spare: &'a mut [R],
+    terms: &'a mut [R],
 }
 
-impl<R: Storable> Attention<'_, R> {
-    fn block_len(&self) -> usize {
-        QUERIES * self.levels[0].0.lanes
-    }
-
-    fn blocks_len(&self) -> usize {
-        self.levels[0].0.image.channels.div_ceil(self.levels[0].0.lanes) * self.block_len()
+impl<R: Precision> Attention<'_, R> {
+    /// From the sums of one point to those of the next.
+    fn pitch(&self) -> usize {
+        let sampler = &self.levels[0].0;
+        sampler.image.channels.next_multiple_of(sampler.lanes)
     }
 
     /// How many samples of each query go in a tile, each into sums of their own. A few queries
@@ -53,9 +51,8 @@ impl<R: Storable> Attention<'_, R> {
     }
 
     pub fn scratch_size(&self) -> usize {
-        Scratch::size::<R>(self.blocks_len())
-            + Scratch::size::<R>(self.block_len())
-            + self.levels.iter().map(|(level, _)| level.scratch_size()).max().unwrap_or(0)
+        let tile = self.levels.iter().map(|(level, _)| level.taps.scratch_size()).max();
+        2 * Scratch::size::<R>(QUERIES * self.pitch()) + tile.unwrap_or(0)
     }
 
     /// Fills `output`, which has all heads of at most `QUERIES` queries of one batch item.
@@ -67,85 +64,94 @@ impl<R: Storable> Attention<'_, R> {
         mut scratch: Scratch,
     ) {
         let channels = self.levels[0].0.image.channels;
-        let lanes = self.levels[0].0.lanes;
+        let pitch = self.pitch();
         let len = output.len() / (self.heads * channels);
-        let used = self.samples_per_tile() * len * lanes;
+        let used = self.samples_per_tile() * len * pitch;
         let mut sums =
-            Sums { blocks: scratch.take(self.blocks_len()), spare: scratch.take(self.block_len()) };
+            Sums { totals: scratch.take(QUERIES * pitch), terms: scratch.take(QUERIES * pitch) };
         for head in 0..self.heads {
-            for block in sums.blocks.chunks_exact_mut(self.block_len()) {
-                block[..used].fill(R::of(0.0));
-            }
-            for level in self.levels {
-                let item = batch_item * self.heads + head;
-                let queries = first_query..first_query + len;
-                self.add(level, item, queries, &mut sums, Scratch(&mut *scratch.0));
-            }
-            let blocks = sums.blocks.chunks_exact_mut(self.block_len());
-            for (channel, block) in (0..channels).step_by(lanes).zip(blocks) {
-                let (totals, further) = block[..used].split_at_mut(len * lanes);
-                for sums in further.chunks_exact(len * lanes) {
-                    dispatch!(self.levels[0].0.level, simd => add::<R, _>(simd, totals, sums));
+            let item = batch_item * self.heads + head;
+            for form in [Form::Zeroed, Form::Masked] {
+                sums.totals[..used].fill(R::of(0.0));
+                let mut has_nan = false;
+                for level in self.levels {
+                    let queries = first_query..first_query + len;
+                    has_nan |=
+                        self.add(level, item, queries, form, &mut sums, Scratch(&mut *scratch.0));
                 }
-                let columns =
-                    head * channels + channel..head * channels + channels.min(channel + lanes);
-                let rows = output.chunks_exact_mut(self.heads * channels);
-                for (row, totals) in rows.zip(totals.chunks_exact(lanes)) {
-                    for (value, &total) in row[columns.clone()].iter_mut().zip(totals) {
+                if !has_nan {
+                    break;
+                }
+            }
+            let (totals, further) = sums.totals[..used].split_at_mut(len * pitch);
+            let rows = output.chunks_exact_mut(self.heads * channels);
+            dispatch!(self.levels[0].0.method.level, simd => {
+                for sums in further.chunks_exact(len * pitch) {
+                    add::<R, _>(simd, totals, sums);
+                }
+                for (row, totals) in rows.zip(totals.chunks_exact(pitch)) {
+                    for (value, &total) in row[head * channels..][..channels].iter_mut().zip(totals) {
                         *value = total.into() as f32;
                     }
                 }
-            }
+            });
         }
     }
 
-    /// Adds a level's samples to `sums`.
+    /// Adds a level's samples to `sums`. Returns whether one of them is NaN.
     fn add(
         &self,
-        (level, quantizers): &(Sampler<R>, &Quantizers),
+        (sampler, quantizers): &(Sampler<R>, &Quantizers),
         item: usize,
         queries: Range<usize>,
+        form: Form,
         sums: &mut Sums<R>,
         mut scratch: Scratch,
-    ) {
-        let mut tile = level.taps.tile(KernelKind::ChannelLast, &mut scratch);
-        let formula = level.image.sizes.len();
+    ) -> bool {
+        let level = sampler.method.level;
+        let pitch = self.pitch();
+        let mut tile = sampler.taps.tile(&mut scratch);
+        let formula = sampler.image.sizes.len();
         let weighting = if quantizers.is_empty() {
             Weighting::Formula(formula)
         } else {
             Weighting::Apart(formula)
         };
         let samples = self.samples_per_tile();
-        let full = samples * queries.len();
-        let end = (item + 1) * level.points;
-        for start in (item * level.points + queries.start..end).step_by(samples * self.queries) {
-            let len = full.min(end - start);
-            let taps = &level.taps.make(start..start + len, weighting, &mut tile);
-            for (index, block) in sums.blocks.chunks_exact_mut(self.block_len()).enumerate() {
-                let args = level.args(taps, 0..len, item, index * level.lanes);
-                // The kernel writes a little past `len`, where a short tile has sums to keep.
-                if len == full && taps.factors.is_none() {
-                    (level.kernels.channel_last)(level.level, &args, block, true);
-                    continue;
-                }
-                (level.kernels.channel_last)(level.level, &args, sums.spare, false);
-                let terms = &mut sums.spare[..len * level.lanes];
-                quantizers.samples.iter().for_each(|it| quantize(level.level, *it, terms));
-                if let Some(factors) = taps.factors {
-                    dispatch!(level.level, simd => scale::<R, _>(simd, terms, factors));
-                }
-                quantizers.products.iter().for_each(|it| quantize(level.level, *it, terms));
-                dispatch!(level.level, simd => add::<R, _>(simd, block, terms));
+        let end = (item + 1) * sampler.points;
+        let mut has_nan = false;
+        for start in (item * sampler.points + queries.start..end).step_by(samples * self.queries) {
+            let len = (samples * queries.len()).min(end - start);
+            let taps = &sampler.taps.make(start..start + len, form, weighting, &mut tile);
+            let piece = Piece {
+                taps,
+                points: 0..len,
+                origin: Origin { item, ..Origin::default() },
+                packs: &[],
+            };
+            let accumulates = taps.factors.is_none();
+            let values = if accumulates { &mut *sums.totals } else { &mut *sums.terms };
+            let output = PixelSums { values, pitch, vectors: pitch / sampler.lanes, accumulates };
+            has_nan |= (sampler.kernels.by_channel)(level, &sampler.args(&piece, 0), output);
+            if let Some(factors) = taps.factors {
+                let terms = &mut sums.terms[..len * pitch];
+                quantizers.samples.iter().for_each(|it| quantize(level, *it, terms));
+                dispatch!(level, simd => scale::<R, _>(simd, terms, pitch, factors));
+                quantizers.products.iter().for_each(|it| quantize(level, *it, terms));
+                dispatch!(level, simd => add::<R, _>(simd, sums.totals, terms));
             }
         }
+        has_nan
     }
 }
 
-/// Multiplies each vector by its own factor.
+/// Multiplies each run of `pitch` terms by its own factor.
 #[inline(always)]
-fn scale<R: Real, S: Simd>(simd: S, vectors: &mut [R], factors: &[R]) {
-    for (vector, &factor) in vectors.chunks_exact_mut(lanes::<R, S>()).zip(factors) {
-        R::write::<S>(R::read(simd, vector, 0) * factor, vector, 0);
+fn scale<R: Real, S: Simd>(simd: S, terms: &mut [R], pitch: usize, factors: &[R]) {
+    for (terms, &factor) in terms.chunks_exact_mut(pitch).zip(factors) {
+        for vector in terms.chunks_exact_mut(lanes::<R, S>()) {
+            R::write::<S>(R::read(simd, vector, 0) * factor, vector, 0);
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! A constant grid, as in undistortion and bird's-eye views, keeps its taps from run to run.
 
 use super::GridSample;
-use crate::exec::sample::TapCache;
+use crate::exec::tap_cache::TapCache;
 use crate::ops::pattern::{Patch, constant, replace};
 use tract_core::internal::*;
 

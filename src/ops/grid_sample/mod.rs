@@ -14,7 +14,7 @@ use super::pattern::{Patch, Rule, rewrite};
 use super::quantization::is_byte;
 use super::{exactly, output_fact, set_symbols_in_dims};
 use crate::exec;
-use crate::exec::sample::TapCache;
+use crate::exec::tap_cache::TapCache;
 use crate::host::buffers::Buffers;
 use crate::spec::PerAxis;
 use crate::spec::element::{Element, Elements};

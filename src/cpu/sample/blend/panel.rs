@@ -1,13 +1,13 @@
-//! The arguments of the window kernel, on every target.
+//! The arguments of the permute kernel, on every target.
 
 use crate::cpu::sample::taps::axis::{AxisConstants, SampleAxis};
 use crate::simd::RowsMut;
 use fearless_simd::Level;
 
-/// Points on a side of a block.
-pub const BLOCK: usize = 4;
+/// Points on a side of a square.
+pub const SQUARE_SIDE: usize = 4;
 
-/// `BLOCK` rows of at least a vector of points.
+/// `SQUARE_SIDE` rows of at least a vector of points.
 #[derive(Clone, Copy)]
 #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
 pub struct Panel<'a> {
@@ -26,11 +26,11 @@ pub struct Panel<'a> {
 }
 
 /// Fills one output per channel from a column on. Returns the column at which it had to stop.
-pub type WindowKernel = fn(Level, &Panel, usize, RowsMut<f32>, &mut BlockTaps) -> usize;
+pub type PermuteKernel = fn(Level, &Panel, usize, RowsMut<f32>, &mut SquareTaps) -> usize;
 
-/// Blocks that are planned together and then blended together. In one loop, each block would
+/// Squares that are prepared together and then blended together. In one loop, each square would
 /// wait for its own long chain from coordinates to addresses.
-pub const PLANNED: usize = 16;
+pub const SQUARES: usize = 16;
 
-/// For each block that is planned: two vectors of positions, one of nan_bias, and the weights.
-pub type BlockTaps = [[[f32; 16]; 3 + 16]; PLANNED];
+/// For each square that is prepared: two vectors of positions, one of nan_bias, and the weights.
+pub type SquareTaps = [[[f32; 16]; 3 + 16]; SQUARES];

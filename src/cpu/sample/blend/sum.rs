@@ -1,6 +1,8 @@
 //! What the kernels that sum taps have in common.
 //!
-//! They all add taps in the same order, so the choice between them never changes a result.
+//! They all add taps in the same order, so the choice between them never changes a result. Each
+//! returns whether it may have met a pixel that is not finite under a zeroed tap, which shows as a
+//! NaN among its sums.
 
 use crate::cpu::sample::taps::Taps;
 use crate::simd::prelude::*;
@@ -13,10 +15,28 @@ pub struct BlendArgs<'a, R: Real> {
     pub points: Range<usize>,
     /// From the first channel to be read to the end of the tensor.
     pub image: &'a [u8],
-    /// Elements between planes, between packs, or between the pixels of a channel-last image.
-    pub stride: usize,
+    /// In elements.
+    pub channel_stride: usize,
+    pub pixel_stride: usize,
     /// Subtracted from integer pixels.
     pub zero_point: R,
+}
+
+/// Sums with the channels of each point side by side.
+pub struct PixelSums<'a, R> {
+    pub values: &'a mut [R],
+    /// From one point to the next. Points are written in order, so their vectors may overlap.
+    pub pitch: usize,
+    /// Vectors of channels for each point.
+    pub vectors: usize,
+    /// Whether samples are added to what is there.
+    pub accumulates: bool,
+}
+
+/// -0 changes nothing that is added to it, so the first tap compiles to a product.
+#[inline(always)]
+pub fn no_taps<R: Real, T: Pixel<R>, S: Simd>(simd: S) -> R::Vector<S> {
+    R::splat(simd, if T::INTEGER { 0.0 } else { -0.0 })
 }
 
 #[inline(always)]
@@ -26,8 +46,12 @@ pub fn add_tap<R: Real, T: Pixel<R>, S: Simd, const MASKED: bool>(
     pixels: R::Vector<S>,
     zero_point: R,
 ) -> R::Vector<S> {
+    if T::VERBATIM {
+        let zero = R::splat(sum.token(), 0.0);
+        return weight.simd_gt(zero).select(pixels, zero);
+    }
     let pixels = if T::INTEGER { pixels - zero_point } else { pixels };
-    let added = if T::VERBATIM { pixels } else { pixels.mul_add(weight, sum) };
+    let added = pixels.mul_add(weight, sum);
     if MASKED { weight.is_nan().select(sum, added) } else { added }
 }
 

@@ -1,7 +1,7 @@
 //! Turns coordinates on one axis into taps: a first pixel, and a weight for each of 1, 2 or 4.
 //!
-//! The first pixel is clamped so that all taps can be read. A tap that the sample does not
-//! include gets a NaN weight, which survives products and tells the kernels to mask it.
+//! The first pixel is clamped so that all taps can be read. A tap that the sample does not include
+//! gets a weight of 0 from `zeroed_taps`, and of NaN from `masked_taps`. Either survives products.
 
 use crate::simd::clamp;
 use crate::simd::prelude::*;
@@ -15,7 +15,7 @@ const FAR: f64 = 1e18;
 #[derive(Clone, Copy, Debug)]
 pub struct SampleAxis {
     pub size: usize,
-    /// Pixels from one index to the next.
+    /// Elements from one index to the next.
     pub stride: usize,
     pub sampling: Sampling,
     /// A NaN coordinate reads index 0.
@@ -49,6 +49,7 @@ impl SampleAxis {
             period: R::of(2.0 * span),
             frequency: R::of(0.5 / span.max(0.5)),
             padding,
+            has_room: self.size >= mode.taps(),
             is_point: span == 0.0,
             nan_is_first: self.nan_is_first,
             single_precision: self.single_precision,
@@ -69,7 +70,9 @@ pub struct AxisConstants<R> {
     bounds: [R; 2],
     period: R,
     frequency: R,
-    padding: Padding,
+    pub padding: Padding,
+    /// The axis has a pixel for each tap.
+    has_room: bool,
     /// The scale is 0, which would make a NaN of an infinity.
     is_point: bool,
     nan_is_first: bool,
@@ -82,8 +85,8 @@ pub struct AxisTaps<R: Real, S: Simd, const K: usize> {
     pub weights: [R::Vector<S>; K],
     /// Lanes with no masked tap.
     pub whole: Mask<R, S>,
-    /// Lanes whose coordinate is no number.
-    pub undefined: Mask<R, S>,
+    /// In pixels. Where it is NaN, the sample is undefined.
+    pub position: R::Vector<S>,
 }
 
 #[derive(Clone, Copy)]
@@ -104,38 +107,114 @@ impl<R: Real, S: Simd> AxisMapper<R, S> {
     }
 
     /// The taps of `K`-tap interpolation with no padding, which are right in the lanes that are
-    /// `whole`. The axis has room for all taps.
+    /// `whole`. The axis must have room for all taps.
     #[inline(always)]
-    pub fn interior_taps<const K: usize>(&self, normalized: R::Vector<S>) -> AxisTaps<R, S, K> {
-        let position = self.unnormalize(normalized);
+    pub fn interior_taps<const K: usize>(
+        &self,
+        normalized: R::Vector<S>,
+        slope: bool,
+    ) -> AxisTaps<R, S, K> {
+        let position = self.unnormalize::<K>(normalized);
         let floor = if K == 1 { position.round_ties_even() } else { position.floor() };
         let first = if K == 4 { floor - R::of(1.0) } else { floor };
-        let whole = first.simd_ge(self.constant(0.0)) & first.simd_le(self.constants.last_first);
+        // As unsigned integers, the bits of a negative number or of NaN are above those of any size.
+        let last_first = self.splat(self.constants.last_first).bitcast::<R::Indices<S>>();
+        let mut whole = first.bitcast::<R::Indices<S>>().simd_le(last_first);
         let one = self.constant(1.0);
         let fraction = position - floor;
         let weights = match K {
             1 => [one; 4],
+            2 if slope => [-one, one, one, one],
             2 => [one - fraction, fraction, one, one],
-            _ => self.cubic_weights(fraction, false),
+            _ => self.cubic_weights(fraction, slope),
         };
         let mut kept = [one; K];
-        kept.copy_from_slice(&weights[..K]);
-        AxisTaps { first, weights: kept, whole, undefined: Mask::<R, S>::splat(self.simd, false) }
+        for tap in 0..K {
+            kept[tap] = if slope { weights[tap] * self.constants.scale } else { weights[tap] };
+        }
+        if slope {
+            // A position that is clamped has no slope.
+            whole &= position.simd_gt(self.constants.bounds[0]);
+        }
+        AxisTaps { first, weights: kept, whole, position }
+    }
+
+    /// The weights of `masked_taps`, with 0 in place of NaN. They are wrong where the position is
+    /// NaN. The axis has room for all taps.
+    #[inline(always)]
+    pub fn zeroed_taps<const K: usize>(&self, normalized: R::Vector<S>) -> AxisTaps<R, S, K> {
+        let zero = R::of(0.0);
+        let one = self.constant(1.0);
+        let mut taps = self.interior_taps::<K>(normalized, false);
+        if K == 4 {
+            // Only cubic padding costs more than a mispredicted branch.
+            if taps.whole.any_false() {
+                taps = self.padded_taps(normalized, false);
+                for weight in &mut taps.weights {
+                    *weight = weight.is_nan().select(self.splat(zero), *weight);
+                }
+            }
+            return taps;
+        }
+        let padding = self.constants.padding;
+        let mut position = self.unnormalize::<K>(normalized);
+        if padding == Padding::Reflection && self.is_inside(position).any_false() {
+            position = self.reflected::<K>(normalized).0;
+        }
+        if K == 1 {
+            let nearest = self.nearest::<K>(position);
+            return AxisTaps {
+                weights: [nearest.whole.select(one, self.splat(zero)); K],
+                ..nearest
+            };
+        }
+        let clamped = if padding == Padding::Zeros { position } else { self.inside(position) };
+        let mut first = clamp::at_most::<R, S>(clamped.floor(), self.constants.last_first);
+        let [lower, upper] = if padding == Padding::Zeros {
+            first = clamp::at_least::<R, S>(first, zero);
+            // Each weight is a triangle around its pixel, in a form that rounds as `linear` does.
+            let distance = position - first;
+            let falling = self.constant(2.0) - distance;
+            [
+                clamp::at_least::<R, S>(one - distance.abs(), zero),
+                clamp::at_least::<R, S>(clamp::smaller::<R, S>(distance, falling), zero),
+            ]
+        } else {
+            let distance = clamped - first;
+            [one - distance, distance]
+        };
+        taps.weights[0] = lower;
+        taps.weights[K - 1] = upper;
+        AxisTaps { first, position, ..taps }
     }
 
     /// The taps of `K`-tap interpolation. With `slope`, weights are derivatives by the coordinate.
     #[inline(always)]
-    pub fn padded_taps<const K: usize>(
+    pub fn masked_taps<const K: usize>(
+        &self,
+        normalized: R::Vector<S>,
+        slope: bool,
+    ) -> AxisTaps<R, S, K> {
+        let taps = self.interior_taps(normalized, slope);
+        if self.constants.has_room && taps.whole.all_true() {
+            taps
+        } else {
+            self.padded_taps(normalized, slope)
+        }
+    }
+
+    #[inline(always)]
+    fn padded_taps<const K: usize>(
         &self,
         normalized: R::Vector<S>,
         slope: bool,
     ) -> AxisTaps<R, S, K> {
         let AxisConstants { bounds: [low, high], padding, .. } = self.constants;
-        let mut position = self.unnormalize(normalized);
+        let mut position = self.unnormalize::<K>(normalized);
         let mut gain = self.splat(self.constants.scale);
         if padding == Padding::Reflection {
             let mirrored;
-            (position, mirrored) = self.reflect(self.unnormalize(self.bounded(normalized)));
+            (position, mirrored) = self.reflected::<K>(normalized);
             gain = mirrored.select(-gain, gain);
         }
         if K == 1 {
@@ -152,13 +231,21 @@ impl<R: Real, S: Simd> AxisMapper<R, S> {
                 (position.simd_gt(low) & position.simd_lt(high)).select(gain, self.constant(0.0));
         }
         position = clamp::keeping_nan::<R, S>(position, [low, high]);
-        let AxisTaps { first, weights, whole, undefined } =
+        let AxisTaps { first, weights, whole, position } =
             if K == 2 { self.linear(position, slope) } else { self.cubic(position, slope) };
         let mut kept = [gain; K];
         for tap in 0..K {
             kept[tap] = if slope { weights[tap] * gain } else { weights[tap] };
         }
-        AxisTaps { first, weights: kept, whole, undefined }
+        AxisTaps { first, weights: kept, whole, position }
+    }
+
+    /// As `reflect`, which could change the last bit of a position that is inside already.
+    #[inline(always)]
+    fn reflected<const K: usize>(&self, normalized: R::Vector<S>) -> (R::Vector<S>, Mask<R, S>) {
+        let position = self.unnormalize::<K>(self.bounded(normalized));
+        let (folded, mirrored) = self.reflect(position);
+        (self.is_inside(position).select(position, folded), mirrored)
     }
 
     /// Limits huge coordinates, and makes a NaN of an infinity, which reflects to nowhere.
@@ -169,9 +256,13 @@ impl<R: Real, S: Simd> AxisMapper<R, S> {
         normalized.max(self.constant(-FAR)).min(self.constant(FAR)) + poison
     }
 
-    /// In pixels. Adding 1 first, with no fused multiply-add, rounds as other runtimes do.
+    /// In pixels. Near a tie, `nearest` only picks the pixel that other runtimes do if 1 is added first,
+    /// and each step is rounded.
     #[inline(always)]
-    fn unnormalize(&self, normalized: R::Vector<S>) -> R::Vector<S> {
+    fn unnormalize<const K: usize>(&self, normalized: R::Vector<S>) -> R::Vector<S> {
+        if K > 1 {
+            return (normalized + R::of(1.0)).mul_add(self.constants.scale, -self.constants.margin);
+        }
         self.round(
             self.round(self.round(normalized + R::of(1.0)) * self.constants.scale)
                 - self.constants.margin,
@@ -206,6 +297,11 @@ impl<R: Real, S: Simd> AxisMapper<R, S> {
         clamp::from_zero::<R, S>(values, self.constants.last)
     }
 
+    #[inline(always)]
+    fn is_inside(&self, position: R::Vector<S>) -> Mask<R, S> {
+        self.inside(position).simd_eq(position)
+    }
+
     /// The closest first pixel from which all taps can be read.
     #[inline(always)]
     fn first(&self, wanted: R::Vector<S>) -> R::Vector<S> {
@@ -228,7 +324,7 @@ impl<R: Real, S: Simd> AxisMapper<R, S> {
             first,
             weights: [self.unless(whole, self.constant(1.0)); K],
             whole,
-            undefined: Mask::<R, S>::splat(self.simd, false),
+            position: first,
         }
     }
 
@@ -244,12 +340,7 @@ impl<R: Real, S: Simd> AxisMapper<R, S> {
             unmoved.select(lower, self.unless(first.simd_eq(floor + one), upper)),
             unmoved.select(upper, self.unless(first.simd_eq(floor - one), lower)),
         ];
-        AxisTaps {
-            first,
-            weights: [weights[0], weights[1], one, one],
-            whole: unmoved,
-            undefined: position.is_nan(),
-        }
+        AxisTaps { first, weights: [weights[0], weights[1], one, one], whole: unmoved, position }
     }
 
     #[inline(always)]
@@ -272,12 +363,7 @@ impl<R: Real, S: Simd> AxisMapper<R, S> {
                 *sum = slot.simd_eq(self.constant(index as f64)).select(added, *sum);
             }
         }
-        AxisTaps {
-            first,
-            weights: folded,
-            whole: Mask::<R, S>::splat(self.simd, false),
-            undefined: position.is_nan(),
-        }
+        AxisTaps { first, weights: folded, whole: Mask::<R, S>::splat(self.simd, false), position }
     }
 
     #[inline(always)]

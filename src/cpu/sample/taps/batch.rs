@@ -3,7 +3,7 @@
 
 use crate::cpu::scratch::{Row, TILE};
 use crate::simd::prelude::*;
-use crate::spec::sampling::{Layout, SampleInputs};
+use crate::spec::sampling::SampleInputs;
 
 #[derive(Clone, Copy)]
 pub struct Batch {
@@ -14,14 +14,16 @@ pub struct Batch {
 }
 
 impl Batch {
-    pub fn new(inputs: &SampleInputs) -> Option<Self> {
+    pub fn takes(inputs: &SampleInputs) -> bool {
         let image = &inputs.image;
-        let points = inputs.points;
-        let suits = (image.channels, image.layout) == (1, Layout::Planar)
-            && (1..TILE / 2).contains(&points)
+        (image.channels, image.pixel_stride()) == (1, 1)
+            && (1..TILE / 2).contains(&inputs.points)
             && image.items.steps().count() == 1
-            && image.items.end() + image.pixels() <= i32::MAX as usize;
-        suits.then(|| Self { points, stride: image.items.stride() })
+            && image.items.end() + image.pixels() <= i32::MAX as usize
+    }
+
+    pub fn new(inputs: &SampleInputs) -> Self {
+        Self { points: inputs.points, stride: inputs.image.items.stride() }
     }
 
     /// Moves the offsets of `len` points from `first` on into their items.

@@ -3,12 +3,11 @@
 use super::axis::{AxisConstants, SampleAxis};
 use super::batch::Batch;
 use super::product::AxisProduct;
-use super::tile::{KernelKind, Taps, Tile};
+use super::tile::{Taps, Tile};
 use crate::cpu::grid_expr::Evaluator;
 use crate::cpu::scratch::{Row, Scratch};
-use crate::simd::pack4::PACK;
 use crate::simd::prelude::*;
-use crate::simd::{Offsets, Storable};
+use crate::simd::{Offsets, Storable, lane_count};
 use crate::spec::PerAxis;
 use crate::spec::sampling::{Interpolation, Padding, SampleInputs};
 use smallvec::{SmallVec, smallvec};
@@ -27,32 +26,45 @@ pub enum Weighting {
     Slope(usize),
 }
 
+/// How taps that padding leaves out are written. See [`Taps`].
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Form {
+    /// Zeroed, unless a coordinate is NaN.
+    Zeroed,
+    /// Masked, if there are any.
+    Masked,
+}
+
 pub struct TapBuilder<'a, R> {
     level: Level,
+    lanes: usize,
     pub grid: Evaluator<'a, R>,
     /// In the order of a point's coordinates.
     pub axes: PerAxis<SampleAxis>,
     constants: PerAxis<AxisConstants<R>>,
     deltas: SmallVec<[usize; 16]>,
-    packed_deltas: SmallVec<[usize; 16]>,
     pub propagates_nan: bool,
     /// Two or three axes, each with room for all its taps: one pass takes them together.
     is_usual: bool,
-    /// Whether to make taps without padding first, and repeat those at the edges.
-    mostly_interior: bool,
-    /// If set, planar offsets count from the item of a tile's first point.
+    /// If set, offsets count from the item of a tile's first point.
     pub batch: Option<Batch>,
 }
 
 impl<'a, R: Storable> TapBuilder<'a, R> {
-    pub fn new(level: Level, inputs: &'a SampleInputs, propagates_nan: bool) -> TractResult<Self> {
+    /// The kernel will find neighbouring pixels `pixel_stride` elements apart.
+    pub fn new(
+        level: Level,
+        inputs: &'a SampleInputs,
+        pixel_stride: usize,
+        propagates_nan: bool,
+    ) -> TractResult<Self> {
         let sampling = inputs.sampling;
         let nan_is_first = !propagates_nan && sampling.padding != Padding::Zeros;
         let single_precision = sampling.mode == Interpolation::Nearest
             && inputs.image.data.element != R::ELEMENT
             && inputs.addressable_in_32_bits();
         let mut axes = PerAxis::new();
-        let mut stride = 1;
+        let mut stride = pixel_stride;
         let mut deltas: SmallVec<[usize; 16]> = smallvec![0];
         for &size in inputs.image.sizes.iter().rev() {
             axes.push(SampleAxis { size, stride, sampling, nan_is_first, single_precision });
@@ -60,21 +72,19 @@ impl<'a, R: Storable> TapBuilder<'a, R> {
             for tap in inner..inner * size.min(sampling.mode.taps()) {
                 deltas.push(deltas[tap - inner] + stride);
             }
-            stride *= size;
+            stride = stride.saturating_mul(size);
         }
         let is_usual = matches!(axes.len(), 2 | 3)
             && axes.iter().all(|axis| axis.size >= sampling.mode.taps());
         Ok(Self {
             level,
+            lanes: lane_count::<R>(level),
             grid: Evaluator::new(level, &inputs.grid)?,
             constants: axes.iter().map(SampleAxis::constants).collect(),
             axes,
-            packed_deltas: deltas.iter().map(|delta| delta.saturating_mul(PACK)).collect(),
             deltas,
             propagates_nan,
             is_usual,
-            mostly_interior: sampling.padding == Padding::Reflection
-                || (sampling.mode == Interpolation::Linear && inputs.width >= 8 * MAX_LANES),
             batch: None,
         })
     }
@@ -84,76 +94,33 @@ impl<'a, R: Storable> TapBuilder<'a, R> {
         self.deltas.len()
     }
 
-    /// The rows of a tile's taps: offsets, nan_bias, weights and any zeroed weights.
-    pub fn rows(&self, kind: KernelKind) -> usize {
-        2 + self.count() * (1 + usize::from(self.zeroes(kind)))
-    }
-
+    /// The bytes that `tile` takes.
     pub fn scratch_size(&self) -> usize {
-        Scratch::size::<Row<R>>(self.grid.interleaving_rows() + self.rows(KernelKind::ChannelLast))
+        Scratch::size::<Row<R>>(self.grid.interleaving_rows() + 2 + self.count())
     }
 
-    pub fn tile<'s>(&self, kind: KernelKind, scratch: &mut Scratch<'s>) -> Tile<'s, R> {
+    pub fn tile<'s>(&self, scratch: &mut Scratch<'s>) -> Tile<'s, R> {
         Tile {
-            kind,
             coordinates: scratch.take(self.grid.interleaving_rows()),
             offsets: &mut scratch.take(1)[0],
             nan_bias: &mut scratch.take(1)[0],
-            weights: scratch.take(self.deltas.len()),
-            zeroed: scratch.take(if self.zeroes(kind) { self.deltas.len() } else { 0 }),
+            weights: scratch.take(self.count()),
         }
-    }
-
-    /// Whether a kernel takes weights of 0 in place of masked ones.
-    fn zeroes(&self, kind: KernelKind) -> bool {
-        kind == KernelKind::ChannelLast || (kind == KernelKind::Packed && self.is_paired())
-    }
-
-    fn is_paired(&self) -> bool {
-        self.axes[0].slots().is_multiple_of(2)
     }
 
     /// `points` counts across batch items, and is at most a tile.
     pub fn make<'t>(
         &'t self,
         points: Range<usize>,
+        form: Form,
         weighting: Weighting,
         tile: &'t mut Tile<R>,
     ) -> Taps<'t, R> {
-        let level = self.level;
-        let start = points.start;
         let len = points.len();
-        let count = self.axes.len();
         let slope = if let Weighting::Slope(axis) = weighting { Some(axis) } else { None };
-        let pass = AxisProduct {
-            axes: &self.axes,
-            constants: &self.constants,
-            first: 0,
-            interleaved: None,
-            len,
-            slope,
-            mostly_interior: self.mostly_interior,
-            propagates_nan: self.propagates_nan,
-        };
-        let mut masked = false;
-        if const { size_of::<R>() == 4 } && specializes(level) && self.is_usual {
-            let whole_vectors =
-                points.start * count..(points.start + len.next_multiple_of(MAX_LANES)) * count;
-            let pass = AxisProduct {
-                interleaved: self.grid.stored.and_then(|grid| grid.get(whole_vectors)),
-                ..pass
-            };
-            for axis in (0..count).filter(|_| pass.interleaved.is_none()) {
-                self.grid.evaluate(axis, points.clone(), &mut tile.coordinates[axis..]);
-            }
-            masked =
-                if count == 2 { pass.run::<2>(level, tile) } else { pass.run::<3>(level, tile) };
-        } else {
-            for first in 0..count {
-                self.grid.evaluate(first, points.clone(), tile.coordinates);
-                let slope = slope.filter(|&axis| axis == first).map(|_| 0);
-                masked |= AxisProduct { first, slope, ..pass }.run::<1>(level, tile);
-            }
+        let masked = self.multiply(points.clone(), form, slope, tile);
+        if let Some(batch) = self.batch {
+            dispatch!(self.level, simd => batch.offset::<R, _>(simd, points.start, len, tile.offsets));
         }
         let mut scaled = true;
         if let Weighting::Formula(formula) | Weighting::Apart(formula) = weighting {
@@ -161,42 +128,79 @@ impl<'a, R: Storable> TapBuilder<'a, R> {
             scaled = matches!(weighting, Weighting::Formula(_))
                 && dispatch!(self.level, simd => tile.scale(simd, len));
         }
-        if masked && !tile.zeroed.is_empty() {
-            dispatch!(self.level, simd => tile.zero_masked(simd, len));
+        // A vector that starts at the last point reads this far.
+        let whole = len.next_multiple_of(self.lanes);
+        tile.offsets[whole..whole + MAX_LANES].fill(R::index(0));
+        Taps {
+            nan_bias: masked.then_some(tile.nan_bias),
+            factors: (!scaled).then(|| &tile.coordinates[0]),
+            ..self.stored(len, tile.offsets, tile.weights)
         }
-        if let Some(batch) = self.batch.filter(|_| tile.kind == KernelKind::Planar) {
-            dispatch!(self.level, simd => batch.offset::<R, _>(simd, start, len, tile.offsets));
-        }
-        let padded = len.next_multiple_of(MAX_LANES);
-        tile.offsets[padded..padded + MAX_LANES].fill(R::index(0));
-        let zeroed = if masked { &*tile.zeroed } else { &*tile.weights };
-        let taps = self.taps(
-            tile.kind,
-            &tile.offsets[..padded + MAX_LANES],
-            [tile.weights, zeroed],
-            tile.nan_bias,
-            masked,
-        );
-        Taps { factors: (!scaled).then(|| &tile.coordinates[0]), ..taps }
     }
 
-    pub fn taps<'t>(
+    /// The zeroed taps of `len` points, from the rows that `make` has left.
+    pub fn stored<'t>(
         &'t self,
-        kind: KernelKind,
-        offsets: &'t [R::Index],
-        [weights, zeroed]: [&'t [Row<R>]; 2],
-        nan_bias: &'t Row<R>,
-        masked: bool,
+        len: usize,
+        offsets: &'t Row<R::Index>,
+        weights: &'t [Row<R>],
     ) -> Taps<'t, R> {
         Taps {
-            offsets: dispatch!(self.level, simd => Offsets::new(simd, offsets)),
-            deltas: if kind == KernelKind::Packed { &self.packed_deltas } else { &self.deltas },
+            offsets: dispatch!(self.level, simd => Offsets::new(simd, &offsets[..len.next_multiple_of(self.lanes) + self.lanes])),
+            deltas: &self.deltas,
             weights,
-            zeroed,
-            nan_bias,
+            nan_bias: None,
             factors: None,
-            masked,
-            paired: self.is_paired(),
+            run: self.axes[0].slots(),
+            line_stride: self.axes.get(1).map_or(0, |axis| axis.stride),
         }
+    }
+
+    /// Fills the tile's offsets and weights. Returns whether they are masked.
+    fn multiply(
+        &self,
+        points: Range<usize>,
+        form: Form,
+        slope: Option<usize>,
+        tile: &mut Tile<R>,
+    ) -> bool {
+        let level = self.level;
+        let count = self.axes.len();
+        let mut product = AxisProduct {
+            axes: &self.axes,
+            constants: &self.constants,
+            first: 0,
+            interleaved: None,
+            len: points.len(),
+            slope,
+            propagates_nan: self.propagates_nan,
+        };
+        if const { size_of::<R>() == 4 } && specializes(level) && self.is_usual {
+            let end = points.start + points.len().next_multiple_of(MAX_LANES);
+            product.interleaved =
+                self.grid.stored.and_then(|grid| grid.get(points.start * count..end * count));
+            if product.interleaved.is_none() {
+                self.grid.coordinates(count, points, tile.coordinates);
+            }
+            let needs_masks = match count {
+                _ if form == Form::Masked || slope.is_some() => true,
+                2 => product.run::<2, false>(level, tile),
+                _ => product.run::<3, false>(level, tile),
+            };
+            return match count {
+                _ if !needs_masks => false,
+                2 => product.run::<2, true>(level, tile),
+                _ => product.run::<3, true>(level, tile),
+            };
+        }
+        let mut masked = false;
+        for first in 0..count {
+            self.grid.evaluate(first, points.clone(), tile.coordinates);
+            let slope = slope.filter(|&axis| axis == first).map(|_| 0);
+            masked |= AxisProduct { first, slope, ..product }.run::<1, true>(level, tile);
+        }
+        masked
+            && !(form == Form::Zeroed
+                && dispatch!(level, simd => tile.zero_masks(simd, points.len())))
     }
 }

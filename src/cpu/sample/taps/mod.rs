@@ -11,6 +11,6 @@ mod table;
 mod tile;
 
 pub use batch::Batch;
-pub use builder::{TapBuilder, Weighting};
-pub use table::{TableKey, TapTable};
-pub use tile::{KernelKind, Taps, Tile};
+pub use builder::{Form, TapBuilder, Weighting};
+pub use table::TapTable;
+pub use tile::{Taps, Tile};

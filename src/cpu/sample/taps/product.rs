@@ -13,15 +13,20 @@
 //! Other ranks take one pass for each axis.
 
 use super::axis::{AxisConstants, AxisMapper, SampleAxis};
-use super::tile::{KernelKind, Tile};
+use super::tile::Tile;
 use crate::cpu::scratch::TILE;
-use crate::simd::pack4::PACK;
+use crate::simd::blocks::{self, BLOCK};
 use crate::simd::prelude::*;
-use crate::simd::{Storable, load_every, prefetch, unrolled};
-use crate::spec::sampling::Interpolation;
+use crate::simd::{NanCheck, Storable, load_every, prefetch, unrolled};
+use crate::spec::sampling::{Interpolation, Padding};
+use bytemuck::must_cast_slice;
 
 /// Points from the one in use to the one whose coordinates are prefetched.
 const LOOKAHEAD: usize = TILE;
+
+/// Vectors of points away from the edges skip the padding. Once a tile has left the interior this
+/// often, the branch on that is taken to be unpredictable, and the rest is padded.
+const MAX_EXITS: usize = 4;
 
 #[derive(Clone, Copy)]
 pub struct AxisProduct<'a, R> {
@@ -34,136 +39,195 @@ pub struct AxisProduct<'a, R> {
     pub len: usize,
     /// The axis whose weights are differentiated, counted from `first`.
     pub slope: Option<usize>,
-    pub mostly_interior: bool,
     pub propagates_nan: bool,
 }
 
 impl<R: Storable> AxisProduct<'_, R> {
-    /// Takes one axis, or all of two or three. Returns whether any tap is masked.
+    /// Takes one axis, or all of two or three.
+    ///
+    /// Returns whether the taps are special: if `MASKED`, that one of them may be masked, and if not,
+    /// that a coordinate is NaN, which zeroed taps cannot express.
     #[inline(always)]
-    pub fn run<const AXES: usize>(self, level: Level, tile: &mut Tile<R>) -> bool {
+    pub fn run<const AXES: usize, const MASKED: bool>(
+        self,
+        level: Level,
+        tile: &mut Tile<R>,
+    ) -> bool {
         match self.axes[0].sampling.mode {
             Interpolation::Nearest => {
-                dispatch!(level, simd => self.multiply::<_, 1, AXES>(simd, tile))
+                dispatch!(level, simd => self.specialize::<_, 1, AXES, MASKED>(simd, tile))
             }
             Interpolation::Linear => {
-                dispatch!(level, simd => self.multiply::<_, 2, AXES>(simd, tile))
+                dispatch!(level, simd => self.specialize::<_, 2, AXES, MASKED>(simd, tile))
             }
             Interpolation::Cubic => {
-                dispatch!(level, simd => self.multiply::<_, 4, AXES>(simd, tile))
+                dispatch!(level, simd => self.specialize::<_, 4, AXES, MASKED>(simd, tile))
             }
         }
     }
 
-    /// Points away from the edges need no padding, but a branch on that is often mispredicted. So
-    /// where most points are interior, a first pass leaves padding out, and a second one repeats
-    /// only the vectors that touched an edge.
+    /// The usual taps get a loop without branches for each padding and each source of coordinates.
     #[inline(always)]
-    fn multiply<S: Simd, const K: usize, const AXES: usize>(
+    fn specialize<S: Simd, const K: usize, const AXES: usize, const MASKED: bool>(
         self,
         simd: S,
         tile: &mut Tile<R>,
     ) -> bool {
-        const { assert!(TILE / MAX_LANES <= u32::BITS as usize) };
-        let mut pending = u32::MAX >> (u32::BITS as usize - self.len.div_ceil(MAX_LANES));
-        if AXES > 1 && K < 4 && self.mostly_interior && self.slope.is_none() {
-            pending = self.write::<S, K, AXES, false>(simd, tile, pending);
+        let padding = self.axes[0].sampling.padding;
+        macro_rules! write {
+            ($padding:expr) => {
+                match self.interleaved {
+                    Some(grid) => {
+                        self.write::<S, K, AXES, MASKED>(simd, $padding, Some(grid), tile)
+                    }
+                    None => self.write::<S, K, AXES, MASKED>(simd, $padding, None, tile),
+                }
+            };
         }
-        pending != 0 && self.write::<S, K, AXES, true>(simd, tile, pending) != 0
+        match padding {
+            _ if MASKED || K == 4 => {
+                self.write::<S, K, AXES, MASKED>(simd, padding, self.interleaved, tile)
+            }
+            Padding::Zeros => write!(Padding::Zeros),
+            Padding::Border => write!(Padding::Border),
+            Padding::Reflection => write!(Padding::Reflection),
+        }
     }
 
-    /// Writes `K` taps for each of `AXES` axes. Unless `PADDED`, taps outside the image are wrong.
-    ///
-    /// Bit `i` of `runs` selects the `MAX_LANES` points from `i * MAX_LANES` on. Returns the bits
-    /// of the runs in which some point lacks one of its taps.
+    /// Writes `K` taps for each of `AXES` axes.
     #[inline(always)]
-    fn write<S: Simd, const K: usize, const AXES: usize, const PADDED: bool>(
+    fn write<S: Simd, const K: usize, const AXES: usize, const MASKED: bool>(
         self,
         simd: S,
+        padding: Padding,
+        interleaved: Option<&[R]>,
         tile: &mut Tile<R>,
-        mut runs: u32,
-    ) -> u32 {
+    ) -> bool {
+        let lanes = lanes::<R, S>();
         // With all axes in one pass, these are constants, and the loops over taps unroll.
-        let (first, slots) =
-            if AXES > 1 { (0, K) } else { (self.first, self.axes[self.first].slots()) };
+        let first = if AXES > 1 { 0 } else { self.first };
+        let slots = if AXES > 1 { K } else { self.axes[first].slots() };
         let earlier: usize = self.axes[..first].iter().map(SampleAxis::slots).product();
-        let scale = if tile.kind == KernelKind::Packed { PACK } else { 1 };
         let mut mappers = [AxisMapper { simd, constants: self.constants[first] }; AXES];
         let mut strides = [R::splat_index(simd, 0); AXES];
         for (at, axis) in self.axes[first..][..AXES].iter().enumerate() {
             mappers[at].constants = self.constants[first + at];
-            strides[at] = R::splat_index(simd, (axis.stride * scale) as i64);
+            mappers[at].constants.padding = padding;
+            strides[at] = R::splat_index(simd, axis.stride as i64);
         }
+        // Clamping to the border costs no more than the test.
+        let tries_interior = !MASKED && K == 2 && padding != Padding::Border;
+        let mut exits = 0;
+        let mut next_after_edge = 0;
+        let is_dense = self.axes[first].stride == 1;
+        let vectors = self.len.min(TILE).div_ceil(lanes);
+        let interleaved =
+            interleaved.filter(|_| AXES > 1).map(|grid| &grid[..vectors * lanes * AXES]);
         let rows = &tile.coordinates[..AXES];
         let offsets = &mut *tile.offsets;
         let nan_bias = &mut *tile.nan_bias;
         let weights = &mut tile.weights[..earlier * slots.pow(AXES as u32)];
         let undefined = R::splat(simd, if self.propagates_nan { f64::NAN } else { 0.0 });
-        let mut partial = 0;
-        let mut within = 0;
-        while runs != 0 {
-            let run = runs.trailing_zeros();
-            let start = (run as usize * MAX_LANES + within).min(TILE);
-            within = (within + lanes::<R, S>()) % MAX_LANES;
-            runs &= runs - u32::from(within == 0);
-            let mut taps = [mappers[0].interior_taps::<K>(undefined); AXES];
-            unrolled::<AXES>(
-                #[inline(always)]
-                |axis| {
-                    let coordinates = match self.interleaved {
-                        Some(interleaved) if AXES > 1 => {
-                            prefetch(
-                                interleaved,
-                                (start + LOOKAHEAD) * AXES + axis * lanes::<R, S>(),
-                            );
-                            load_every::<R, R, S, AXES>(simd, &interleaved[start * AXES..], axis)
-                        }
-                        _ => R::read(simd, &rows[axis], start),
-                    };
-                    let slope = self.slope == Some(axis);
-                    taps[axis] = mappers[axis].interior_taps(coordinates);
-                    // Only cubic padding costs more than a mispredicted branch.
-                    if PADDED && (K < 4 || slots < K || slope || taps[axis].whole.any_false()) {
-                        taps[axis] = mappers[axis].padded_taps(coordinates, slope);
-                    }
-                },
-            );
-
-            let mut whole = Mask::<R, S>::splat(simd, slots == K);
+        let mut special = Mask::<R, S>::splat(simd, slots < K);
+        let mut nan = NanCheck::<R, S>::new(simd);
+        for vector in 0..vectors {
+            let start = vector * lanes;
             let (mut offset, mut bias) = match first {
                 0 => (R::splat_index(simd, 0), R::splat(simd, 0.0)),
                 _ => (R::read_indices(simd, offsets, start), R::read(simd, nan_bias, start)),
             };
+            let mut coordinates = [undefined; AXES];
+            let mut positions = [undefined; AXES];
+            match interleaved {
+                Some(grid) => coordinates = deinterleave(simd, &grid[start * AXES..]),
+                None => {
+                    for (coordinates, row) in coordinates.iter_mut().zip(rows) {
+                        *coordinates = R::read(simd, row, start);
+                    }
+                }
+            }
+            let mut all = [mappers[0].interior_taps::<K>(undefined, false); AXES];
+            let mut whole = Mask::<R, S>::splat(simd, true);
+            for (axis, taps) in all.iter_mut().enumerate() {
+                *taps = mappers[axis].interior_taps(coordinates[axis], false);
+                whole &= taps.whole;
+            }
+            if !(tries_interior && exits < MAX_EXITS && whole.all_true()) {
+                exits += usize::from(vector != next_after_edge);
+                next_after_edge = vector + 1;
+                unrolled::<AXES>(
+                    #[inline(always)]
+                    |axis| {
+                        all[axis] = match MASKED {
+                            true => mappers[axis]
+                                .masked_taps::<K>(coordinates[axis], self.slope == Some(axis)),
+                            false => mappers[axis].zeroed_taps::<K>(coordinates[axis]),
+                        };
+                        positions[axis] = all[axis].position;
+                    },
+                );
+                if !MASKED && K > 1 {
+                    nan.see::<R>(&positions);
+                }
+            }
             unrolled::<AXES>(
                 #[inline(always)]
                 |axis| {
-                    let taps = taps[axis];
+                    let taps = all[axis];
+                    let index = R::to_indices::<S>(taps.first);
+                    offset += if axis == 0 && is_dense { index } else { index * strides[axis] };
+                    bias = taps.position.is_nan().select(undefined, bias);
+                    if MASKED {
+                        special |= !taps.whole
+                    }
                     let inner = earlier * slots.pow(axis as u32);
-                    offset += R::to_indices::<S>(taps.first) * strides[axis];
-                    bias = taps.undefined.select(undefined, bias);
-                    whole &= taps.whole;
                     for tap in 0..inner {
-                        let product = if first + axis == 0 {
-                            R::splat(simd, 1.0)
-                        } else {
-                            R::read(simd, &weights[tap], start)
+                        let product = match first + axis {
+                            0 => R::splat(simd, 1.0),
+                            _ => R::read(simd, &weights[tap], start),
                         };
                         for slot in 0..K {
                             if slot < slots {
-                                R::write::<S>(
-                                    product * taps.weights[slot],
-                                    &mut weights[slot * inner + tap],
-                                    start,
-                                );
+                                let row = &mut weights[slot * inner + tap];
+                                R::write::<S>(product * taps.weights[slot], row, start);
                             }
                         }
                     }
                 },
             );
             R::write_indices::<S>(offset, offsets, start);
-            R::write::<S>(bias, nan_bias, start);
-            partial |= u32::from(whole.any_false()) << run;
+            if MASKED {
+                R::write::<S>(bias, nan_bias, start);
+            }
         }
-        partial
+        special.any_true() || nan.found()
     }
+}
+
+/// The coordinates of a vector of points, from the start of `grid`.
+#[inline(always)]
+fn deinterleave<R: Storable, S: Simd, const AXES: usize>(
+    simd: S,
+    grid: &[R],
+) -> [R::Vector<S>; AXES] {
+    let grid = &grid[..AXES * lanes::<R, S>()];
+    let mut coordinates = [R::splat(simd, 0.0); AXES];
+    for (axis, coordinates) in coordinates.iter_mut().enumerate() {
+        prefetch(grid, LOOKAHEAD * AXES + axis * lanes::<R, S>());
+        *coordinates = load_every::<R, R, S, AXES>(simd, grid, axis);
+    }
+    if AXES == 2 && size_of::<R>() == size_of::<f32>() {
+        let mut halves = [S::f32s::splat(simd, 0.0); 2];
+        for (half, points) in halves.iter_mut().enumerate() {
+            *points = blocks::join(
+                simd,
+                #[inline(always)]
+                |block| blocks::load(simd, must_cast_slice(&grid[(2 * block + half) * BLOCK..])),
+            );
+        }
+        let [x, y] = blocks::unzip::<S>(halves[0], halves[1]);
+        coordinates[0] = x.bitcast();
+        coordinates[AXES - 1] = y.bitcast();
+    }
+    coordinates
 }

@@ -1,94 +1,76 @@
-//! The taps of a constant grid, made once.
+//! Taps that are made once and read many times: in every run if the grid is a constant, or for every
+//! pack of an image.
 
-use super::builder::{TapBuilder, Weighting};
-use super::tile::{KernelKind, Taps};
+use super::builder::{Form, TapBuilder, Weighting};
+use super::tile::{Taps, Tile};
 use crate::cpu::scratch::{Row, Scratch, TILE};
 use crate::simd::Storable;
-use crate::simd::prelude::*;
-use crate::spec::PerAxis;
-use crate::spec::element::{Element, typed, typed_mut};
+use crate::spec::element::{typed, typed_mut};
 use bytemuck::{cast_slice, cast_slice_mut};
 use std::ops::Range;
-use tract_core::internal::*;
 
-/// Taps are several times the size of a grid. Read from main memory, they cost more than they save.
-const MAX_BYTES: usize = 16 << 20;
-
-/// What taps depend on, beside the grid. With symbolic sizes, it may differ from call to call.
-#[derive(Debug, PartialEq, Eq)]
-pub struct TableKey {
-    pub kind: KernelKind,
-    /// The type of the weights.
-    pub precision: Element,
-    pub image_sizes: PerAxis<usize>,
-    pub items: usize,
-    /// Per item.
-    pub points: usize,
-}
-
-#[derive(Debug)]
+/// The same points of some items.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TapTable {
-    pub key: TableKey,
-    /// For each tile: offsets, nan_bias, the weights and any zeroed weights.
-    rows: Tensor,
-    masked: Vec<bool>,
+    /// Counted across items.
+    pub first: usize,
+    pub items: usize,
+    /// For each item. With several items, these are all their points.
+    pub points: usize,
+    /// For each point.
+    pub taps: usize,
 }
 
 impl TapTable {
-    /// `None` where a table would not pay.
-    pub fn new<R: Storable>(
-        builder: &TapBuilder<R>,
-        key: TableKey,
-        mut scratch: Scratch,
-    ) -> TractResult<Option<Self>> {
-        let rows_each = builder.rows(key.kind);
-        let tiles_each = key.points.div_ceil(TILE);
-        let size = Scratch::size::<Row<R>>((key.items * tiles_each).saturating_mul(rows_each));
-        rule_if!(key.points >= TILE && size <= MAX_BYTES);
-        let mut rows = Tensor::zero_aligned::<u8>(&[size], size_of::<[f32; MAX_LANES]>())?;
-        let mut masked = vec![];
-        let mut tile = builder.tile(key.kind, &mut scratch);
-        for (index, rows) in
-            typed_mut::<Row<R>>(rows.as_bytes_mut()).chunks_exact_mut(rows_each).enumerate()
-        {
-            let item = index / tiles_each * key.points;
-            let start = index % tiles_each * TILE;
-            let taps = builder.make(
-                item + start..item + key.points.min(start + TILE),
-                Weighting::Plain,
-                &mut tile,
-            );
-            let offsets = cast_slice_mut::<R, R::Index>(&mut rows[0]);
-            offsets[..taps.offsets.values().len()].copy_from_slice(taps.offsets.values());
-            let made = [taps.nan_bias].into_iter().chain(taps.weights).chain(taps.zeroed);
-            rows[1..].iter_mut().zip(made).for_each(|(row, made)| *row = *made);
-            masked.push(taps.masked);
-        }
-        Ok(Some(Self { key, rows, masked }))
+    /// A tile has a row of offsets, and one of weights for each tap.
+    fn tile_rows(&self) -> usize {
+        1 + self.taps
     }
 
-    /// `points` counts across items. `None` unless they are one of an item's tiles.
+    pub fn size<R>(&self) -> usize {
+        let tiles = self.items * self.points.div_ceil(TILE);
+        Scratch::size::<Row<R>>(tiles.saturating_mul(self.tile_rows()))
+    }
+
+    /// Returns false if a tile's taps cannot be zeroed, which a table needs.
+    pub fn fill<R: Storable>(
+        &self,
+        builder: &TapBuilder<R>,
+        spare: &mut Tile<R>,
+        bytes: &mut [u8],
+    ) -> bool {
+        let tiles_each = self.points.div_ceil(TILE);
+        let rows = typed_mut::<Row<R>>(&mut bytes[..self.size::<R>()]);
+        rows.chunks_exact_mut(self.tile_rows()).enumerate().all(|(index, rows)| {
+            let (offsets, weights) = rows.split_at_mut(1);
+            let mut tile = Tile {
+                coordinates: &mut *spare.coordinates,
+                nan_bias: &mut *spare.nan_bias,
+                offsets: &mut cast_slice_mut(offsets)[0],
+                weights,
+            };
+            let item = self.first + index / tiles_each * self.points;
+            let start = index % tiles_each * TILE;
+            let points = item + start..item + self.points.min(start + TILE);
+            !builder.make(points, Form::Zeroed, Weighting::Plain, &mut tile).are_masked()
+        })
+    }
+
+    /// `points` counts across items. `None` unless they are one of the table's tiles.
     pub fn get<'t, R: Storable>(
-        &'t self,
+        &self,
         builder: &'t TapBuilder<R>,
+        bytes: &'t [u8],
         points: &Range<usize>,
     ) -> Option<Taps<'t, R>> {
-        let item = points.start / self.key.points;
-        let start = points.start % self.key.points;
-        let count = builder.count();
-        if !start.is_multiple_of(TILE) || start + points.len() > self.key.points {
+        let item = (points.start - self.first) / self.points;
+        let start = (points.start - self.first) % self.points;
+        if !start.is_multiple_of(TILE) || points.len() != TILE.min(self.points - start) {
             return None;
         }
-        let index = item * self.key.points.div_ceil(TILE) + start / TILE;
-        let rows = &typed::<Row<R>>(self.rows.as_bytes())[index * builder.rows(self.key.kind)..]
-            [..builder.rows(self.key.kind)];
-        let weights = rows[2..].split_at(count).into();
-        Some(builder.taps(
-            self.key.kind,
-            cast_slice(&rows[0]),
-            weights,
-            &rows[1],
-            self.masked[index],
-        ))
+        let index = item * self.points.div_ceil(TILE) + start / TILE;
+        let rows = &typed::<Row<R>>(&bytes[..self.size::<R>()])[index * self.tile_rows()..];
+        let (offsets, weights) = rows[..self.tile_rows()].split_at(1);
+        Some(builder.stored(points.len(), &cast_slice(offsets)[0], weights))
     }
 }

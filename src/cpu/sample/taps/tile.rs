@@ -1,31 +1,38 @@
 //! The taps of a tile of points: the product of each axis's taps.
-//!
-//! Every kernel but the window reads this one form, whatever the rank, the mode and the padding.
 
 use crate::cpu::scratch::{Row, TILE};
 use crate::simd::Offsets;
 use crate::simd::prelude::*;
 
-/// Sample `p` is `nan_bias[p]` plus, for each tap `t`, `weights[t][p]` times the pixel at
-/// `offsets[p] + deltas[t]`. Taps with a NaN weight are left out.
+/// Sample `p` is the sum, over each tap `t`, of `weights[t][p]` times the pixel at
+/// `offsets[p] + deltas[t]`. Offsets and deltas count elements.
+///
+/// A tap that padding leaves out still points into the image. It takes one of two forms:
+///
+/// - *Zeroed*: its weight is 0. That costs a kernel nothing, but makes a NaN of a pixel that is not
+///   finite, so points whose sums hold a NaN are blended again.
+/// - *Masked*: its weight is NaN, and the kernel skips it.
 #[derive(Clone, Copy)]
 pub struct Taps<'a, R: Real> {
     pub offsets: Offsets<'a, R>,
     pub deltas: &'a [usize],
     pub weights: &'a [Row<R>],
-    /// For channel-last pixels and for pairs of packs: the weights with `nan_bias` in place of NaN.
-    pub zeroed: &'a [Row<R>],
-    /// NaN for a point whose coordinate is NaN, else 0.
-    pub nan_bias: &'a Row<R>,
+    /// Set if taps are masked. Sums start from it: NaN for a NaN coordinate, else 0.
+    pub nan_bias: Option<&'a Row<R>>,
     /// What each sample is still to be multiplied by, if that could not go into the weights.
     pub factors: Option<&'a Row<R>>,
-    /// False promises that no weight and no `nan_bias` is NaN.
-    pub masked: bool,
-    /// Taps come in pairs of neighbouring pixels.
-    pub paired: bool,
+    /// Taps come in runs of this many neighbouring pixels.
+    pub run: usize,
+    /// From one line of the image to the next.
+    pub line_stride: usize,
 }
 
 impl<R: Real> Taps<'_, R> {
+    #[inline(always)]
+    pub fn are_masked(&self) -> bool {
+        self.nan_bias.is_some()
+    }
+
     /// The largest delta.
     #[inline(always)]
     pub fn furthest(&self) -> usize {
@@ -33,23 +40,12 @@ impl<R: Real> Taps<'_, R> {
     }
 }
 
-/// The kernel that taps are made for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum KernelKind {
-    Planar,
-    /// Offsets and deltas count elements, four to a pixel.
-    Packed,
-    ChannelLast,
-}
-
 /// Where a tile's taps are built.
 pub struct Tile<'a, R: Real> {
-    pub kind: KernelKind,
     pub coordinates: &'a mut [Row<R>],
     pub offsets: &'a mut Row<R::Index>,
     pub nan_bias: &'a mut Row<R>,
     pub weights: &'a mut [Row<R>],
-    pub zeroed: &'a mut [Row<R>],
 }
 
 impl<R: Real> Tile<'_, R> {
@@ -76,18 +72,21 @@ impl<R: Real> Tile<'_, R> {
         true
     }
 
+    /// Turns masked taps into zeroed ones, unless a coordinate is NaN. Returns whether it has.
     #[inline(always)]
-    pub fn zero_masked<S: Simd>(&mut self, simd: S, len: usize) {
-        for (weights, zeroed) in self.weights.iter().zip(self.zeroed.iter_mut()) {
-            for vector in 0..(len.min(TILE) + MAX_LANES) / lanes::<R, S>() {
-                let start = vector * lanes::<R, S>();
-                let weight = R::read(simd, weights, start);
-                R::write::<S>(
-                    weight.is_nan().select(R::read(simd, self.nan_bias, start), weight),
-                    zeroed,
-                    start,
-                );
+    pub fn zero_masks<S: Simd>(&mut self, simd: S, len: usize) -> bool {
+        let starts = (0..len.min(TILE)).step_by(lanes::<R, S>());
+        for start in starts.clone() {
+            if R::read(simd, self.nan_bias, start).is_nan().any_true() {
+                return false;
             }
         }
+        for row in self.weights.iter_mut() {
+            for start in starts.clone() {
+                let weight = R::read(simd, row, start);
+                R::write::<S>(weight.is_nan().select(R::splat(simd, 0.0), weight), row, start);
+            }
+        }
+        true
     }
 }

@@ -1,4 +1,4 @@
-//! A window of 8 by 8 pixels in AVX-512 registers, where one permute does the work of a gather.
+//! A patch of 8 by 8 pixels in AVX-512 registers, where one permute does the work of a gather.
 
 use super::pixel::{Pixel, load_halves};
 use super::real::MAX_LANES;
@@ -20,10 +20,11 @@ kernel!(
 );
 
 kernel!(
-    /// Turns four blocks of 4 by 4 lanes, side by side, into four rows.
+    /// Turns four squares of 4 by 4 lanes, side by side, into four rows.
     #[inline(always)]
-    pub fn blocks_to_rows(simd: Avx512, blocks: [Floats; 4]) -> [Floats; 4] {
-        let [a, b, c, d] = [blocks[0].into(), blocks[1].into(), blocks[2].into(), blocks[3].into()];
+    pub fn squares_to_rows(simd: Avx512, squares: [Floats; 4]) -> [Floats; 4] {
+        let [a, b, c, d] =
+            [squares[0].into(), squares[1].into(), squares[2].into(), squares[3].into()];
         let upper = (_mm512_shuffle_f32x4::<0x44>(a, b), _mm512_shuffle_f32x4::<0x44>(c, d));
         let lower = (_mm512_shuffle_f32x4::<0xee>(a, b), _mm512_shuffle_f32x4::<0xee>(c, d));
         [
@@ -57,7 +58,7 @@ kernel!(
         let mut rows = rows;
         for column in 0..4 {
             [rows[column], rows[column + 4], rows[column + 8], rows[column + 12]] =
-                blocks_to_rows(simd, columns[column]);
+                squares_to_rows(simd, columns[column]);
         }
         rows
     }
@@ -75,12 +76,12 @@ pub fn least_halves(words: Words) -> Words {
 }
 
 /// Even and odd rows are held apart: of two neighbouring rows, one is in each table.
-pub struct RegisterBlock {
+pub struct Patch {
     even: [Floats; 2],
     odd: [Floats; 2],
 }
 
-/// Where each lane reads in a window.
+/// Where each lane reads in a patch.
 #[derive(Clone, Copy)]
 pub struct Cursor {
     even: Words,
@@ -114,7 +115,7 @@ impl Cursor {
     }
 }
 
-impl RegisterBlock {
+impl Patch {
     #[inline(always)]
     pub fn load<T: Pixel<f32>>(simd: Avx512, rows: Strided<T, SIDE>) -> Self {
         Self {

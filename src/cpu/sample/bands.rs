@@ -1,83 +1,91 @@
-//! Walks a 2-D grid in bands of four rows for the window kernel, and hands what that cannot take
+//! Walks a 2-D grid in bands of four rows for the permute kernel, and hands what that cannot take
 //! to the tiles.
 
-use super::blend::panel::{BLOCK, BlockTaps, Panel, WindowKernel};
-use super::taps::axis::{AxisConstants, SampleAxis};
-use super::{OutputSlice, Pixels, Sampler, Workspace};
+use super::blend::Precision;
+use super::blend::panel::{Panel, PermuteKernel, SQUARE_SIDE, SquareTaps};
+use super::output_slice::OutputSlice;
+use super::sampler::Sampler;
+use super::taps::axis::AxisConstants;
+use super::tiles::{Prepared, Workspace};
 use crate::cpu::scratch::{ROW, Row, Scratch, TILE};
-use crate::simd::{RowsMut, Storable};
+use crate::simd::RowsMut;
 use crate::spec::element::Element;
-use crate::spec::sampling::{Layout, SampleInputs};
+use crate::spec::sampling::{Interpolation, SampleInputs};
 use bytemuck::{cast_slice, cast_slice_mut};
 use fearless_simd::Level;
 
 /// With more, the streams of reads and writes no longer fit the L1 cache.
 const MAX_CHANNELS: usize = 8;
 
-/// Columns that are left to the tiles where a block does not fit its window.
+/// Columns that are left to the tiles where a square does not fit its patch.
 const FALLBACK_COLUMNS: usize = 64;
 
-/// Once most of a band has not fitted its windows, the grid is taken to be rough, and this many
-/// bands are gathered before the window is tried again.
+/// Once most of a band has not fitted its patches, the grid is taken to be rough, and this many
+/// bands are gathered before the patch is tried again.
 const FALLBACK_BANDS: usize = 16;
 
-pub struct WindowPath {
-    kernel: WindowKernel,
+pub struct Bands {
+    kernel: PermuteKernel,
     constants: [AxisConstants<f32>; 2],
     width: usize,
 }
 
 /// Stands in for a grid or an output that is not a tensor of f32.
 struct PanelBuffers<'a, R> {
-    plans: &'a mut BlockTaps,
+    square_taps: &'a mut SquareTaps,
     formulas: &'a mut [Row<R>],
     grid: &'a mut [[R; 2 * TILE]],
-    outputs: &'a mut [[Row<R>; BLOCK]],
+    outputs: &'a mut [[Row<R>; SQUARE_SIDE]],
 }
 
-impl WindowPath {
-    /// Whether there is a window kernel for these inputs, computed in f32.
+impl Bands {
+    /// Whether there is a permute kernel for these inputs, computed in f32.
     pub fn takes(level: Level, inputs: &SampleInputs) -> bool {
-        Self::kernel(level, inputs).is_some()
-    }
-
-    pub fn new(level: Level, inputs: &SampleInputs, axes: &[SampleAxis]) -> Option<Self> {
-        Some(Self {
-            kernel: Self::kernel(level, inputs)?,
-            constants: [axes[0].constants(), axes[1].constants()],
-            width: inputs.width,
-        })
-    }
-
-    fn kernel(level: Level, inputs: &SampleInputs) -> Option<WindowKernel> {
         let image = &inputs.image;
-        let width = inputs.width;
-        let suits = image.layout == Layout::Planar
+        let mode = inputs.sampling.mode;
+        image.pixel_stride() == 1
             && image.channels <= MAX_CHANNELS
             && image.sizes.len() == 2
-            && image.sizes.iter().all(|size| (inputs.sampling.mode.taps()..1 << 16).contains(size))
-            && width >= 4 * BLOCK
-            && inputs.points >= BLOCK * width;
+            && image.sizes.iter().all(|size| (mode.taps()..1 << 16).contains(size))
+            && inputs.width >= 4 * SQUARE_SIDE
+            && inputs.points >= Self::points(inputs.width)
+            && Self::kernel(level, mode, image.data.element).is_some()
+    }
+
+    pub fn new<R: Precision>(sampler: &Sampler<R>) -> Self {
+        let axes = &sampler.taps.axes;
+        Self {
+            kernel: Self::kernel(
+                sampler.method.level,
+                axes[0].sampling.mode,
+                sampler.image.data.element,
+            )
+            .expect("the kernel takes the call"),
+            constants: [axes[0].constants(), axes[1].constants()],
+            width: sampler.width,
+        }
+    }
+
+    fn kernel(level: Level, mode: Interpolation, element: Element) -> Option<PermuteKernel> {
         #[cfg(target_arch = "x86_64")]
-        let kernel = super::blend::window::kernel(level, inputs.sampling.mode, image.data.element);
+        return super::blend::permute::kernel(level, mode, element);
         #[cfg(not(target_arch = "x86_64"))]
-        let kernel = (level, None).1;
-        kernel.filter(|_| suits)
+        (None, level, mode, element).0
     }
 
     /// Points in a band.
-    pub fn band(&self) -> usize {
-        BLOCK * self.width
+    pub fn points(width: usize) -> usize {
+        SQUARE_SIDE * width
     }
 
-    pub fn scratch_size<R: Storable>(sampler: &Sampler<R>) -> usize {
-        size_of::<BlockTaps>()
+    pub fn scratch_size<R: Precision>(sampler: &Sampler<R>) -> usize {
+        size_of::<SquareTaps>()
             + Scratch::size::<Row<R>>(
-                sampler.taps.grid.interleaving_rows() + BLOCK * (2 + sampler.image.channels),
+                sampler.taps.grid.interleaving_rows() + SQUARE_SIDE * (2 + sampler.image.channels),
             )
     }
 
-    pub(super) fn run<R: Storable>(
+    pub(super) fn run<R: Precision>(
         &self,
         sampler: &Sampler<R>,
         slice: &mut OutputSlice,
@@ -85,25 +93,26 @@ impl WindowPath {
         mut scratch: Scratch,
     ) {
         let mut buffers = PanelBuffers {
-            plans: &mut scratch.take(1)[0],
+            square_taps: &mut scratch.take(1)[0],
             formulas: scratch.take(sampler.taps.grid.interleaving_rows()),
-            grid: scratch.take(BLOCK),
+            grid: scratch.take(SQUARE_SIDE),
             outputs: scratch.take(sampler.image.channels),
         };
         let stored = sampler.taps.grid.stored;
         let in_place = stored.is_some() && sampler.output_format.element == Element::F32;
         let (items, _, bytes) = slice.output.dim();
         let points = bytes / sampler.point_size();
-        // Panels are of equal width, so that none is narrower than a block.
+        // Panels are of equal width, so that none is narrower than a square.
         let panels = if in_place { 1 } else { self.width.div_ceil(TILE) };
+        let band = Self::points(self.width);
         let mut next = 0;
         while next < items * points {
             let item = next / points;
             let left = points - next % points;
             let mut fallbacks = self.width;
-            if points >= self.band() {
+            if points >= band {
                 // The last band of an item overlaps the one before it.
-                let start = item * points + (next % points).min(points - self.band());
+                let start = item * points + (next % points).min(points - band);
                 let edges = |panel: usize| panel * self.width / panels;
                 let each = (0..panels)
                     .map(|panel| (start + edges(panel), edges(panel + 1) - edges(panel)));
@@ -112,11 +121,11 @@ impl WindowPath {
                         self.panel(sampler, slice, stored, start, columns, workspace, &mut buffers)
                     })
                     .sum();
-                next += self.band().min(left);
+                next += band.min(left);
             }
             if 2 * fallbacks > self.width {
-                let end = (items * points).min(next + FALLBACK_BANDS * self.band());
-                sampler.run_tiles(slice, next..end, Pixels::Image, workspace);
+                let end = (items * points).min(next + FALLBACK_BANDS * band);
+                sampler.run_tiles(slice, next..end, Prepared::default(), workspace);
                 next = end;
             }
         }
@@ -125,7 +134,7 @@ impl WindowPath {
     /// Writes the panel whose first point is `start` of the slice. Returns how many columns had to
     /// be gathered.
     #[expect(clippy::too_many_arguments)]
-    fn panel<R: Storable>(
+    fn panel<R: Precision>(
         &self,
         sampler: &Sampler<R>,
         slice: &mut OutputSlice,
@@ -173,19 +182,20 @@ impl WindowPath {
         while column < columns {
             let mut planes = slice.rows(item);
             let mut planes = planes.part(0..image.channels, point * size..planes.len());
-            let pitch = BLOCK * panel.output_pitch;
+            let pitch = SQUARE_SIDE * panel.output_pitch;
             let staged = cast_slice_mut(buffers.outputs.as_flattened_mut().as_flattened_mut());
             let outputs = if direct {
                 planes.reborrow().cast()
             } else {
                 RowsMut::within(staged, image.channels, pitch, pitch)
             };
-            let reached = (self.kernel)(sampler.level, &panel, column, outputs, buffers.plans);
+            let reached =
+                (self.kernel)(sampler.method.level, &panel, column, outputs, buffers.square_taps);
             for (channel, staged) in buffers.outputs.iter().enumerate().filter(|_| !direct) {
                 for (line, staged) in planes.row(channel).chunks_mut(self.width * size).zip(staged)
                 {
                     sampler.codec.encode(
-                        sampler.level,
+                        sampler.method.level,
                         sampler.rounding,
                         &staged[column..],
                         &mut line[column * size..reached * size],
@@ -195,9 +205,14 @@ impl WindowPath {
             column = columns.min(reached + FALLBACK_COLUMNS);
             fallbacks += column - reached;
             for line in
-                (start..).step_by(self.width).take(if reached < columns { BLOCK } else { 0 })
+                (start..).step_by(self.width).take(if reached < columns { SQUARE_SIDE } else { 0 })
             {
-                sampler.run_tiles(slice, line + reached..line + column, Pixels::Image, workspace);
+                sampler.run_tiles(
+                    slice,
+                    line + reached..line + column,
+                    Prepared::default(),
+                    workspace,
+                );
             }
         }
         fallbacks

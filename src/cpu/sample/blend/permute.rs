@@ -1,24 +1,24 @@
-//! Samples blocks of 4 by 4 points through a window in registers, on AVX-512.
+//! Samples squares of 4 by 4 points through a patch in registers, on AVX-512.
 //!
-//! Under a smooth grid, such a block reads fewer than 8 by 8 pixels. Loading those takes a quarter
+//! Under a smooth grid, such a square reads fewer than 8 by 8 pixels. Loading those takes a quarter
 //! of the loads that gathering does. Taps and their order are the other kernels', so the result is
 //! too.
 
-use super::panel::{BLOCK, BlockTaps, PLANNED, Panel, WindowKernel};
+use super::panel::{Panel, PermuteKernel, SQUARE_SIDE, SQUARES, SquareTaps};
 use super::sum::{add_tap, finish};
 use crate::cpu::sample::taps::axis::{AxisMapper, AxisTaps};
-use crate::simd::prelude::*;
-use crate::simd::window::{
-    Cursor, Floats, RegisterBlock, SIDE, Strided, Words, blocks_to_rows, least_halves,
+use crate::simd::patch::{
+    Cursor, Floats, Patch, SIDE, Strided, Words, least_halves, squares_to_rows,
 };
+use crate::simd::prelude::*;
 use crate::simd::{RowsMut, load_halves, prefetch};
 use crate::spec::element::{Element, typed};
 use crate::spec::sampling::Interpolation;
 use fearless_simd::x86::Avx512;
 use half::f16;
 
-/// Nearest sampling has none: one load a point is already less than a window takes.
-pub fn kernel(level: Level, mode: Interpolation, element: Element) -> Option<WindowKernel> {
+/// Nearest sampling has none: one load a point is already less than a patch takes.
+pub fn kernel(level: Level, mode: Interpolation, element: Element) -> Option<PermuteKernel> {
     use Interpolation::{Cubic, Linear};
     level.as_avx512()?;
     Some(match (mode, element) {
@@ -38,12 +38,12 @@ fn dispatch<T: Pixel<f32>, const K: usize>(
     panel: &Panel,
     first: usize,
     outputs: RowsMut<f32>,
-    plans: &mut BlockTaps,
+    square_taps: &mut SquareTaps,
 ) -> usize {
     let Some(simd) = level.as_avx512() else { return first };
     simd.vectorize(
         #[inline(always)]
-        || sample::<T, K>(simd, panel, first, outputs, plans),
+        || sample::<T, K>(simd, panel, first, outputs, square_taps),
     )
 }
 
@@ -53,7 +53,7 @@ fn sample<T: Pixel<f32>, const K: usize>(
     panel: &Panel,
     mut next: usize,
     mut outputs: RowsMut<f32>,
-    plans: &mut BlockTaps,
+    square_taps: &mut SquareTaps,
 ) -> usize {
     let (panel, image) = (*panel, typed::<T>(panel.image));
     let mappers = [
@@ -61,30 +61,32 @@ fn sample<T: Pixel<f32>, const K: usize>(
         AxisMapper { simd, constants: panel.constants[1] },
     ];
     let width = panel.axes[0].size;
-    let mut origins = [0; PLANNED];
+    let mut origins = [0; SQUARES];
     while next < panel.columns {
-        // The last run of blocks reaches back, to end on a whole vector of columns.
+        // The last run of squares reaches back, to end on a whole vector of columns.
         let columns = (panel.columns - next)
             .next_multiple_of(MAX_LANES)
-            .min(PLANNED * BLOCK)
+            .min(SQUARES * SQUARE_SIDE)
             .min(panel.columns / MAX_LANES * MAX_LANES);
         let first = next.min(panel.columns - columns);
-        let origins = &mut origins[..columns / BLOCK];
+        let origins = &mut origins[..columns / SQUARE_SIDE];
         let mut masked = false;
         let Some(grid) =
-            Strided::<_, BLOCK>::new(panel.grid, 2 * first, panel.grid_pitch, 2 * columns)
+            Strided::<_, SQUARE_SIDE>::new(panel.grid, 2 * first, panel.grid_pitch, 2 * columns)
         else {
             return next;
         };
         let rows = [grid.row(0), grid.row(1), grid.row(2), grid.row(3)]
-            .map(|row| row.as_chunks::<{ 2 * BLOCK }>().0);
-        for (block, (origin, plan)) in origins.iter_mut().zip(plans.iter_mut()).enumerate() {
+            .map(|row| row.as_chunks::<{ 2 * SQUARE_SIDE }>().0);
+        for (square, (origin, rows_of_taps)) in
+            origins.iter_mut().zip(square_taps.iter_mut()).enumerate()
+        {
             // The next band, half a line of each row.
-            let ahead = (BLOCK + 2 * (block % 2)) * panel.grid_pitch;
-            prefetch(&rows[0][block], ahead);
-            prefetch(&rows[1][block], ahead);
-            let (x, y) = load_halves::<f32, f32, _>(simd, &rows[0][block], &rows[1][block])
-                .deinterleave(load_halves::<f32, f32, _>(simd, &rows[2][block], &rows[3][block]));
+            let ahead = (SQUARE_SIDE + 2 * (square % 2)) * panel.grid_pitch;
+            prefetch(&rows[0][square], ahead);
+            prefetch(&rows[1][square], ahead);
+            let (x, y) = load_halves::<f32, f32, _>(simd, &rows[0][square], &rows[1][square])
+                .deinterleave(load_halves::<f32, f32, _>(simd, &rows[2][square], &rows[3][square]));
             let x = taps::<K>(&mappers[0], x, &mut masked);
             let y = taps::<K>(&mappers[1], y, &mut masked);
 
@@ -96,20 +98,20 @@ fn sample<T: Pixel<f32>, const K: usize>(
                 return next;
             }
             *origin = (corner[0] >> 16) as usize * width + (corner[0] & 0xffff) as usize;
-            [plan[0], plan[1]] = Cursor::new(within).to_floats();
-            plan[2] = *(x.undefined | y.undefined)
+            [rows_of_taps[0], rows_of_taps[1]] = Cursor::new(within).to_floats();
+            rows_of_taps[2] = *(x.position.is_nan() | y.position.is_nan())
                 .select(Floats::splat(simd, panel.undefined), Floats::splat(simd, 0.0));
             for tap in 0..K * K {
-                plan[3 + tap] = *(x.weights[tap % K] * y.weights[tap / K]);
+                rows_of_taps[3 + tap] = *(x.weights[tap % K] * y.weights[tap / K]);
             }
         }
         for channel in 0..outputs.count() {
             let plane = &image[channel * panel.plane_stride..];
             let output = &mut outputs.row(channel)[first..];
             if masked {
-                blend::<T, K, true>(simd, &panel, plane, origins, plans, output);
+                blend::<T, K, true>(simd, &panel, plane, origins, square_taps, output);
             } else {
-                blend::<T, K, false>(simd, &panel, plane, origins, plans, output);
+                blend::<T, K, false>(simd, &panel, plane, origins, square_taps, output);
             }
         }
         next = first + columns;
@@ -117,18 +119,13 @@ fn sample<T: Pixel<f32>, const K: usize>(
     next
 }
 
-/// Blocks are mostly away from the edges, so the branch is predicted.
 #[inline(always)]
 fn taps<const K: usize>(
     mapper: &AxisMapper<f32, Avx512>,
     normalized: Floats,
     masked: &mut bool,
 ) -> AxisTaps<f32, Avx512, K> {
-    let taps = mapper.interior_taps(normalized);
-    if taps.whole.all_true() {
-        return taps;
-    }
-    let taps = mapper.padded_taps(normalized, false);
+    let taps = mapper.masked_taps(normalized, false);
     *masked |= taps.whole.any_false();
     taps
 }
@@ -139,58 +136,55 @@ fn blend<T: Pixel<f32>, const K: usize, const MASKED: bool>(
     panel: &Panel,
     plane: &[T],
     origins: &[usize],
-    plans: &BlockTaps,
+    square_taps: &SquareTaps,
     output: &mut [f32],
 ) {
     let width = panel.axes[0].size;
     let pitch = panel.output_pitch;
-    for (vector, (origins, plans)) in
-        origins.as_chunks::<4>().0.iter().zip(plans.as_chunks::<4>().0).enumerate()
+    for (vector, (origins, square_taps)) in
+        origins.as_chunks::<4>().0.iter().zip(square_taps.as_chunks::<4>().0).enumerate()
     {
         let mut sums = [Floats::splat(simd, 0.0); 4];
         for (turn, sum) in sums.iter_mut().enumerate() {
             let origin = origins[turn];
-            let plan = &plans[turn];
-            // Blocks take turns to prefetch the rows of the next band.
+            let rows_of_taps = &square_taps[turn];
+            // Squares take turns to prefetch the rows of the next band.
             prefetch(plane, origin + (SIDE + turn) * width + SIDE);
-            let window = match Strided::new(plane, origin, width, SIDE) {
-                Some(rows) => RegisterBlock::load(simd, rows),
+            let patch = match Strided::new(plane, origin, width, SIDE) {
+                Some(rows) => Patch::load(simd, rows),
                 None => {
-                    let copy = copy_window(plane, origin, width);
-                    RegisterBlock::load(
-                        simd,
-                        Strided::new(&copy, 0, SIDE, SIDE).expect("a window's pixels"),
-                    )
+                    let copy = copy_patch(plane, origin, width);
+                    Patch::load(simd, Strided::new(&copy, 0, SIDE, SIDE).expect("a patch's pixels"))
                 }
             };
-            let cursor = Cursor::from_floats(simd, &plan[0], &plan[1]);
+            let cursor = Cursor::from_floats(simd, &rows_of_taps[0], &rows_of_taps[1]);
             let mut total = if MASKED {
-                Floats::load_array_ref(simd, &plan[2])
+                Floats::load_array_ref(simd, &rows_of_taps[2])
             } else {
                 Floats::splat(simd, 0.0)
             };
             for row in 0..K {
                 for tap in 0..K {
-                    let weight = Floats::load_array_ref(simd, &plan[3 + row * K + tap]);
-                    let pixels = window.read(simd, cursor, row, tap);
+                    let weight = Floats::load_array_ref(simd, &rows_of_taps[3 + row * K + tap]);
+                    let pixels = patch.read(simd, cursor, row, tap);
                     total =
                         add_tap::<f32, T, Avx512, MASKED>(total, weight, pixels, panel.zero_point);
                 }
             }
             *sum = finish::<f32, T, Avx512>(total);
         }
-        for (row, values) in blocks_to_rows(simd, sums).into_iter().enumerate() {
+        for (row, values) in squares_to_rows(simd, sums).into_iter().enumerate() {
             let at = row * pitch + vector * MAX_LANES;
-            prefetch(output, at + BLOCK * pitch);
+            prefetch(output, at + SQUARE_SIDE * pitch);
             f32::write::<Avx512>(values, output, at);
         }
     }
 }
 
-/// For a window that passes the end of the tensor.
+/// For a patch that passes the end of the tensor.
 #[cold]
 #[inline(never)]
-fn copy_window<T: Pixel<f32>>(image: &[T], start: usize, width: usize) -> [T; SIDE * SIDE] {
+fn copy_patch<T: Pixel<f32>>(image: &[T], start: usize, width: usize) -> [T; SIDE * SIDE] {
     std::array::from_fn(|at| {
         image.get(start + at / SIDE * width + at % SIDE).copied().unwrap_or(T::zeroed())
     })

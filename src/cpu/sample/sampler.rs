@@ -1,0 +1,143 @@
+//! All that is set up once for a call, and shared by its tasks.
+
+use super::blend::relayout::Planes;
+use super::blend::{BlendArgs, KernelTable, Precision};
+use super::kernel::{Kernel, Method};
+use super::output_slice::Origin;
+use super::taps::{Batch, TapBuilder, Taps};
+use crate::cpu::scratch::Scratch;
+use crate::simd::interleave::SPILL;
+use crate::simd::prelude::*;
+use crate::simd::{Codec, Format, Rounding, lane_count};
+use crate::spec::element::{Element, typed_mut};
+use crate::spec::sampling::{Image, OutputFormat, SampleInputs};
+use std::ops::Range;
+use tract_core::internal::*;
+
+pub struct Sampler<'a, R: Real> {
+    pub method: Method,
+    pub image: &'a Image<'a>,
+    /// Per batch item.
+    pub points: usize,
+    /// Points in a row of the grid.
+    pub(super) width: usize,
+    pub output_format: OutputFormat,
+    pub(super) lanes: usize,
+    pub(super) taps: TapBuilder<'a, R>,
+    /// For the pixels that are blended: those of the packs, if there are any.
+    pub(super) kernels: KernelTable<R>,
+    image_kernels: KernelTable<R>,
+    pub(super) output_kernels: KernelTable<R>,
+    pub(super) codec: Codec<R>,
+    pub(super) rounding: Rounding,
+    pub(super) zero_point: R,
+}
+
+/// The bytes of a pack, in whole cache lines.
+pub fn pack_bytes(image: &Image, width: usize) -> usize {
+    Scratch::size::<f32>(image.pixels().saturating_mul(width).saturating_add(SPILL))
+}
+
+/// Whether an image that is sampled in f32 can be packed.
+pub fn can_pack(image: &Image) -> bool {
+    image.pixel_stride() == 1 && image.channels > 1 && image.pixels() >= MAX_LANES
+}
+
+impl<'a, R: Precision> Sampler<'a, R> {
+    pub fn new(
+        method: Method,
+        inputs: &'a SampleInputs,
+        output_format: OutputFormat,
+    ) -> TractResult<Self> {
+        let format = |element: Element| match output_format.is_verbatim(inputs) {
+            true => Format::Raw(element.size()),
+            false => Format::Number(element),
+        };
+        let kernels_of = |element: Element| {
+            R::kernels(format(element))
+                .with_context(|| format!("no {:?} kernel takes {element:?}", R::ELEMENT))
+        };
+        let image_kernels = kernels_of(inputs.image.data.element)?;
+        let codec = Codec::new(format(output_format.element))?;
+        // Sums are staged by the lanes of a vector, so all stages share a level.
+        let level = (codec.level)((image_kernels.level)(method.level));
+        let pixel_stride = method.pack_width.unwrap_or(inputs.image.pixel_stride());
+        let mut taps =
+            TapBuilder::new(level, inputs, pixel_stride, output_format.propagates_nan(inputs))?;
+        taps.batch = (method.kernel == Kernel::Batch).then(|| Batch::new(inputs));
+        Ok(Self {
+            method: Method { level, ..method },
+            image: &inputs.image,
+            points: inputs.points,
+            width: inputs.width,
+            output_format,
+            lanes: lane_count::<R>(level),
+            taps,
+            kernels: if method.pack_width.is_some() {
+                kernels_of(R::ELEMENT)?
+            } else {
+                image_kernels
+            },
+            image_kernels,
+            output_kernels: kernels_of(output_format.element)?,
+            codec,
+            rounding: Rounding::new(
+                R::EPSILON * (4 + inputs.taps()) as f64,
+                output_format.requantization.map(|q| (q.scale, q.output_zero)),
+            ),
+            zero_point: R::of(output_format.requantization.map_or(0, |q| q.input_zero).into()),
+        })
+    }
+
+    /// Bytes of one point in a row of a slice.
+    pub fn point_size(&self) -> usize {
+        self.output_format.layout.values_per_point(self.image.channels)
+            * self.output_format.element.size()
+    }
+
+    /// Fills the start of `packs` with some channels of an item.
+    pub fn pack(&self, item: usize, channels: Range<usize>, packs: &mut [u8]) {
+        let image = self.image;
+        let (Some(width), Some(pack)) = (self.method.pack_width, self.image_kernels.pack) else {
+            unreachable!("the method has no packs")
+        };
+        for (channel, pixels) in
+            channels.step_by(width).zip(packs.chunks_mut(pack_bytes(image, width)))
+        {
+            let planes = Planes::of(image, item, channel, width);
+            pack(self.method.level, planes, self.zero_point, width, typed_mut(pixels));
+        }
+    }
+
+    /// The arguments of a kernel, from `channel` channels after the piece's first.
+    pub(super) fn args<'p>(&'p self, piece: &Piece<'p, R>, channel: usize) -> BlendArgs<'p, R> {
+        let image = self.image;
+        let (bytes, channel_stride, pixel_stride) = match self.method.pack_width {
+            Some(width) => (&piece.packs[channel / width * pack_bytes(image, width)..], 1, width),
+            None => {
+                let start = image.start(piece.origin.item, piece.origin.channel + channel);
+                (image.data.bytes_from(start), image.channel_stride(), image.pixel_stride())
+            }
+        };
+        BlendArgs {
+            taps: piece.taps,
+            points: piece.points.clone(),
+            image: bytes,
+            channel_stride,
+            pixel_stride,
+            zero_point: self.zero_point,
+        }
+    }
+}
+
+/// The points of a tile that belong to one item.
+#[derive(Clone)]
+pub(super) struct Piece<'a, R: Real> {
+    pub taps: &'a Taps<'a, R>,
+    /// Within the tile.
+    pub points: Range<usize>,
+    /// The item, and the first channel that is written.
+    pub origin: Origin,
+    /// From that channel on. Empty if the method has no packs.
+    pub packs: &'a [u8],
+}
