@@ -1,6 +1,6 @@
 //! Shares out the chunks of a max pooling.
 
-use crate::cpu::pool::Pooler;
+use crate::cpu::pool::{Output, Pooler};
 use crate::cpu::scratch::Scratch;
 use crate::host::buffers::Buffers;
 use crate::host::threads::ThreadBudget;
@@ -12,30 +12,21 @@ use tract_core::internal::*;
 /// The maxima, and their indices if `pooling` numbers them.
 pub fn pool(buffers: &Buffers, pooling: &Pooling, input: &Tensor) -> TractResult<TVec<TValue>> {
     let shape = pooling.output_shape(input.shape());
-    let pooling = &pooling.joined();
     let mut values = buffers.output(input.datum_type(), &shape)?;
     let mut indices =
         pooling.numbering.map(|_| buffers.output(DatumType::I64, &shape)).transpose()?;
     let input = Elements::of(input, "the input")?;
-    let positions = indices.as_mut().map(|indices| typed_mut(indices.as_bytes_mut()));
-    match values.len() {
-        0 => {}
-        _ if input.element.fits_f32() && pooling.addressable_in_32_bits() => {
-            fill::<f32>(
-                buffers,
-                pooling,
-                input,
-                values.as_bytes_mut(),
-                positions.unwrap_or_default(),
-            )?;
+    if values.len() > 0 {
+        let pooling = &pooling.joined();
+        let output = Output {
+            values: values.as_bytes_mut(),
+            indices: indices.as_mut().map(|it| typed_mut(it.as_bytes_mut())).unwrap_or_default(),
+        };
+        if input.element.fits_f32() && pooling.addressable_in_32_bits() {
+            fill::<f32>(buffers, pooling, input, output)?;
+        } else {
+            fill::<f64>(buffers, pooling, input, output)?;
         }
-        _ => fill::<f64>(
-            buffers,
-            pooling,
-            input,
-            values.as_bytes_mut(),
-            positions.unwrap_or_default(),
-        )?,
     }
     Ok([values].into_iter().chain(indices).map(TValue::from).collect())
 }
@@ -44,8 +35,7 @@ fn fill<R: Storable>(
     buffers: &Buffers,
     pooling: &Pooling,
     input: Elements,
-    mut values: &mut [u8],
-    mut indices: &mut [i64],
+    mut output: Output,
 ) -> TractResult<()> {
     let pooler = Pooler::<R>::new(SimdLevel::current()?.level, pooling, input)?;
     let budget = ThreadBudget::for_work(pooling.work() / 4);
@@ -53,14 +43,11 @@ fn fill<R: Storable>(
     let tasks = (0..pooler.chunks.len()).step_by(chunks_each).map(|first| {
         let chunks = first..pooler.chunks.len().min(first + chunks_each);
         let len = pooler.chunks.output_start(chunks.end) - pooler.chunks.output_start(first);
-        let values = values.split_off_mut(..len * input.element.size()).unwrap_or_default();
-        (chunks, values, indices.split_off_mut(..len).unwrap_or_default())
+        (chunks, output.split_off(len, input.element.size()))
     });
     budget.run(tasks, |tasks| {
         let mut scratch = buffers.scratch(pooler.scratch_size())?;
-        tasks.for_each(|(chunks, values, indices)| {
-            pooler.run(chunks, values, indices, Scratch(&mut scratch))
-        });
+        tasks.for_each(|(chunks, output)| pooler.run(chunks, output, Scratch(&mut scratch)));
         Ok(())
     })
 }

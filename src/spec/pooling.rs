@@ -6,6 +6,9 @@ use super::limits::{self, MAX_WINDOW_ATTRIBUTE};
 use std::ops::Range;
 use tract_core::internal::*;
 
+/// Rows below this length fill no vector, so they are joined where the window allows.
+const SHORT_ROW: usize = 16;
+
 /// How a pooling window extends past the input.
 ///
 /// ```
@@ -204,7 +207,7 @@ impl std::fmt::Display for Window {
 }
 
 /// A window on one axis of an input.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PoolAxis {
     pub input: usize,
     pub output: usize,
@@ -215,6 +218,11 @@ pub struct PoolAxis {
 }
 
 impl PoolAxis {
+    /// Each element is its own window.
+    pub fn identity(len: usize) -> Self {
+        Self { input: len, output: len, kernel: 1, stride: 1, dilation: 1, before: 0 }
+    }
+
     /// The input coordinate of a tap, which may be in the padding.
     #[inline(always)]
     pub fn coordinate(&self, output: usize, tap: usize) -> i64 {
@@ -224,14 +232,23 @@ impl PoolAxis {
     /// The taps that land in the input for a window between `first` and `last`, both included.
     #[inline(always)]
     pub fn taps(&self, first: usize, last: usize) -> Range<usize> {
-        let taps_within = |distance: i64| {
-            let distance = distance.max(0) as u64;
-            let taps =
-                if self.dilation == 1 { distance } else { distance.div_ceil(self.dilation as u64) };
-            taps.min(self.kernel as u64) as usize
-        };
+        let taps_within = |distance| self.taps_within(distance).min(self.kernel as u64) as usize;
         taps_within(-self.coordinate(last, 0))
             ..taps_within(self.input as i64 - self.coordinate(first, 0))
+    }
+
+    /// The taps of a window that land in the input, as if the window had no end.
+    #[inline(always)]
+    pub fn lattice(&self, output: usize) -> Range<u64> {
+        let start = self.coordinate(output, 0);
+        self.taps_within(-start)..self.taps_within(self.input as i64 - start)
+    }
+
+    /// The taps that are less than `distance` from the first.
+    #[inline(always)]
+    fn taps_within(&self, distance: i64) -> u64 {
+        let distance = distance.max(0) as u64;
+        if self.dilation == 1 { distance } else { distance.div_ceil(self.dilation as u64) }
     }
 
     /// The elements from the first tap of a window to its last.
@@ -250,11 +267,50 @@ impl PoolAxis {
             || self.coordinate(outputs.end - 1, self.kernel - 1) >= self.input as i64
     }
 
+    /// The windows that do not reach the padding.
+    pub fn interior(&self) -> Range<usize> {
+        let starting_before = |coordinate: i64| {
+            let distance = (coordinate + self.before).max(0) as u64;
+            distance.div_ceil(self.stride as u64).min(self.output as u64) as usize
+        };
+        let span = self.coordinate(0, self.kernel - 1) + self.before;
+        let start = starting_before(0);
+        start..starting_before(self.input as i64 - span).max(start)
+    }
+
+    /// Whether every window is sure to hold a real element. There is at least one window.
+    pub fn is_never_empty(&self) -> bool {
+        self.dilation <= self.input
+            && [0, self.output - 1].iter().all(|&at| !self.taps(at, at).is_empty())
+    }
+
     /// The part of the input under some windows.
     pub fn inputs(&self, outputs: &Range<usize>) -> Range<usize> {
         let inside = |coordinate: i64| coordinate.clamp(0, self.input as i64) as usize;
         inside(self.coordinate(outputs.start, 0))
             ..inside(self.coordinate(outputs.end - 1, self.kernel - 1) + 1)
+    }
+
+    /// Some of the windows, on the part of the input that is under them.
+    pub fn band(&self, outputs: &Range<usize>) -> Self {
+        let inputs = self.inputs(outputs);
+        let before = inputs.start as i64 - self.coordinate(outputs.start, 0);
+        Self { input: inputs.len(), output: outputs.len(), before, ..*self }
+    }
+
+    /// One axis that does the work of this one and of the next, `inner`, in row-major order.
+    fn join(&self, inner: &Self) -> Option<Self> {
+        let len = inner.input;
+        if self.reach().saturating_mul(len as u64) >= 1 << 30 {
+            return None;
+        }
+        let scaled = Self { input: self.input * len, before: self.before * len as i64, ..*self };
+        let is_covered = (inner.kernel, inner.output, inner.before) == (len, 1, 0);
+        if is_covered && (inner.dilation, self.dilation) == (1, 1) {
+            return Some(Self { kernel: self.kernel * len, stride: self.stride * len, ..scaled });
+        }
+        let is_kept = *inner == Self::identity(len) && len < SHORT_ROW && self.stride == 1;
+        is_kept.then(|| Self { output: self.output * len, dilation: self.dilation * len, ..scaled })
     }
 
     /// From the first tap of the first window to the last tap of the last.
@@ -313,22 +369,22 @@ impl Pooling {
         input[..2].iter().copied().chain(self.axes.iter().map(|axis| axis.output)).collect()
     }
 
-    /// The same pooling, with the innermost axes joined while a window covers them whole.
+    /// The same pooling on as few axes as possible, so that its rows are long.
     pub fn joined(&self) -> Self {
-        let mut joined = self.clone();
-        while let [.., outer, inner] = &mut joined.axes[..]
-            && self.numbering.is_some_and(|numbering| !numbering.column_major)
-            && (inner.kernel, inner.output, inner.before) == (inner.input, 1, 0)
-            && (inner.dilation, outer.dilation) == (1, 1)
-            && outer.reach().saturating_mul(inner.input as u64) < 1 << 30
-        {
-            let len = inner.input;
-            (outer.input, outer.kernel, outer.stride) =
-                (outer.input * len, outer.kernel * len, outer.stride * len);
-            outer.before *= len as i64;
-            joined.axes.pop();
+        let is_unit =
+            |axis: &PoolAxis| (axis.input, axis.output) == (1, 1) && !axis.taps(0, 0).is_empty();
+        let mut axes: PerAxis<_> = self.axes.iter().copied().filter(|it| !is_unit(it)).collect();
+        if axes.is_empty() {
+            axes.push(PoolAxis::identity(1));
         }
-        joined
+        while let [.., outer, inner] = &mut axes[..]
+            && !self.numbering.is_some_and(|numbering| numbering.column_major)
+            && let Some(both) = outer.join(inner)
+        {
+            *outer = both;
+            axes.pop();
+        }
+        Self { axes, ..*self }
     }
 
     pub fn input_plane(&self) -> usize {

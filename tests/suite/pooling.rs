@@ -45,14 +45,27 @@ pub fn any_geometry(rng: &mut Rng, longest: &[usize]) -> (Vec<PoolAxis>, Vec<usi
 /// Few distinct values, so that ties are everywhere.
 fn any_input(rng: &mut Rng, shape: &[usize]) -> Tensor {
     let datum_type = pick(rng, &[floats(), vec![F32, F32, F32, U8, I8]].concat());
-    let palette: &[f64] = match (datum_type.is_float(), rng.u8(..4)) {
+    let palette: &[f64] = match (datum_type.is_float(), rng.u8(..5)) {
         (_, 0) => return any_values(rng, datum_type, shape),
         (true, 1) => &[f64::NEG_INFINITY, f64::NEG_INFINITY, f64::NEG_INFINITY, -1.0],
         (true, 2) => &[-0.0, 0.0, -2.0, 0.0, -0.0, -1.0, -3.0, f64::NAN, f64::INFINITY],
-        (true, _) => &[-0.0, 0.0, -1.0],
+        (true, 3) => &[-0.0, 0.0, -1.0],
+        // Most chunks then have no NaN, and one has a single one.
+        (true, _) => return with_one_nan(rng, datum_type, shape),
         (false, _) => &[-128.0, -128.0, -128.0, 1.0, 255.0],
     };
     tensor(datum_type, shape, || pick(rng, palette))
+}
+
+fn with_one_nan(rng: &mut Rng, datum_type: DatumType, shape: &[usize]) -> Tensor {
+    let place = rng.usize(..shape.iter().product::<usize>());
+    let mut places = 0..;
+    // Among them are subnormal and infinite f16.
+    let palette = [-1e9, -3.0, -1e-7, 1e-7, 2e-7, 0.5, 3.0];
+    tensor(datum_type, shape, || match places.next() == Some(place) {
+        true => f64::NAN,
+        false => pick(rng, &palette),
+    })
 }
 
 fn check(rng: &mut Rng, axes: &[PoolAxis], shape: &[usize]) -> TractResult<()> {
@@ -89,9 +102,10 @@ fn any_rank_matches_the_oracle() {
 
 #[test]
 fn common_windows_match_the_oracle() {
-    for_seeds(150, |rng| {
-        let (kernel, stride, pad) =
-            pick(rng, &[(2, 2, 0), (2, 2, 0), (3, 2, 1), (3, 1, 1), (4, 4, 0), (3, 3, 0)]);
+    for_seeds(400, |rng| {
+        let (kernel, stride) =
+            pick(rng, &[(2, 1), (3, 1), (2, 2), (2, 2), (3, 2), (4, 2), (3, 3), (4, 4)]);
+        let pad = pick(rng, &[0, kernel / 2, kernel - 1]);
         let longest = pick(rng, &[&[300][..], &[9, 9], &[20, 100], &[6, 6, 40]]);
         let shape: Vec<_> = [1, rng.usize(1..12)]
             .into_iter()
@@ -140,4 +154,89 @@ fn huge_pads_and_strides_cost_only_what_they_cover() {
     let inputs = [tensor3(&[[[1f32, 3., 2.]]])];
     let outputs = run(single(MaxPoolWithIndices::new(window), &inputs).unwrap(), &inputs).unwrap();
     assert_eq!(outputs, [tensor3(&[[[1f32, 3.]]]), tensor3(&[[[0i64, 1]]])]);
+}
+
+/// Windows of up to thousands of taps on one axis, and an input that they fit.
+fn any_long_geometry(rng: &mut Rng, strides: &[usize]) -> (Vec<PoolAxis>, Vec<usize>) {
+    let sizes =
+        pick(rng, &[&[2500][..], &[700, 1], &[400, 3], &[2, 500], &[150, 21], &[2, 150, 5]]);
+    let axes = sizes.iter().map(|&size| {
+        let dilation = if size > 100 { pick(rng, &[1, 1, 2, 3]) } else { 1 };
+        let kernel = rng.usize(1..=if size > 100 { size / dilation } else { size.min(2) });
+        let pads = [(); 2].map(|_| pick(rng, &[0, 0, kernel / 2, kernel * dilation + 1]));
+        let pads = if size > 100 { pads } else { [0; 2] };
+        PoolAxis { kernel, stride: pick(rng, strides), dilation, pads }
+    });
+    (axes.collect(), [&[1, 2], sizes].concat())
+}
+
+#[test]
+fn long_windows_match_the_oracle() {
+    for_seeds(40, |rng| {
+        let (axes, shape) = any_long_geometry(rng, &[1, 1, 1, 2, 3, 40]);
+        check(rng, &axes, &shape)
+    });
+}
+
+#[test]
+fn a_long_window_in_bands_matches_the_oracle_on_any_threads() {
+    for_seeds(3, |rng| {
+        let axis = PoolAxis { kernel: 400, stride: 5, dilation: 1, pads: [rng.usize(..500), 7] };
+        check(rng, &[axis], &[1, 1, 101_000])
+    });
+}
+
+#[test]
+fn short_rows_that_a_window_keeps_match_the_oracle() {
+    for_seeds(60, |rng| {
+        let (mut axes, mut shape) = any_geometry(rng, &[200]);
+        let width = rng.usize(1..6);
+        let pad = if width == 1 { rng.usize(..2) } else { 0 };
+        let place = rng.usize(..=1);
+        axes.insert(
+            place,
+            PoolAxis { kernel: 1 + 2 * pad, stride: 1, dilation: 1, pads: [pad; 2] },
+        );
+        shape.insert(2 + place, width);
+        check(rng, &axes, &shape)
+    });
+}
+
+#[test]
+fn without_indices_nan_is_skipped_and_the_first_zero_wins() {
+    let palettes = [&[-0.0, 0.0, -1.0, f64::NAN][..], &[f64::NAN, f64::NEG_INFINITY]];
+    for_seeds(40, |rng| {
+        let (mut axes, shape) = any_long_geometry(rng, &[1]);
+        for (axis, &size) in axes.iter_mut().zip(&shape[2..]).filter(|(_, size)| **size > 100) {
+            // Enough outputs and taps for the plugin to take the node over.
+            axis.kernel = pick(rng, &[3, 9, size / 4]);
+            axis.pads = [axis.kernel / 2 * axis.dilation; 2];
+        }
+        let palette = pick(rng, &palettes);
+        let input =
+            tensor(
+                F32,
+                &shape,
+                || if rng.u16(..200) == 0 { rng.f64() } else { pick(rng, palette) },
+            );
+        let lowest = f64::from(f32::MIN);
+        let mut elements = values(&input).into_iter();
+        let numbers = tensor(F32, &shape, || elements.next().unwrap().max(lowest));
+        let [maxima, _] = oracle::max_pool(&axes, false, false, &numbers, lowest);
+        let each =
+            |get: fn(&PoolAxis) -> usize| axes.iter().map(|it| get(it) as i64).collect::<Vec<_>>();
+        let kernel = each(|axis| axis.kernel);
+        let dilations = each(|axis| axis.dilation);
+        let pads = each(|axis| axis.pads[0]).repeat(2);
+        let attributes = [
+            ("kernel_shape", Ints(&kernel)),
+            ("dilations", Ints(&dilations)),
+            ("pads", Ints(&pads)),
+        ];
+        let net = Net::default().input("x", input).with("y = MaxPool x", &attributes).outputs("y");
+        let model = with_rewrites(net.load()?)?;
+        ensure!(operators(&model).contains(&"PeakPool".into()), "{:?}", operators(&model));
+        on_every_backend(&model, &net.inputs, |outputs| identical(&outputs[0], &maxima))
+            .with_context(|| format!("{axes:?}, {shape:?}"))
+    });
 }

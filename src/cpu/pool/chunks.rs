@@ -1,32 +1,52 @@
 //! Cuts a pooling into chunks whose work stays in cache.
 
 use crate::simd::MAX_LANES;
+
 use crate::spec::pooling::{PoolAxis, Pooling};
 use std::ops::Range;
 
 /// Input elements in a chunk, where the window allows: with its maxima it fits the L1 cache.
-const CHUNK: usize = 3072;
+const CHUNK: usize = 4096;
 
-/// Whole planes, or a band of one plane along its outermost axis.
+/// The same for a single pass, which reads nothing twice. A chunk costs it only its setup.
+const SINGLE_PASS_CHUNK: usize = 8192;
+
+/// Whole planes, or a band of one plane along its outermost axis. To a kernel, it is a small
+/// pooling of its own, whose positions count from 0.
 pub struct Chunk<'a> {
-    axes: &'a [PoolAxis],
-    pub planes: Range<usize>,
-    pub band: Range<usize>,
+    pub planes: usize,
+    outermost: PoolAxis,
+    inner: &'a [PoolAxis],
+    /// Its first element in the input, and the index of that element.
+    pub start: usize,
+    pub first_index: i64,
 }
 
 impl Chunk<'_> {
-    pub fn inputs(&self, axis: usize) -> Range<usize> {
-        let is_band = axis == 0 && self.band.len() < self.axes[0].output;
-        if is_band { self.axes[0].inputs(&self.band) } else { 0..self.axes[axis].input }
+    pub fn rank(&self) -> usize {
+        1 + self.inner.len()
     }
 
-    pub fn outputs(&self, axis: usize) -> Range<usize> {
-        if axis == 0 { self.band.clone() } else { 0..self.axes[axis].output }
+    pub fn axis(&self, index: usize) -> PoolAxis {
+        if index == 0 { self.outermost } else { self.inner[index - 1] }
     }
 
-    /// The input's positions on the planes and on the axes before `axis`.
-    pub fn outer(&self, axis: usize) -> usize {
-        self.planes.len() * (0..axis).map(|axis| self.inputs(axis).len()).product::<usize>()
+    /// The input's positions on the planes and on the axes before `index`.
+    pub fn inputs_before(&self, index: usize) -> usize {
+        (0..index).fold(self.planes, |len, axis| len.saturating_mul(self.axis(axis).input))
+    }
+
+    /// The output's positions on the axes from `index` on.
+    pub fn outputs_from(&self, index: usize) -> usize {
+        (index..self.rank()).map(|axis| self.axis(axis).output).product()
+    }
+
+    pub fn inputs(&self) -> Range<usize> {
+        self.start..self.start + self.inputs_before(self.rank())
+    }
+
+    pub fn output_len(&self) -> usize {
+        self.planes * self.outputs_from(0)
     }
 }
 
@@ -40,23 +60,26 @@ pub struct Chunks<'a> {
 }
 
 impl<'a> Chunks<'a> {
-    /// With `separable`, neighbouring bands both pool the rows that they share.
-    pub fn new(pooling: &'a Pooling, separable: bool) -> Self {
+    pub fn new(pooling: &'a Pooling, single_pass: bool) -> Self {
         let axis = pooling.axes[0];
         let plane = pooling.input_plane().max(pooling.output_plane());
         let inner = pooling.axes[1..]
             .iter()
             .fold(1usize, |len, axis| len.saturating_mul(axis.input.max(axis.output)));
-        let band = CHUNK / inner / axis.stride;
-        let band = match pooling.axes.len() {
-            1 => band.max(1).next_multiple_of(MAX_LANES),
-            _ if separable => band.max(((axis.extent() - 1) / axis.stride).saturating_mul(4)),
-            _ => band,
+        let len = if single_pass { SINGLE_PASS_CHUNK } else { CHUNK };
+        let band = if single_pass {
+            len / inner / axis.stride
+        } else {
+            // Neighbouring bands both pool the rows that they share, so those must be few.
+            let shared = (axis.extent() - 1) / axis.stride;
+            (len / inner / axis.stride).max(shared.saturating_mul(4))
         };
+        let band = band.clamp(1, axis.output);
+        let band = if pooling.axes.len() == 1 { band.next_multiple_of(MAX_LANES) } else { band };
         // A plane that is nearly one band is not worth cutting.
-        let band = if axis.output / 2 < band { axis.output } else { band.max(1) };
+        let band = if axis.output / 2 < band { axis.output } else { band };
         // Lanes are only filled if there are enough outputs.
-        let planes = (CHUNK / plane).max(MAX_LANES / pooling.output_plane()).min((1 << 30) / plane);
+        let planes = (len / plane).max(MAX_LANES / pooling.output_plane()).min((1 << 30) / plane);
         let planes = if band < axis.output { 1 } else { planes.clamp(1, pooling.planes) };
         Self { pooling, planes, band, bands: axis.output.div_ceil(band) }
     }
@@ -65,39 +88,55 @@ impl<'a> Chunks<'a> {
         self.pooling.planes.div_ceil(self.planes) * self.bands
     }
 
+    /// The first plane of chunk `index`, and its first output on the outermost axis.
+    fn origin(&self, index: usize) -> (usize, usize) {
+        let plane = (index / self.bands * self.planes).min(self.pooling.planes);
+        (plane, index % self.bands * self.band)
+    }
+
     pub fn get(&self, index: usize) -> Chunk<'a> {
-        let plane = index / self.bands * self.planes;
-        let start = index % self.bands * self.band;
+        let pooling = self.pooling;
+        let (plane, first_output) = self.origin(index);
+        let mut chunk = Chunk {
+            planes: self.planes.min(pooling.planes - plane),
+            outermost: pooling.axes[0],
+            inner: &pooling.axes[1..],
+            start: plane * pooling.input_plane(),
+            first_index: (plane * pooling.plane_step()) as i64,
+        };
+        if self.bands > 1 {
+            let axis = pooling.axes[0];
+            let outputs = first_output..axis.output.min(first_output + self.band);
+            let skipped = axis.inputs(&outputs).start;
+            chunk.outermost = axis.band(&outputs);
+            chunk.start += skipped * chunk.inner.iter().map(|it| it.input).product::<usize>();
+            chunk.first_index += (skipped * pooling.index_step(0)) as i64;
+        }
+        chunk
+    }
+
+    /// No chunk has more planes, or more inputs or outputs on any axis.
+    pub fn largest(&self) -> Chunk<'a> {
+        let mut axis = self.pooling.axes[0];
+        if self.bands > 1 {
+            let reach = (self.band - 1).saturating_mul(axis.stride).saturating_add(axis.extent());
+            axis.input = axis.input.min(reach);
+            axis.output = self.band;
+        }
         Chunk {
-            axes: &self.pooling.axes,
-            planes: plane.min(self.pooling.planes)..(plane + self.planes).min(self.pooling.planes),
-            band: start..(start + self.band).min(self.pooling.axes[0].output),
+            planes: self.planes,
+            outermost: axis,
+            inner: &self.pooling.axes[1..],
+            start: 0,
+            first_index: 0,
         }
     }
 
     /// The output elements before chunk `index`.
     pub fn output_start(&self, index: usize) -> usize {
-        let Chunk { planes, band, axes } = self.get(index);
-        let output = |axis: &PoolAxis| axis.output;
-        (planes.start * axes[0].output + band.start)
-            * axes[1..].iter().map(output).product::<usize>()
-    }
-
-    /// The most outputs that a chunk has on an axis.
-    pub fn outputs(&self, axis: usize) -> usize {
-        if axis == 0 { self.band } else { self.pooling.axes[axis].output }
-    }
-
-    /// The most elements that a chunk has once its last `pooled` axes are pooled.
-    pub fn elements(&self, pooled: usize) -> usize {
+        let (plane, first_output) = self.origin(index);
         let axes = &self.pooling.axes;
-        let len = |(index, axis): (usize, &PoolAxis)| match index {
-            _ if index + pooled >= axes.len() => self.outputs(index),
-            0 if self.bands > 1 => axis
-                .input
-                .min((self.band - 1).saturating_mul(axis.stride).saturating_add(axis.extent())),
-            _ => axis.input,
-        };
-        axes.iter().enumerate().map(len).fold(self.planes, usize::saturating_mul)
+        (plane * axes[0].output + first_output)
+            * axes[1..].iter().map(|axis| axis.output).product::<usize>()
     }
 }

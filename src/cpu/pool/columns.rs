@@ -1,98 +1,103 @@
-//! The later passes: each pools along one outer axis, so its loads are contiguous.
+//! A later pass, along one outer axis.
+//!
+//! ```text
+//! for output in outputs, for column in inner:
+//!     for tap in real taps of the window:
+//!         if from[tap][column] > best: best = from[tap][column]
+//! ```
+//!
+//! A lane is a column, so loads are contiguous. The tricks:
+//!
+//! 1. At stride 1, the windows that do not reach the padding are one long row of columns.
+//! 2. Several vectors go at a time, so that comparisons need not wait for one another.
+//! 3. A partial vector spills into the next row, which is written later.
 
 use super::best::{Best, Maxima};
 use crate::simd::prelude::*;
 use crate::spec::pooling::PoolAxis;
-use std::ops::Range;
 
-/// Turns `[outer, inputs, inner]` into `[outer, outputs, inner]`.
-pub struct ColumnPass {
-    pub axis: PoolAxis,
+const VECTORS: usize = 4;
+
+/// Turns `[outer, axis.input, inner]` into `[outer, axis.output, inner]`.
+#[derive(Clone, Copy)]
+pub struct Pass {
     pub outer: usize,
-    pub inputs: Range<usize>,
-    pub outputs: Range<usize>,
+    pub axis: PoolAxis,
     pub inner: usize,
-    /// What one step along the axis, and one of `outer`, add to a position.
-    pub step: usize,
-    pub outer_step: usize,
 }
 
-impl ColumnPass {
-    pub fn pool<R: Real, const INDICES: bool>(
-        &self,
-        level: Level,
-        from: &Maxima<R>,
-        to: &mut Maxima<R>,
-    ) {
-        dispatch!(level, simd => self.run::<R, _, INDICES>(simd, from, to));
-    }
-
-    #[inline(always)]
-    fn run<R: Real, S: Simd, const INDICES: bool>(
-        &self,
-        simd: S,
-        from: &Maxima<R>,
-        to: &mut Maxima<R>,
-    ) {
-        let Self { axis, inner, step, .. } = *self;
-        let to = &mut Maxima { values: &mut *to.values, positions: &mut *to.positions };
-        let tap_distance = axis.dilation.wrapping_mul(inner);
-        let tap_step = R::index(axis.dilation.wrapping_mul(step) as i64);
-        let mut target = 0;
-        for outer in 0..self.outer {
-            for output in self.outputs.clone() {
-                let taps = axis.taps(output, output);
-                let first = axis.coordinate(output, taps.start) as usize;
-                let mut done = 0;
-                if !INDICES && !taps.is_empty() {
-                    let start = (outer * self.inputs.len() + first - self.inputs.start) * inner;
-                    let rows =
-                        (0..taps.len()).map(|tap| &from.values[start + tap * tap_distance..]);
-                    done = fold_rows(simd, rows, &mut to.values[target..][..inner]);
-                }
-                for at in (done..inner).step_by(lanes::<R, S>()) {
-                    let mut best = Best::<R, S, INDICES>::empty(simd);
-                    if !taps.is_empty() {
-                        let mut source =
-                            (outer * self.inputs.len() + first - self.inputs.start) * inner + at;
-                        let mut offset =
-                            R::splat_index(simd, (outer * self.outer_step + first * step) as i64);
-                        best = Best::read(simd, from, source).moved_by(offset);
-                        for _ in 1..taps.len() {
-                            (source, offset) = (source + tap_distance, offset + tap_step);
-                            best = best.or(Best::read(simd, from, source).moved_by(offset));
-                        }
-                    }
-                    best.write(to, target + at);
-                }
-                target += inner;
-            }
-        }
-    }
+/// The rows under a window.
+#[derive(Clone, Copy)]
+struct Taps {
+    start: usize,
+    pitch: usize,
+    count: usize,
 }
 
-/// The maxima of `rows`, several vectors at a time so that comparisons need not wait for one
-/// another. Returns how many it has written.
 #[inline(always)]
-fn fold_rows<'a, R: Real, S: Simd>(
+pub fn pool<R: Real, S: Simd, const INDICES: bool>(
     simd: S,
-    rows: impl Iterator<Item = &'a [R]> + Clone,
-    maxima: &mut [R],
-) -> usize {
-    const VECTORS: usize = 4;
+    pass: Pass,
+    from: &mut Maxima<R>,
+    to: &mut Maxima<R>,
+) {
+    let Pass { axis, inner, .. } = pass;
+    let from = &from.reborrow();
+    let to = &mut to.reborrow();
     let lanes = lanes::<R, S>();
-    let width = VECTORS * lanes;
-    for (start, maxima) in (0..).step_by(width).zip(maxima.chunks_exact_mut(width)) {
-        let mut best = [Best::<R, S, false>::empty(simd); VECTORS];
-        for row in rows.clone() {
-            let row = &row[start..][..width];
-            for (vector, best) in best.iter_mut().enumerate() {
-                *best = best.or(Best { value: R::read(simd, row, vector * lanes), ..*best });
+    let interior = axis.interior();
+    for outer in 0..pass.outer {
+        let mut output = 0;
+        while output < axis.output {
+            let joined =
+                if axis.stride == 1 && output == interior.start { interior.len() } else { 0 };
+            let outputs = joined.max(1);
+            let real = axis.taps(output, output);
+            let first =
+                (outer * axis.input).wrapping_add(axis.coordinate(output, real.start) as usize);
+            let taps = Taps {
+                start: first.wrapping_mul(inner),
+                pitch: axis.dilation.wrapping_mul(inner),
+                count: real.len(),
+            };
+            let target = (outer * axis.output + output) * inner;
+            let len = outputs * inner;
+            let mut at = 0;
+            while at + (VECTORS - 1) * lanes < len {
+                fold::<R, S, INDICES, VECTORS>(simd, from, taps, at, to, target);
+                at += VECTORS * lanes;
             }
-        }
-        for (vector, best) in best.into_iter().enumerate() {
-            R::write::<S>(best.value, maxima, vector * lanes);
+            if at + lanes < len {
+                fold::<R, S, INDICES, 2>(simd, from, taps, at, to, target);
+                at += 2 * lanes;
+            }
+            if at < len {
+                fold::<R, S, INDICES, 1>(simd, from, taps, at, to, target);
+            }
+            output += outputs;
         }
     }
-    maxima.len() / width * width
+}
+
+/// Pools `COUNT` vectors from column `at` on, into the row at `target`.
+#[inline(always)]
+fn fold<R: Real, S: Simd, const INDICES: bool, const COUNT: usize>(
+    simd: S,
+    from: &Maxima<R>,
+    taps: Taps,
+    at: usize,
+    to: &mut Maxima<R>,
+    target: usize,
+) {
+    let mut maxima = [Best::<R, S, INDICES>::empty(simd); COUNT];
+    if taps.count > 0 {
+        maxima = from.read(simd, taps.start + at);
+    }
+    for tap in 1..taps.count {
+        let row: [_; COUNT] = from.read(simd, taps.start + tap * taps.pitch + at);
+        for (best, next) in maxima.iter_mut().zip(row) {
+            *best = best.or(next);
+        }
+    }
+    to.write(maxima, target + at);
 }

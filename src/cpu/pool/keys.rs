@@ -1,0 +1,160 @@
+//! Reads elements as keys: floats that are in the same order as the elements.
+//!
+//! A maximum only compares, so a narrow type needs no conversion, just a shift. Its neighbours
+//! also arrive in one lane, which spares the shuffles of a stride.
+
+use crate::simd::Raw;
+use crate::simd::prelude::*;
+use crate::spec::element::Element;
+use bytemuck::{Pod, must_cast_slice, must_cast_slice_mut};
+
+pub trait Keys<R: Real>: Copy {
+    type Element: Pod;
+
+    fn of(element: Element) -> Self;
+
+    /// The key of the least element.
+    fn least<S: Simd>(self, simd: S) -> R::Vector<S>;
+
+    /// The first vector of `elements`, with `group` neighbours in each lane.
+    fn load<S: Simd>(self, simd: S, elements: &[Self::Element], group: usize) -> R::Vector<S>;
+
+    /// The key of one member of each group.
+    fn key<S: Simd>(self, groups: R::Vector<S>, member: usize) -> R::Vector<S>;
+
+    /// Overwrites the first vector of `elements`.
+    fn store<S: Simd>(self, simd: S, keys: R::Vector<S>, elements: &mut [Self::Element]);
+}
+
+/// A float of the working precision is its own key.
+#[derive(Clone, Copy)]
+pub struct Floats;
+
+impl<R: Real> Keys<R> for Floats {
+    type Element = R;
+
+    fn of(_: Element) -> Self {
+        Self
+    }
+
+    #[inline(always)]
+    fn least<S: Simd>(self, simd: S) -> R::Vector<S> {
+        R::splat(simd, f64::NEG_INFINITY)
+    }
+
+    #[inline(always)]
+    fn load<S: Simd>(self, simd: S, elements: &[R], _: usize) -> R::Vector<S> {
+        R::read(simd, elements, 0)
+    }
+
+    #[inline(always)]
+    fn key<S: Simd>(self, groups: R::Vector<S>, _: usize) -> R::Vector<S> {
+        groups
+    }
+
+    #[inline(always)]
+    fn store<S: Simd>(self, _: S, keys: R::Vector<S>, elements: &mut [R]) {
+        R::write::<S>(keys, elements, 0);
+    }
+}
+
+/// f16 and bf16 are a sign and a magnitude, as f32 is, so they become its upper half.
+#[derive(Clone, Copy)]
+pub struct Halves {
+    /// Any greater magnitude is NaN.
+    pub infinity: u16,
+}
+
+impl Halves {
+    pub const SIGN: u16 = 0x8000;
+}
+
+impl Keys<f32> for Halves {
+    type Element = u16;
+
+    fn of(element: Element) -> Self {
+        let infinity = match element {
+            Element::F16 => half::f16::INFINITY.to_bits(),
+            _ => half::bf16::INFINITY.to_bits(),
+        };
+        Self { infinity }
+    }
+
+    #[inline(always)]
+    fn least<S: Simd>(self, simd: S) -> S::f32s {
+        S::u32s::splat(simd, u32::from(Self::SIGN | self.infinity) << 16).bitcast()
+    }
+
+    #[inline(always)]
+    fn load<S: Simd>(self, simd: S, elements: &[u16], group: usize) -> S::f32s {
+        words(simd, must_cast_slice(elements), 2 * group).bitcast()
+    }
+
+    #[inline(always)]
+    fn key<S: Simd>(self, groups: S::f32s, member: usize) -> S::f32s {
+        S::f32s::from_bits(groups.to_bits() >> (16 * member as u32) << 16)
+    }
+
+    #[inline(always)]
+    fn store<S: Simd>(self, simd: S, keys: S::f32s, elements: &mut [u16]) {
+        <Raw<u16> as Pixel<f32>>::store(
+            simd,
+            (keys.to_bits() >> 16).bitcast(),
+            must_cast_slice_mut(elements),
+        );
+    }
+}
+
+/// A byte becomes the exponent of an f32, which is then never NaN or subnormal.
+#[derive(Clone, Copy)]
+pub struct Octets {
+    /// The bits, in each byte of a word, that put i8 in the order of u8.
+    flip: u32,
+}
+
+impl Octets {
+    const EXPONENT_SHIFT: u32 = f32::MANTISSA_DIGITS - 1;
+}
+
+impl Keys<f32> for Octets {
+    type Element = u8;
+
+    fn of(element: Element) -> Self {
+        Self { flip: if element == Element::I8 { 0x8080_8080 } else { 0 } }
+    }
+
+    #[inline(always)]
+    fn least<S: Simd>(self, simd: S) -> S::f32s {
+        f32::splat(simd, 0.0)
+    }
+
+    #[inline(always)]
+    fn load<S: Simd>(self, simd: S, elements: &[u8], group: usize) -> S::f32s {
+        (words(simd, elements, group) ^ self.flip).bitcast()
+    }
+
+    #[inline(always)]
+    fn key<S: Simd>(self, groups: S::f32s, member: usize) -> S::f32s {
+        let byte = groups.to_bits() >> (8 * member as u32) & 0xff;
+        S::f32s::from_bits(byte << Self::EXPONENT_SHIFT)
+    }
+
+    #[inline(always)]
+    fn store<S: Simd>(self, simd: S, keys: S::f32s, elements: &mut [u8]) {
+        let bytes = keys.to_bits() >> Self::EXPONENT_SHIFT ^ self.flip;
+        <Raw<u8> as Pixel<f32>>::store(simd, bytes.bitcast(), must_cast_slice_mut(elements));
+    }
+}
+
+/// `size` bytes in each lane, from its low end.
+#[inline(always)]
+fn words<S: Simd>(simd: S, bytes: &[u8], size: usize) -> S::u32s {
+    let bytes = &bytes[..size * S::u32s::LEN];
+    let mut vector = S::u8s::splat(simd, 0);
+    vector.as_mut_slice()[..bytes.len()].copy_from_slice(bytes);
+    match size {
+        1 => vector.widen().0.widen().0,
+        2 => vector.bitcast::<S::u16s>().widen().0,
+        _ => vector.bitcast(),
+    }
+}

@@ -1,0 +1,69 @@
+//! Runs the passes of a plan on one chunk.
+
+use super::best::Maxima;
+use super::chunks::Chunk;
+use super::columns::{self, Pass};
+use super::keys::Floats;
+use super::layout::{Layout, MARGIN};
+use super::plan::{FirstPass, LaterPass, Plan};
+use super::shuffle::{ANY, Shuffle};
+use super::workspace::MaximaBuffers;
+use super::{gather, sliding};
+use crate::simd::prelude::*;
+
+pub struct Passes<'a, R: Real> {
+    pub level: Level,
+    pub plan: &'a Plan,
+    pub chunk: &'a Chunk<'a>,
+    pub layout: &'a Layout<'a, R>,
+    /// Starts and ends with a margin.
+    pub data: &'a [R],
+}
+
+impl<R: Real + Pixel<R>> Passes<'_, R> {
+    pub fn run<'b, 's, const INDICES: bool>(
+        &self,
+        buffers: &'b mut MaximaBuffers<'s, R>,
+    ) -> &'b Maxima<'s, R> {
+        let Self { level, plan, chunk, layout, data } = *self;
+        let MaximaBuffers { first: from, second: to, tails } = buffers;
+        let mut from = from;
+        let mut to = to;
+        match plan.first {
+            FirstPass::Shuffle => self.shuffle::<INDICES>(from),
+            FirstPass::Gather => gather::pool::<R, INDICES>(level, layout, data, from),
+            FirstPass::Sliding => {
+                dispatch!(level, simd => sliding::enumerate::<R, _, INDICES>(simd, layout, &data[MARGIN..], from));
+            }
+        }
+        for (index, kernel) in plan.later.iter().enumerate().rev() {
+            let pass = Pass {
+                outer: chunk.inputs_before(index),
+                axis: chunk.axis(index),
+                inner: chunk.outputs_from(index + 1),
+            };
+            if *kernel == LaterPass::Sliding {
+                dispatch!(level, simd => sliding::pool::<R, _, INDICES>(simd, pass, from, tails, to));
+            } else {
+                dispatch!(level, simd => columns::pool::<R, _, INDICES>(simd, pass, from, to));
+            }
+            (from, to) = (to, from);
+        }
+        from
+    }
+
+    fn shuffle<const INDICES: bool>(&self, to: &mut Maxima<R>) {
+        match self.layout.axis.stride {
+            2 if size_of::<R>() == 4 => self.shuffle_by::<2, INDICES>(to),
+            3 if size_of::<R>() == 4 => self.shuffle_by::<3, INDICES>(to),
+            4 if size_of::<R>() == 4 => self.shuffle_by::<4, INDICES>(to),
+            _ => self.shuffle_by::<1, INDICES>(to),
+        }
+    }
+
+    fn shuffle_by<const STRIDE: usize, const INDICES: bool>(&self, to: &mut Maxima<R>) {
+        let Self { layout, data, .. } = *self;
+        let shuffle = Shuffle::<R, Floats, ANY, STRIDE> { layout: *layout, keys: Floats, data };
+        dispatch!(self.level, simd => shuffle.pool::<_, INDICES>(simd, to.reborrow()));
+    }
+}

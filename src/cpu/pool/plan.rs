@@ -1,0 +1,103 @@
+//! Chooses the passes of a pooling. Costs are rough cycles for one vector of 8 lanes.
+
+use super::gather::run_len;
+use super::lanes::MAX_STEP;
+use crate::simd::Real;
+use crate::spec::PerAxis;
+use crate::spec::pooling::PoolAxis;
+
+const LANES: usize = 8;
+
+/// To store a vector of maxima and load it again.
+const PASS_COST: f64 = 4.0;
+
+/// For a tap that is one load.
+const TAP_COST: f64 = 1.5;
+
+/// For each element that `sliding.rs` reads, and each that it writes.
+const SLIDING_COST: f64 = 5.0;
+
+/// A window of more rows is never pooled in one pass, to keep the list of rows small.
+const MAX_DEPTH: usize = 64;
+
+/// The kernel that pools the innermost axis.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FirstPass {
+    Shuffle,
+    Gather,
+    Sliding,
+}
+
+/// The kernel that pools an axis of maxima.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LaterPass {
+    Columns,
+    Sliding,
+}
+
+#[derive(Debug)]
+pub struct Plan {
+    pub first: FirstPass,
+    /// For each axis that the first pass leaves, from the outermost.
+    pub later: PerAxis<LaterPass>,
+    /// The first pass takes all the rows of a window, and is the only one.
+    pub single_pass: bool,
+    /// The rows of a window that the first pass takes.
+    pub depth: usize,
+}
+
+impl Plan {
+    pub fn new<R: Real>(axes: &[PoolAxis]) -> Self {
+        let (last, outer) = axes.split_last().expect("a window has an axis");
+        let (first, row_cost) = first_pass::<R>(last);
+        // Per vector of outputs, an earlier pass runs once for each row that a later one strides over.
+        let mut separable = 0.0;
+        let mut rows = 1.0;
+        for axis in outer {
+            separable += rows * (axis.most_taps() as f64 * TAP_COST + PASS_COST);
+            rows *= axis.input as f64 / axis.output as f64;
+        }
+        separable += rows * (row_cost + PASS_COST);
+        let depth = outer.iter().fold(1, |depth, axis| axis.kernel.saturating_mul(depth));
+        let can_list_rows = match first {
+            FirstPass::Shuffle => outer.iter().all(PoolAxis::is_never_empty),
+            FirstPass::Gather => outer.iter().all(|axis| !axis.is_padded(&(0..axis.output))),
+            FirstPass::Sliding => false,
+        };
+        let is_cheaper = depth <= MAX_DEPTH && depth as f64 * row_cost <= separable + PASS_COST;
+        let single_pass = can_list_rows && is_cheaper;
+        let mut later: PerAxis<_> = outer.iter().filter(|_| !single_pass).map(later_pass).collect();
+        if first == FirstPass::Sliding {
+            later.push(LaterPass::Sliding);
+        }
+        Self { first, later, single_pass, depth: if single_pass { depth } else { 1 } }
+    }
+}
+
+/// The cheapest kernel for the innermost axis, and its cost for a vector of outputs in one row.
+fn first_pass<R: Real>(axis: &PoolAxis) -> (FirstPass, f64) {
+    let taps = axis.most_taps();
+    let run = run_len::<R>(axis);
+    let gather = taps.div_ceil(run) as f64 * if run == 1 { 6.0 } else { 12.0 };
+    let widest = if size_of::<R>() == 4 { MAX_STEP } else { 1 };
+    // Shuffling gives each row its own vectors. For one or two outputs a row, that wastes too much.
+    let (first, cost) = match axis.stride <= widest && axis.output > 2 {
+        true => (FirstPass::Shuffle, taps as f64 * (TAP_COST + 0.3 * (axis.stride - 1) as f64)),
+        false => (FirstPass::Gather, gather),
+    };
+    // Along a row, sliding uses one lane.
+    let sliding = LANES as f64 * sliding_cost(axis);
+    if sliding < cost { (FirstPass::Sliding, sliding) } else { (first, cost) }
+}
+
+fn later_pass(axis: &PoolAxis) -> LaterPass {
+    let slides = sliding_cost(axis) < axis.most_taps() as f64 * TAP_COST;
+    if slides { LaterPass::Sliding } else { LaterPass::Columns }
+}
+
+/// For each vector of outputs.
+fn sliding_cost(axis: &PoolAxis) -> f64 {
+    // An element is read twice: for a tail and for a head.
+    let taps_each = axis.input as f64 / axis.output as f64;
+    SLIDING_COST * (2.0 * taps_each + 1.0)
+}

@@ -1,0 +1,162 @@
+//! A thread's working memory.
+
+use super::best::Maxima;
+use super::chunks::Chunk;
+use super::layout::{InputRow, Layout, MARGIN, Windows, list_rows};
+use super::plan::{FirstPass, LaterPass, Plan};
+use crate::cpu::scratch::Scratch;
+use crate::simd::prelude::*;
+use crate::spec::PerAxis;
+use crate::spec::pooling::{PoolAxis, Pooling};
+
+/// The elements of each buffer.
+pub struct Lengths {
+    rows: usize,
+    windows: usize,
+    staging: usize,
+    first_maxima: usize,
+    second_maxima: usize,
+    tails: usize,
+    spare_indices: usize,
+}
+
+impl Lengths {
+    pub fn new(plan: &Plan, largest: &Chunk) -> Self {
+        let with_spare = |len: usize| len.saturating_add(MAX_LANES);
+        let outer = first_pass_axes(plan, largest);
+        let output_rows =
+            outer.iter().fold(largest.planes, |len, axis| len.saturating_mul(axis.output));
+        let window_rows = if plan.first == FirstPass::Gather { output_rows } else { 1 };
+        // Passes write to the two buffers in turn.
+        let later = plan.later.len();
+        let longest = |first: usize| {
+            let results = (0..=later).rev().skip(first).step_by(2);
+            with_spare(
+                results
+                    .map(|axis| {
+                        largest.inputs_before(axis).saturating_mul(largest.outputs_from(axis))
+                    })
+                    .max()
+                    .unwrap_or(0),
+            )
+        };
+        let sliding = (0..later).filter(|&axis| plan.later[axis] == LaterPass::Sliding);
+        let most_taps = sliding.map(|axis| largest.axis(axis).most_taps()).max().unwrap_or(0);
+        Self {
+            rows: outer.iter().fold(output_rows, |len, axis| len.saturating_mul(axis.kernel)),
+            windows: with_spare(window_rows.saturating_mul(largest.axis(outer.len()).output)),
+            staging: largest.inputs().len().saturating_add(2 * MARGIN),
+            first_maxima: longest(0),
+            second_maxima: longest(1),
+            tails: most_taps.saturating_mul(MAX_LANES),
+            spare_indices: if plan.single_pass { with_spare(largest.output_len()) } else { 0 },
+        }
+    }
+
+    /// What `Tables::new` and `Buffers::new` take.
+    pub fn bytes<R: Real>(&self) -> usize {
+        let size = |count: usize, len| Scratch::size::<R>(len).saturating_mul(count);
+        let sizes = [
+            Scratch::size::<InputRow>(self.rows),
+            size(3, self.windows),
+            size(1, self.staging),
+            size(2, self.first_maxima),
+            size(2, self.second_maxima),
+            size(2, self.tails),
+            Scratch::size::<i64>(self.spare_indices),
+        ];
+        sizes.into_iter().fold(0, usize::saturating_add)
+    }
+}
+
+/// The outer axes, as the first pass sees them.
+fn first_pass_axes(plan: &Plan, chunk: &Chunk) -> PerAxis<PoolAxis> {
+    let outer = (0..chunk.rank() - 1).map(|axis| chunk.axis(axis));
+    outer.map(|axis| if plan.single_pass { axis } else { PoolAxis::identity(axis.input) }).collect()
+}
+
+/// The tables of a `Layout`, which are kept from one chunk to the next.
+pub struct Tables<'a, R: Real> {
+    rows: &'a mut [InputRow],
+    windows: Windows<'a, R>,
+    /// The outermost axis that they were made for. Chunks differ in no other.
+    made_for: Option<PoolAxis>,
+}
+
+impl<'a, R: Real> Tables<'a, R> {
+    pub fn new(lengths: &Lengths, scratch: &mut Scratch<'a>) -> Self {
+        let windows = Windows {
+            offsets: scratch.take(lengths.windows),
+            positions: scratch.take(lengths.windows),
+            counts: scratch.take(lengths.windows),
+        };
+        Self { rows: scratch.take(lengths.rows), windows, made_for: None }
+    }
+
+    pub fn layout(
+        &mut self,
+        pooling: &Pooling,
+        plan: &Plan,
+        largest: &Chunk,
+        chunk: &Chunk,
+    ) -> Layout<'_, R> {
+        let last = chunk.rank() - 1;
+        let axis = chunk.axis(last);
+        let step = pooling.index_step(last);
+        let depth = plan.depth;
+        let plane_rows = (0..last)
+            .map(|axis| chunk.axis(axis))
+            .fold(depth, |len, axis| len * if plan.single_pass { axis.output } else { axis.input });
+        // Without padding between them, fewer rows are the start of the tables for more.
+        let is_prefix = last > 0 && !plan.single_pass;
+        let model = if is_prefix { largest } else { chunk };
+        if self.made_for != Some(model.axis(0)) {
+            self.made_for = Some(model.axis(0));
+            let len = if is_prefix { self.rows.len() } else { largest.planes * plane_rows };
+            let rows = &mut self.rows[..len];
+            list_rows(pooling, &first_pass_axes(plan, model), rows);
+            match plan.first {
+                FirstPass::Gather => {
+                    self.windows.list_first_row(&axis, step);
+                    self.windows.repeat_first_row(axis.output, rows.iter().step_by(depth));
+                }
+                FirstPass::Shuffle if axis.is_padded(&(0..axis.output)) => {
+                    self.windows.list_first_row(&axis, step);
+                }
+                _ => {}
+            }
+        }
+        let rows = &self.rows[..chunk.planes * plane_rows];
+        Layout { axis, step, rows, depth, windows: &self.windows }
+    }
+}
+
+pub struct MaximaBuffers<'a, R: Real> {
+    pub first: Maxima<'a, R>,
+    pub second: Maxima<'a, R>,
+    /// For `sliding.rs`.
+    pub tails: Maxima<'a, R>,
+}
+
+pub struct Buffers<'a, R: Real> {
+    /// For a chunk's input, with margins.
+    pub staging: &'a mut [R],
+    pub maxima: MaximaBuffers<'a, R>,
+    pub spare_indices: &'a mut [i64],
+}
+
+impl<'a, R: Real> Buffers<'a, R> {
+    pub fn new(lengths: &Lengths, scratch: &mut Scratch<'a>) -> Self {
+        let mut maxima = |len| Maxima { values: scratch.take(len), positions: scratch.take(len) };
+        let maxima = MaximaBuffers {
+            first: maxima(lengths.first_maxima),
+            second: maxima(lengths.second_maxima),
+            tails: maxima(lengths.tails),
+        };
+        Self {
+            maxima,
+            staging: scratch.take(lengths.staging),
+            spare_indices: scratch.take(lengths.spare_indices),
+        }
+    }
+}
