@@ -57,3 +57,49 @@ fn the_last_write_wins_on_any_threads() {
         check(rng, [1, channels, 1350 / channels, 101])
     });
 }
+
+/// Doubles every spatial axis, and moves one index by `shift` from its window.
+fn doubling(rng: &mut Rng, shift: i64) -> TractResult<(TypedModel, [Tensor; 2], usize)> {
+    let rank = rng.usize(1..=3);
+    let mut shape = vec![1, rng.usize(2..4)];
+    shape.extend((1..rank).map(|_| rng.usize(1..4)));
+    shape.push(rng.usize(1..20));
+    let len = shape.iter().product::<usize>();
+    let mut indices = vec![0i64; len];
+    for (mut rest, index) in indices.iter_mut().enumerate() {
+        let mut step = 1;
+        for &size in shape[2..].iter().rev() {
+            *index += ((rest % size * 2 + rng.usize(..2)) * step) as i64;
+            rest /= size;
+            step *= 2 * size;
+        }
+        *index += (rest * step) as i64;
+    }
+    indices[rng.usize(..len / 2)] += shift;
+    let datum_type = pick(rng, &[DatumType::F32, DatumType::F16, DatumType::U8]);
+    let inputs = [any_values(rng, datum_type, &shape), Tensor::from_shape(&shape, &indices)?];
+    let window = Window::new(&vec![2; rank])?.with_strides(&vec![2; rank])?;
+    Ok((single(MaxUnpool::new(window), &inputs)?, inputs, len << rank))
+}
+
+#[test]
+fn one_index_outside_its_window_is_obeyed_at_any_rank() {
+    for_seeds(100, |rng| {
+        let shift = rng.i64(0..=2);
+        let (model, inputs, len) = doubling(rng, shift)?;
+        let expected = oracle::max_unpool(&inputs[0], &inputs[1], len);
+        on_every_backend(&model, &inputs, |outputs| identical(&outputs[0], &expected))
+    });
+}
+
+#[test]
+fn an_index_that_is_wrong_only_in_its_upper_half_is_refused() {
+    for_seeds(40, |rng| {
+        let shift = pick(rng, &[1 << 32, -1 << 32, i64::MIN]);
+        let (model, inputs, _) = doubling(rng, shift)?;
+        for level in simd_levels() {
+            ensure!(level.scope(|| run(model.clone(), &inputs)).is_err(), "on {level}");
+        }
+        Ok(())
+    });
+}

@@ -6,11 +6,15 @@
 //!     output[at] = if indices[window] == at { values[window] } else { background }
 //! ```
 //!
-//! Each output is written once and in order, so it needs no clearing and the loop vectorizes.
+//! A lane is one output of a row. The tricks:
+//!
+//! 1. Each output is written once and in order, so it needs no clearing.
+//! 2. An i64 index is as wide as the two lanes of its window, so it is loaded in its place.
+//! 3. Indices are checked by the way: each must match one lane, and have nothing in its upper half.
 
 use super::Unpooler;
+use crate::simd::prefetch;
 use crate::simd::prelude::*;
-use crate::simd::{prefetch, vector_starts};
 use crate::spec::element::typed;
 use crate::spec::unpooling::Doubling;
 use std::ops::Range;
@@ -18,10 +22,8 @@ use std::ops::Range;
 /// Values from the one in use to the one that is prefetched.
 const LOOKAHEAD: usize = 256;
 
-/// Returns false, with `output` unfinished, as soon as a value is elsewhere.
-///
-/// A row that is shorter than a vector spills into those after it, which are written later. Then
-/// another plane must follow `planes`, in `output` too.
+/// Returns false, with `output` unfinished, as soon as a value is elsewhere. A row of the output
+/// holds a vector.
 #[inline(always)]
 pub fn expand<T: Pixel<f32>, S: Simd>(
     simd: S,
@@ -32,87 +34,147 @@ pub fn expand<T: Pixel<f32>, S: Simd>(
 ) -> bool {
     let [_, height, width] = doubling.output;
     let rows = [0, width, height * width, (height + 1) * width];
-    // Spelling out the usual count unrolls the loop over rows.
     match doubling.axes {
-        2 => expand_into::<T, S>(simd, unpooler, doubling, planes, output, &rows[..2]),
-        axes => {
-            expand_into::<T, S>(simd, unpooler, doubling, planes, output, &rows[..1 << (axes - 1)])
-        }
+        1 => expand_into(simd, unpooler, doubling, planes, output, [rows[0]]),
+        2 => expand_into(simd, unpooler, doubling, planes, output, [rows[0], rows[1]]),
+        _ => expand_into(simd, unpooler, doubling, planes, output, rows),
     }
 }
 
 /// `rows` are the offsets of a window's rows.
 #[inline(always)]
-fn expand_into<T: Pixel<f32>, S: Simd>(
+fn expand_into<T: Pixel<f32>, S: Simd, const ROWS: usize>(
     simd: S,
     unpooler: &Unpooler,
     doubling: Doubling,
     planes: Range<usize>,
     output: &mut [T],
-    rows: &[usize],
+    rows: [usize; ROWS],
 ) -> bool {
     let unpooling = unpooler.unpooling;
     let lanes = lanes::<f32, S>();
+    let windows = lanes / 2;
     let [depth, height, width] = doubling.input;
     let [_, output_height, output_width] = doubling.output;
-    let values = typed::<T>(unpooler.values.bytes);
-    let mut first = planes.start * unpooling.input_plane;
-    let lane_numbers = f32::lane_numbers(simd);
-    let zero = S::u32s::splat(simd, unpooling.background.into()).bitcast::<S::f32s>();
-    for (plane, start) in planes.zip((0..).step_by(unpooling.output_plane)) {
-        let output = &mut output[start..];
-        if unpooling.output_plane > 2 * rows.len() * unpooling.input_plane {
-            unpooler.clear(&mut output[..unpooling.output_plane]);
+    assert!(width >= windows);
+    let inputs = planes.start * unpooling.input_plane..planes.end * unpooling.input_plane;
+    let values = typed::<T>(unpooler.values.bytes)[inputs.clone()].chunks_exact(width);
+    let mut input_rows = values.zip(unpooler.indices[inputs].chunks_exact(width));
+    let mut strays = S::i64s::splat(simd, 0);
+    for (plane, output) in planes.zip(output.chunks_exact_mut(unpooling.output_plane)) {
+        if unpooling.output_plane > 2 * ROWS * unpooling.input_plane {
+            unpooler.clear(output);
         }
         let first_index = (plane * unpooling.output_plane) as i64 - unpooling.base(plane);
-        let mut placed = S::mask32s::splat(simd, true);
         for z in 0..depth {
             for y in 0..height {
-                let row = first..first + width.max(lanes);
-                let values = &values[row.clone()];
-                let indices = &unpooler.indices[row];
-                first += width;
+                let (values, indices) = input_rows.next().expect("a row for each of the shape");
                 let start = 2 * (z * output_height + y) * output_width;
-                let output = &mut output[start..];
-                let base = S::i64s::splat(simd, first_index + start as i64);
-                for at in vector_starts(width, lanes) {
-                    prefetch(values, at + LOOKAHEAD);
-                    prefetch(indices, at + LOOKAHEAD);
-                    prefetch(indices, at + LOOKAHEAD + lanes / 2);
-                    let (low, high) = indices[at..at + lanes].split_at(lanes / 2);
-                    let low = S::i64s::from_slice(simd, low) - base;
-                    let high = S::i64s::from_slice(simd, high) - base;
-                    let (index, excess) =
-                        low.bitcast::<S::u32s>().deinterleave(high.bitcast::<S::u32s>());
-                    let within = index - (lane_numbers << 1) - 2 * at as u32;
-                    let value = T::load(simd, &values[at..at + lanes]);
-                    let values = value.interleave(value);
-                    let withins = within.interleave(within - 1);
-                    let window = &mut output[2 * at..][..rows[rows.len() - 1] + 2 * lanes];
-                    let mut found = S::mask32s::splat(simd, false);
-                    for &row in rows {
-                        found |= (within - row as u32).simd_lt(2);
-                        prefetch(window, row + 4 * LOOKAHEAD);
-                        prefetch(window, row + 4 * LOOKAHEAD + lanes);
-                        let pixels = &mut window[row..row + 2 * lanes];
-                        T::store(
-                            simd,
-                            withins.0.simd_eq(row as u32).select(values.0, zero),
-                            pixels,
-                        );
-                        T::store(
-                            simd,
-                            withins.1.simd_eq(row as u32).select(values.1, zero),
-                            &mut pixels[lanes..],
-                        );
-                    }
-                    placed &= found & excess.simd_eq(0);
+                let mut row = Row::<T, ROWS> {
+                    values: &values[..width],
+                    indices: &indices[..width],
+                    targets: split_rows(&mut output[start..], rows, width),
+                    rows,
+                    background: unpooling.background,
+                };
+                let first_starts = S::i64s::from_fn(simd, |window| 2 * window as i64)
+                    + (first_index + start as i64);
+                let mut starts = first_starts;
+                let mut at = 0;
+                while at < width.saturating_sub(lanes) {
+                    row.prefetch(at);
+                    strays |= row.expand::<S>(at, starts)
+                        | row.expand::<S>(at + windows, starts + lanes as i64);
+                    starts += 2 * lanes as i64;
+                    at += lanes;
                 }
+                // At the end of a row, vectors overlap rather than pass it.
+                row.prefetch(at);
+                if width > windows {
+                    let at = width.saturating_sub(lanes);
+                    strays |= row.expand::<S>(at, first_starts + 2 * at as i64);
+                }
+                strays |=
+                    row.expand::<S>(width - windows, first_starts + 2 * (width - windows) as i64);
             }
         }
-        if (placed | lane_numbers.simd_ge(width.min(lanes) as u32)).any_false() {
+        if (strays.bitcast::<S::u64s>() >> 32).simd_ne(0).any_true() {
             return false;
         }
     }
     true
+}
+
+/// A row of values, and the rows of the output under it.
+struct Row<'a, T, const ROWS: usize> {
+    values: &'a [T],
+    indices: &'a [i64],
+    targets: [&'a mut [[T; 2]]; ROWS],
+    /// The offset of each target from the first.
+    rows: [usize; ROWS],
+    background: u8,
+}
+
+impl<T: Pixel<f32>, const ROWS: usize> Row<'_, T, ROWS> {
+    #[inline(always)]
+    fn prefetch(&self, at: usize) {
+        prefetch(self.values, at + LOOKAHEAD);
+        prefetch(self.indices, at + LOOKAHEAD);
+        for target in &self.targets {
+            prefetch(target, at + 2 * LOOKAHEAD);
+        }
+    }
+
+    /// Fills a vector of each target from the values at `at`, whose windows start at the indices
+    /// `starts`. The upper half of a lane of the result is 0 if its value is in its window.
+    #[inline(always)]
+    fn expand<S: Simd>(&mut self, at: usize, starts: S::i64s) -> S::i64s {
+        let simd = starts.token();
+        let windows = at..at + S::i64s::LEN;
+        let distance = S::i64s::from_slice(simd, &self.indices[windows.clone()]) - starts;
+        let within = lower_halves_twice::<S>(distance);
+        let value = each_twice::<T, S>(simd, &self.values[windows.clone()]);
+        // Only quantized bytes have a zero point.
+        let background = if size_of::<T>() == 1 { self.background } else { 0 };
+        let background = S::u32s::splat(simd, background.into()).bitcast::<S::f32s>();
+        let mut found = S::mask32s::splat(simd, false);
+        for (target, row) in self.targets.iter_mut().zip(self.rows) {
+            let is_here = within.simd_eq((f32::lane_numbers(simd) & 1) + row as u32);
+            let pixels = target[windows.clone()].as_flattened_mut();
+            T::store(simd, is_here.select(value, background), pixels);
+            found |= is_here;
+        }
+        distance | found.to_vector().bitcast::<S::i64s>().simd_eq(0).to_vector()
+    }
+}
+
+/// The rows at `offsets`, which grow, as `width` pairs each.
+#[inline(always)]
+fn split_rows<T, const ROWS: usize>(
+    mut output: &mut [T],
+    offsets: [usize; ROWS],
+    width: usize,
+) -> [&mut [[T; 2]]; ROWS] {
+    let mut rows = std::array::from_fn(|_| Default::default());
+    for row in (0..ROWS).rev() {
+        let (before, rest) = output.split_at_mut(offsets[row]);
+        rows[row] = &mut rest.as_chunks_mut().0[..width];
+        output = before;
+    }
+    rows
+}
+
+#[inline(always)]
+fn lower_halves_twice<S: Simd>(vector: S::i64s) -> S::u32s {
+    let bytes = S::u8s::from_fn(vector.token(), |byte| (byte % 16 / 8 * 8 + byte % 4) as u8);
+    vector.swizzle_dyn_within_blocks(bytes).bitcast()
+}
+
+/// Fills a vector from half as many pixels.
+#[inline(always)]
+fn each_twice<T: Pixel<f32>, S: Simd>(simd: S, pixels: &[T]) -> S::f32s {
+    let mut padded = [T::zeroed(); MAX_LANES];
+    padded[..pixels.len()].copy_from_slice(pixels);
+    let vector = T::load(simd, &padded);
+    vector.zip_low(vector)
 }

@@ -27,23 +27,8 @@ impl Unpooler<'_> {
     /// Returns false, with `output` unfinished, if a valid index points outside it.
     pub fn run(&self, planes: Range<usize>, output: &mut [u8]) -> TractResult<bool> {
         let size = self.values.element.size();
-        let expanded = self.unpooling.doubling.is_some_and(|doubling| {
-            let (width, Some(last)) = (doubling.input[2], planes.clone().last()) else {
-                return false;
-            };
-            // A build for a newer CPU has no narrow levels.
-            let within = |lanes| {
-                Some(narrowed(self.level, lanes)).filter(|&level| lane_count::<f32>(level) <= lanes)
-            };
-            let Some(exact) = within(width) else { return false };
-            // One vector that is mostly filled beats two narrow ones. Its spill needs rows that
-            // are written in order, and room, which the last plane lacks.
-            let may_spill = doubling.axes <= 2 && doubling.input[1] > 1;
-            let wide = within(width.next_power_of_two()).filter(|_| may_spill).unwrap_or(exact);
-            let rest = (last - planes.start) * self.unpooling.output_plane * size;
-            self.expand(wide, doubling, planes.start..last, output)
-                && self.expand(exact, doubling, last..planes.end, &mut output[rest..])
-        });
+        let expanded = (self.unpooling.doubling)
+            .is_some_and(|doubling| self.expand(doubling, planes.clone(), output));
         match size {
             _ if expanded => Ok(true),
             1 => self.scatter::<u8>(planes, output),
@@ -53,15 +38,12 @@ impl Unpooler<'_> {
         }
     }
 
-    fn expand(
-        &self,
-        level: Level,
-        doubling: Doubling,
-        planes: Range<usize>,
-        output: &mut [u8],
-    ) -> bool {
+    fn expand(&self, doubling: Doubling, planes: Range<usize>, output: &mut [u8]) -> bool {
+        let row = 2 * doubling.input[2];
+        let level = narrowed(self.level, row);
         match self.values.element.size() {
-            _ if !specializes(level) => false,
+            // A build for a newer CPU has no narrow levels.
+            _ if !specializes(level) || lane_count::<f32>(level) > row => false,
             1 => {
                 dispatch!(level, simd => expand::<Raw<u8>, _>(simd, self, doubling, planes, typed_mut(output)))
             }
