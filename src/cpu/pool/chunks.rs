@@ -11,6 +11,9 @@ const CHUNK: usize = 4096;
 /// The same for a single pass, which reads nothing twice. A chunk costs it only its setup.
 const SINGLE_PASS_CHUNK: usize = 8192;
 
+/// With more, the tables of a chunk would take longer to make than a small input to pool.
+const MAX_PLANES: usize = 128;
+
 /// Whole planes, or a band of one plane along its outermost axis. To a kernel, it is a small
 /// pooling of its own, whose positions count from 0.
 pub struct Chunk<'a> {
@@ -79,7 +82,10 @@ impl<'a> Chunks<'a> {
         // A plane that is nearly one band is not worth cutting.
         let band = if axis.output / 2 < band { axis.output } else { band };
         // Lanes are only filled if there are enough outputs.
-        let planes = (len / plane).max(MAX_LANES / pooling.output_plane()).min((1 << 30) / plane);
+        let planes = (len / plane)
+            .min(MAX_PLANES)
+            .max(MAX_LANES / pooling.output_plane())
+            .min((1 << 30) / plane);
         let planes = if band < axis.output { 1 } else { planes.clamp(1, pooling.planes) };
         Self { pooling, planes, band, bands: axis.output.div_ceil(band) }
     }

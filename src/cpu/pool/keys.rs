@@ -105,43 +105,43 @@ impl Keys<f32> for Halves {
     }
 }
 
-/// A byte becomes the exponent of an f32, which is then never NaN or subnormal.
+/// A byte becomes the low end of the f32 2^23, which is then never NaN or subnormal.
 #[derive(Clone, Copy)]
 pub struct Octets {
-    /// The bits, in each byte of a word, that put i8 in the order of u8.
-    flip: u32,
+    /// Flips the sign of an i8, to put it in the order of u8.
+    flip: u8,
 }
 
 impl Octets {
-    const EXPONENT_SHIFT: u32 = f32::MANTISSA_DIGITS - 1;
+    const BASE: u32 = 8_388_608f32.to_bits();
 }
 
 impl Keys<f32> for Octets {
     type Element = u8;
 
     fn of(element: Element) -> Self {
-        Self { flip: if element == Element::I8 { 0x8080_8080 } else { 0 } }
+        Self { flip: if element == Element::I8 { 0x80 } else { 0 } }
     }
 
     #[inline(always)]
     fn least<S: Simd>(self, simd: S) -> S::f32s {
-        f32::splat(simd, 0.0)
+        S::u32s::splat(simd, Self::BASE).bitcast()
     }
 
     #[inline(always)]
     fn load<S: Simd>(self, simd: S, elements: &[u8], group: usize) -> S::f32s {
-        (words(simd, elements, group) ^ self.flip).bitcast()
+        words(simd, elements, group).bitcast()
     }
 
     #[inline(always)]
     fn key<S: Simd>(self, groups: S::f32s, member: usize) -> S::f32s {
-        let byte = groups.to_bits() >> (8 * member as u32) & 0xff;
-        S::f32s::from_bits(byte << Self::EXPONENT_SHIFT)
+        let byte = (groups.to_bits() >> (8 * member as u32)) & 0xff;
+        S::f32s::from_bits(byte ^ (Self::BASE | u32::from(self.flip)))
     }
 
     #[inline(always)]
     fn store<S: Simd>(self, simd: S, keys: S::f32s, elements: &mut [u8]) {
-        let bytes = keys.to_bits() >> Self::EXPONENT_SHIFT ^ self.flip;
+        let bytes = keys.to_bits() ^ u32::from(self.flip);
         <Raw<u8> as Pixel<f32>>::store(simd, bytes.bitcast(), must_cast_slice_mut(elements));
     }
 }

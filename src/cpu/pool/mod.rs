@@ -39,8 +39,8 @@ pub use sink::Output;
 use super::scratch::Scratch;
 use crate::simd::prelude::*;
 use crate::simd::{Codec, Format, Rounding, Storable};
-use crate::spec::element::{Elements, typed};
-use crate::spec::pooling::Pooling;
+use crate::spec::element::{Element, Elements, typed};
+use crate::spec::pooling::{PoolAxis, Pooling};
 use chunks::{Chunk, Chunks};
 use layout::{Layout, MARGIN};
 use passes::Passes;
@@ -56,6 +56,8 @@ pub struct Pooler<'a, R: Real> {
     pooling: &'a Pooling,
     input: Elements<'a>,
     codec: Codec<R>,
+    /// Keeps the order of the elements, but perhaps not their values.
+    order_codec: Codec<R>,
     plan: Plan,
     unrolled: Option<Kernel<R>>,
     lengths: Lengths,
@@ -78,6 +80,7 @@ impl<'a, R: Storable> Pooler<'a, R> {
             pooling,
             input,
             codec: Codec::new(Format::Number(input.element))?,
+            order_codec: Codec::new(Format::Number(ordered_as(pooling, input.element)))?,
             plan,
             unrolled,
             lengths,
@@ -154,7 +157,7 @@ impl<'a, R: Storable> Pooler<'a, R> {
     ) -> bool {
         let data = match self.with_margins(chunk) {
             Some(bytes) if self.input.element == R::ELEMENT => typed(bytes),
-            _ => &*self.decode(chunk, buffers.staging),
+            _ => &*self.decode(&self.order_codec, chunk, buffers.staging),
         };
         let passes = Passes { level: self.level, plan: &self.plan, chunk, layout, data };
         let maxima = match self.pooling.numbering {
@@ -162,7 +165,7 @@ impl<'a, R: Storable> Pooler<'a, R> {
             None => passes.run::<false>(&mut buffers.maxima),
         };
         let output = output.reborrow().split_off(chunk.output_len(), self.input.element.size());
-        self.codec.encode(self.level, Rounding::EXACT, maxima.values, output.values);
+        self.order_codec.encode(self.level, Rounding::EXACT, maxima.values, output.values);
         dispatch!(self.level, _ => sink::widen::<R>(maxima.positions, chunk.first_index, output.indices));
         true
     }
@@ -177,7 +180,7 @@ impl<'a, R: Storable> Pooler<'a, R> {
         let element = self.input.element;
         let input = self.bytes(chunk.inputs());
         if nan::occurs(self.level, element, input) {
-            let data = self.decode(chunk, buffers.staging);
+            let data = self.decode(&self.codec, chunk, buffers.staging);
             nan::rank(&mut data[MARGIN..]);
             let passes = Passes { level: self.level, plan: &self.plan, chunk, layout, data };
             let ranks = passes.run::<true>(&mut buffers.maxima);
@@ -197,19 +200,21 @@ impl<'a, R: Storable> Pooler<'a, R> {
     }
 
     /// The chunk's input in the working type, with margins.
-    fn decode<'s>(&self, chunk: &Chunk, staging: &'s mut [R]) -> &'s mut [R] {
+    fn decode<'s>(&self, codec: &Codec<R>, chunk: &Chunk, staging: &'s mut [R]) -> &'s mut [R] {
         let len = chunk.inputs().len();
         let staged = &mut staging[..len + 2 * MARGIN];
-        self.codec.decode(
-            self.level,
-            self.input.bytes_from(chunk.start),
-            1,
-            len,
-            &mut staged[MARGIN..],
-        );
+        codec.decode(self.level, self.input.bytes_from(chunk.start), 1, len, &mut staged[MARGIN..]);
         clear_margins(staged, MARGIN);
         staged
     }
+}
+
+/// The type to read `element` as. Read as bf16, which is only a shift, f16 keeps its order. Its NaN
+/// and its infinity are then not those of f32, so no kernel may have to skip the one or make the other.
+fn ordered_as(pooling: &Pooling, element: Element) -> Element {
+    let only_picks =
+        pooling.numbering.is_some() && pooling.axes.iter().all(PoolAxis::is_never_empty);
+    if element == Element::F16 && only_picks { Element::Bf16 } else { element }
 }
 
 /// Returns what is between them. Stale bits could be NaN or subnormal, which would cost time.

@@ -13,7 +13,8 @@
 //! 2. Positions count from the start of the window, so all lanes choose among the same constants.
 //! 3. Only a vector that reaches the padding masks its taps.
 //! 4. A partial vector spills into the next row, which is written later.
-//! 5. NaN is left to `nan.rs`. If windows do not overlap, a sum of the taps tells it not to look.
+//! 5. Edges and short rows are walked down a block of rows, so that their setup is shared.
+//! 6. NaN is left to `nan.rs`. If windows do not overlap, a sum of the taps tells it not to look.
 
 use super::best::{Best, span};
 use super::keys::Keys;
@@ -29,6 +30,13 @@ use std::ops::Range;
 const LOOKAHEAD: usize = 4096;
 
 const CACHE_LINE: usize = 64;
+
+/// The rows of the output in a block. Between these, a block reads as much as is prefetched.
+const MIN_BLOCK_ROWS: usize = 8;
+const MAX_BLOCK_ROWS: usize = 256;
+
+/// With no more vectors in a row, a loop down the block beats a loop along the row.
+const MAX_SHORT_ROW: usize = 4;
 
 /// As a `KERNEL`: any length and any dilation.
 pub const ANY: usize = 0;
@@ -47,12 +55,23 @@ pub struct Shuffle<'a, R: Real, K: Keys<R>, const KERNEL: usize, const STRIDE: u
     pub data: &'a [K::Element],
 }
 
+/// Some rows of the output.
+#[derive(Clone, Copy)]
+struct Block<'a> {
+    /// `depth` of them under each.
+    rows: &'a [InputRow],
+    depth: usize,
+    /// The offset of its first output.
+    start: usize,
+}
+
 /// One vector of windows, on the innermost axis.
 struct Columns<R: Real, S: Simd> {
-    /// Those that some lane needs.
+    /// The taps that some lane needs.
     taps: Range<usize>,
-    /// The coordinate of the first of them in the first lane, and in each lane.
+    /// The coordinate of the first of them in the first lane.
     leftmost: i64,
+    /// For each lane, the coordinate of tap 0.
     starts: R::Indices<S>,
 }
 
@@ -74,64 +93,151 @@ impl<R: Real, K: Keys<R>, const KERNEL: usize, const STRIDE: usize>
     /// Writes rows of maxima with no gap between them. Returns false if it is sure of no NaN.
     #[inline(always)]
     pub fn pool<S: Simd, const INDICES: bool>(self, simd: S, mut sink: impl Sink<R>) -> bool {
-        let Layout { step, rows, depth, windows, .. } = self.layout;
-        let firsts = &*windows.positions;
+        let axis = self.axis();
+        let Layout { rows, depth, .. } = self.layout;
+        let lanes = lanes::<R, S>();
+        let vectors = axis.output.div_ceil(lanes);
+        let interior = self.interior_vectors(lanes);
+        let row_bytes = axis.input.saturating_mul(depth.min(STRIDE) * size_of::<K::Element>());
+        let block_rows = (LOOKAHEAD / row_bytes.max(1)).clamp(MIN_BLOCK_ROWS, MAX_BLOCK_ROWS);
+        let mut sum = R::splat(simd, 0.0);
+        for (index, rows) in rows.chunks(block_rows * depth).enumerate() {
+            let block = Block { rows, depth, start: index * block_rows * axis.output };
+            // From the right, so that what the last vector spills is overwritten.
+            let mut end = vectors;
+            while let Some(last) = end.checked_sub(1) {
+                if !interior.contains(&last) {
+                    self.edge::<S, INDICES>(simd, block, last * lanes, &mut sum, &mut sink);
+                    end = last;
+                    continue;
+                }
+                let start = if KERNEL == ANY || interior.len() > MAX_SHORT_ROW {
+                    interior.start
+                } else {
+                    last
+                };
+                let outputs = start * lanes..end * lanes;
+                // The commonest window is worth a loop that knows its depth.
+                if (KERNEL, STRIDE, depth) == (2, 2, 2) {
+                    let block = Block { depth: 2, ..block };
+                    self.interior::<S, INDICES>(simd, block, outputs, &mut sum, &mut sink);
+                } else {
+                    self.interior::<S, INDICES>(simd, block, outputs, &mut sum, &mut sink);
+                }
+                end = start;
+            }
+        }
+        !Self::SUMS || sum.is_nan().any_true()
+    }
+
+    /// The vectors of a row whose windows do not reach the padding.
+    #[inline(always)]
+    fn interior_vectors(&self, lanes: usize) -> Range<usize> {
+        let axis = self.axis();
+        let Range { start, end } = axis.interior();
+        start.div_ceil(lanes)..if end == axis.output { end.div_ceil(lanes) } else { end / lanes }
+    }
+
+    /// Pools whole vectors of `outputs` in each row of a block.
+    #[inline(always)]
+    fn interior<S: Simd, const INDICES: bool>(
+        &self,
+        simd: S,
+        block: Block,
+        outputs: Range<usize>,
+        sum: &mut R::Vector<S>,
+        sink: &mut impl Sink<R>,
+    ) {
         let axis = self.axis();
         let lanes = lanes::<R, S>();
-        let index = |value: usize| R::index(value as i64);
-        let numbers = scramble(R::lane_numbers(simd), Self::STEP);
-        let first_starts = numbers * index(STRIDE) + R::index(-axis.before);
-        let first_positions = first_starts * index(step);
-        let interior = axis.interior();
-        let interior_end = match interior.end == axis.output {
-            true => interior.end,
-            false => (interior.end + 1).saturating_sub(lanes),
-        };
-        let interior_len = interior_end.saturating_sub(interior.start);
-        let mut sum = R::splat(simd, 0.0);
-        let mut row_start = 0;
-        for rows in rows.chunks_exact(depth) {
-            let [first_row, later_rows @ ..] = rows else { break };
+        let step = R::index(self.layout.step as i64);
+        let first = self.columns(simd, outputs.start, 0..axis.kernel);
+        let first_positions = first.starts * step;
+        let mut row_start = block.start;
+        if KERNEL != ANY && outputs.len() == lanes {
+            for rows in block.rows.chunks_exact(block.depth) {
+                let best = self.window::<S, INDICES>(simd, &first, rows, sum);
+                sink.put(best.moved_by(first_positions), Self::STEP, row_start + outputs.start);
+                row_start += axis.output;
+            }
+            return;
+        }
+        for rows in block.rows.chunks_exact(block.depth) {
+            let mut columns = Columns { taps: 0..axis.kernel, ..first };
             let mut positions = first_positions;
-            let mut at = 0;
-            while at < axis.output {
-                let mut columns = Columns::<R, S> {
-                    taps: 0..axis.kernel,
-                    leftmost: axis.coordinate(at, 0),
-                    starts: first_starts + index(at * STRIDE),
-                };
-                if at.wrapping_sub(interior.start) < interior_len {
-                    let mut best =
-                        self.row::<S, INDICES>(simd, &columns, first_row, false, &mut sum);
-                    for row in later_rows {
-                        best = best.or(self.row(simd, &columns, row, false, &mut sum));
-                    }
-                    sink.put(best.moved_by(positions), Self::STEP, row_start + at);
-                } else {
-                    if KERNEL == ANY {
-                        columns.taps = axis.taps(at, axis.output.min(at + lanes) - 1);
-                        columns.leftmost = axis.coordinate(at, columns.taps.start);
-                    }
-                    let mut best = Best::<R, S, INDICES>::empty(simd);
-                    if !columns.taps.is_empty() {
-                        for row in rows {
-                            best = best.or(self.row(simd, &columns, row, true, &mut sum));
-                        }
-                    }
-                    let mut best = best.moved_by(positions);
-                    // Where nothing beats the padding, the first real element is the maximum.
-                    let firsts = scramble(R::read_indices(simd, firsts, at), Self::STEP);
-                    let is_beaten = best.value.simd_gt(self.keys.least(simd));
-                    best.position =
-                        is_beaten.select(best.position, firsts + index(first_row.position));
-                    sink.put(best, Self::STEP, row_start + at);
-                }
-                positions += index((lanes * STRIDE).wrapping_mul(step));
-                at += lanes;
+            for vector in 0..outputs.len() / lanes {
+                let best = self.window::<S, INDICES>(simd, &columns, rows, sum);
+                sink.put(
+                    best.moved_by(positions),
+                    Self::STEP,
+                    row_start + outputs.start + vector * lanes,
+                );
+                columns.leftmost += (lanes * STRIDE) as i64;
+                positions += R::index((lanes * STRIDE).wrapping_mul(self.layout.step) as i64);
             }
             row_start += axis.output;
         }
-        !Self::SUMS || sum.is_nan().any_true()
+    }
+
+    /// Pools the vector at `output`, which reaches the padding, in each row of a block.
+    #[inline(always)]
+    fn edge<S: Simd, const INDICES: bool>(
+        &self,
+        simd: S,
+        block: Block,
+        output: usize,
+        sum: &mut R::Vector<S>,
+        sink: &mut impl Sink<R>,
+    ) {
+        let axis = self.axis();
+        let last = axis.output.min(output + lanes::<R, S>()) - 1;
+        let taps = if KERNEL == ANY { axis.taps(output, last) } else { 0..KERNEL };
+        let columns = self.columns(simd, output, taps);
+        let positions = columns.starts * R::index(self.layout.step as i64);
+        // Where nothing beats the padding, the first real element is the maximum.
+        let firsts = R::read_indices(simd, self.layout.windows.positions, output);
+        let value =
+            if INDICES { self.keys.least(simd) } else { Best::<R, S, false>::empty(simd).value };
+        let unbeaten =
+            Best::<R, S, INDICES> { value, position: scramble(firsts, Self::STEP) - positions };
+        let mut target = block.start + output;
+        for rows in block.rows.chunks_exact(block.depth) {
+            let mut best = unbeaten.moved_by(R::splat_index(simd, rows[0].position as i64));
+            if !columns.taps.is_empty() {
+                for row in rows {
+                    best = best.or(self.row(simd, &columns, row, true, sum));
+                }
+            }
+            sink.put(best.moved_by(positions), Self::STEP, target);
+            target += axis.output;
+        }
+    }
+
+    #[inline(always)]
+    fn columns<S: Simd>(&self, simd: S, output: usize, taps: Range<usize>) -> Columns<R, S> {
+        let axis = self.axis();
+        let numbers = scramble(R::lane_numbers(simd), Self::STEP);
+        Columns {
+            leftmost: axis.coordinate(output, taps.start),
+            starts: numbers * R::index(STRIDE as i64) + R::index(axis.coordinate(output, 0)),
+            taps,
+        }
+    }
+
+    /// The maxima of windows with no padding. Positions count from the start of the row of taps.
+    #[inline(always)]
+    fn window<S: Simd, const INDICES: bool>(
+        &self,
+        simd: S,
+        columns: &Columns<R, S>,
+        rows: &[InputRow],
+        sum: &mut R::Vector<S>,
+    ) -> Best<R, S, INDICES> {
+        let mut best = self.row(simd, columns, &rows[0], false, sum);
+        for row in &rows[1..] {
+            best = best.or(self.row(simd, columns, row, false, sum));
+        }
+        best
     }
 
     /// The innermost axis, with what is known of it as constants.
@@ -175,10 +281,16 @@ impl<R: Real, K: Keys<R>, const KERNEL: usize, const STRIDE: usize>
         let mut distance = columns.taps.start * axis.dilation;
         let mut position = R::splat_index(simd, distance.wrapping_mul(self.layout.step) as i64);
         let mut best = Best { position, ..Best::<R, S, INDICES>::empty(simd) };
-        for tap in 0..columns.taps.len() {
-            let mut value = match may_dilate(KERNEL, STRIDE) {
-                true => self.tap(simd, &elements[span::<R>(tap * axis.dilation, vector_len)], 0),
-                false => self.tap(simd, elements, tap),
+        // Any other number of taps ends with `elements`, so that one test serves as the bounds check too.
+        for tap in 0..if KERNEL == ANY { usize::MAX } else { KERNEL } {
+            let mut value = if may_dilate(KERNEL, STRIDE) {
+                match elements.get(span::<R>(tap * axis.dilation, vector_len)) {
+                    Some(elements) => self.tap(simd, elements, 0),
+                    None if KERNEL == ANY => break,
+                    None => unreachable!("a row holds its taps"),
+                }
+            } else {
+                self.tap(simd, elements, tap)
             };
 
             if masked {
