@@ -80,7 +80,7 @@ impl<'a> Chunks<'a> {
         let band = band.clamp(1, axis.output);
         let band = if pooling.axes.len() == 1 { band.next_multiple_of(MAX_LANES) } else { band };
         // A plane that is nearly one band is not worth cutting.
-        let band = if axis.output / 2 < band { axis.output } else { band };
+        let band = if axis.output / 2 <= band { axis.output } else { band };
         // Lanes are only filled if there are enough outputs.
         let planes = (len / plane)
             .min(MAX_PLANES)

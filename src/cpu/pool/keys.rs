@@ -3,10 +3,12 @@
 //! A maximum only compares, so a narrow type needs no conversion, just a shift. Its neighbours
 //! also arrive in one lane, which spares the shuffles of a stride.
 
-use crate::simd::Raw;
+use super::lanes::permute;
+use crate::simd::pack4::PACK;
 use crate::simd::prelude::*;
 use crate::spec::element::Element;
 use bytemuck::{Pod, must_cast_slice, must_cast_slice_mut};
+use std::ops::Range;
 
 pub trait Keys<R: Real>: Copy {
     type Element: Pod;
@@ -97,11 +99,7 @@ impl Keys<f32> for Halves {
 
     #[inline(always)]
     fn store<S: Simd>(self, simd: S, keys: S::f32s, elements: &mut [u16]) {
-        <Raw<u16> as Pixel<f32>>::store(
-            simd,
-            (keys.to_bits() >> 16).bitcast(),
-            must_cast_slice_mut(elements),
-        );
+        store_bytes(simd, keys.to_bits(), 2..4, must_cast_slice_mut(elements));
     }
 }
 
@@ -141,8 +139,7 @@ impl Keys<f32> for Octets {
 
     #[inline(always)]
     fn store<S: Simd>(self, simd: S, keys: S::f32s, elements: &mut [u8]) {
-        let bytes = keys.to_bits() ^ u32::from(self.flip);
-        <Raw<u8> as Pixel<f32>>::store(simd, bytes.bitcast(), must_cast_slice_mut(elements));
+        store_bytes(simd, keys.to_bits() ^ u32::from(self.flip), 0..1, elements);
     }
 }
 
@@ -157,4 +154,24 @@ fn words<S: Simd>(simd: S, bytes: &[u8], size: usize) -> S::u32s {
         2 => vector.bitcast::<S::u16s>().widen().0,
         _ => vector.bitcast(),
     }
+}
+
+/// Starts `bytes` with the same `part` of each lane, counted from its low end.
+#[inline(always)]
+fn store_bytes<S: Simd>(simd: S, words: S::u32s, part: Range<usize>, bytes: &mut [u8]) {
+    let size = part.len();
+    // Each pack gathers its parts at its start, and then the starts of the packs are joined.
+    let sources = S::u8s::from_fn(
+        simd,
+        #[inline(always)]
+        |byte| (byte / size % PACK * 4 + part.start + byte % size) as u8,
+    );
+    let packs = words.swizzle_dyn_within_blocks(sources);
+    let joined = permute(
+        packs,
+        #[inline(always)]
+        |lane| (lane / size * PACK + lane % size) % S::u32s::LEN,
+    );
+    let len = size * S::u32s::LEN;
+    bytes[..len].copy_from_slice(&joined.to_bytes().as_slice()[..len]);
 }

@@ -14,7 +14,7 @@
 //! 3. Only a vector that reaches the padding masks its taps.
 //! 4. A partial vector spills into the next row, which is written later.
 //! 5. Edges and short rows are walked down a block of rows, so that their setup is shared.
-//! 6. NaN is left to `nan.rs`. If windows do not overlap, a sum of the taps tells it not to look.
+//! 6. NaN is left to `nan.rs`. A sum of the taps, which is NaN if one is, tells it not to look.
 
 use super::best::{Best, span};
 use super::keys::Keys;
@@ -31,15 +31,18 @@ const LOOKAHEAD: usize = 4096;
 
 const CACHE_LINE: usize = 64;
 
-/// The rows of the output in a block. Between these, a block reads as much as is prefetched.
-const MIN_BLOCK_ROWS: usize = 8;
-const MAX_BLOCK_ROWS: usize = 256;
+/// Rows of the output that are walked one vector after another. If short, they span no more than
+/// is prefetched.
+const BLOCK_ROWS: usize = 16;
 
 /// With no more vectors in a row, a loop down the block beats a loop along the row.
-const MAX_SHORT_ROW: usize = 4;
+const MAX_SHORT_ROW: usize = 2;
 
 /// As a `KERNEL`: any length and any dilation.
 pub const ANY: usize = 0;
+
+/// The dilation of a constant `KERNEL` is below this.
+pub const DILATION_LIMIT: usize = 1 << 16;
 
 /// Whether each tap has loads of its own. If not, taps are neighbours and share them.
 pub const fn may_dilate(kernel: usize, stride: usize) -> bool {
@@ -88,46 +91,63 @@ impl<R: Real, K: Keys<R>, const KERNEL: usize, const STRIDE: usize>
     /// The step of `every` over such groups.
     const STEP: usize = STRIDE / Self::GROUP;
 
-    const SUMS: bool = KERNEL == STRIDE && size_of::<K::Element>() == size_of::<R>();
+    /// Only the usual strides are worth the size of a loop for short rows.
+    const WALKS_DOWN: bool = KERNEL != ANY && STRIDE == 2;
+
+    /// Whether the taps are summed. At stride 1, it is cheaper to look at each element once.
+    const SUMS: bool = KERNEL >= STRIDE && STRIDE > 1 && size_of::<K::Element>() == size_of::<R>();
 
     /// Writes rows of maxima with no gap between them. Returns false if it is sure of no NaN.
     #[inline(always)]
     pub fn pool<S: Simd, const INDICES: bool>(self, simd: S, mut sink: impl Sink<R>) -> bool {
+        // The commonest windows are worth loops that know their depth. Larger ones would spill registers.
+        let sum = match (KERNEL, STRIDE, self.layout.depth) {
+            (2, 2, 2) => self.blocks::<S, INDICES>(simd, 2, &mut sink),
+            (2, 2, 4) => self.blocks::<S, INDICES>(simd, 4, &mut sink),
+
+            (_, _, depth) => self.blocks::<S, INDICES>(simd, depth, &mut sink),
+        };
+        !Self::SUMS || sum.is_nan().any_true()
+    }
+
+    /// Returns the sum of the taps, if there is one.
+    #[inline(always)]
+    fn blocks<S: Simd, const INDICES: bool>(
+        &self,
+        simd: S,
+        depth: usize,
+        sink: &mut impl Sink<R>,
+    ) -> R::Vector<S> {
         let axis = self.axis();
-        let Layout { rows, depth, .. } = self.layout;
         let lanes = lanes::<R, S>();
         let vectors = axis.output.div_ceil(lanes);
         let interior = self.interior_vectors(lanes);
-        let row_bytes = axis.input.saturating_mul(depth.min(STRIDE) * size_of::<K::Element>());
-        let block_rows = (LOOKAHEAD / row_bytes.max(1)).clamp(MIN_BLOCK_ROWS, MAX_BLOCK_ROWS);
+        let is_short = Self::WALKS_DOWN && interior.len() <= MAX_SHORT_ROW;
+        let is_one_walk = vectors == 1 || (interior.len() == vectors && !is_short);
+        let block_rows = if is_one_walk { self.layout.rows.len().max(1) } else { BLOCK_ROWS };
         let mut sum = R::splat(simd, 0.0);
-        for (index, rows) in rows.chunks(block_rows * depth).enumerate() {
+        for (index, rows) in self.layout.rows.chunks(block_rows * depth).enumerate() {
             let block = Block { rows, depth, start: index * block_rows * axis.output };
             // From the right, so that what the last vector spills is overwritten.
             let mut end = vectors;
             while let Some(last) = end.checked_sub(1) {
-                if !interior.contains(&last) {
-                    self.edge::<S, INDICES>(simd, block, last * lanes, &mut sum, &mut sink);
+                if interior.contains(&last) {
+                    let start = if is_short { last } else { interior.start };
+                    self.interior::<S, INDICES>(
+                        simd,
+                        block,
+                        start * lanes..end * lanes,
+                        &mut sum,
+                        sink,
+                    );
+                    end = start;
+                } else {
+                    self.edge::<S, INDICES>(simd, block, last * lanes, &mut sum, sink);
                     end = last;
-                    continue;
                 }
-                let start = if KERNEL == ANY || interior.len() > MAX_SHORT_ROW {
-                    interior.start
-                } else {
-                    last
-                };
-                let outputs = start * lanes..end * lanes;
-                // The commonest window is worth a loop that knows its depth.
-                if (KERNEL, STRIDE, depth) == (2, 2, 2) {
-                    let block = Block { depth: 2, ..block };
-                    self.interior::<S, INDICES>(simd, block, outputs, &mut sum, &mut sink);
-                } else {
-                    self.interior::<S, INDICES>(simd, block, outputs, &mut sum, &mut sink);
-                }
-                end = start;
             }
         }
-        !Self::SUMS || sum.is_nan().any_true()
+        sum
     }
 
     /// The vectors of a row whose windows do not reach the padding.
@@ -154,7 +174,7 @@ impl<R: Real, K: Keys<R>, const KERNEL: usize, const STRIDE: usize>
         let first = self.columns(simd, outputs.start, 0..axis.kernel);
         let first_positions = first.starts * step;
         let mut row_start = block.start;
-        if KERNEL != ANY && outputs.len() == lanes {
+        if Self::WALKS_DOWN && outputs.len() == lanes {
             for rows in block.rows.chunks_exact(block.depth) {
                 let best = self.window::<S, INDICES>(simd, &first, rows, sum);
                 sink.put(best.moved_by(first_positions), Self::STEP, row_start + outputs.start);
@@ -247,7 +267,8 @@ impl<R: Real, K: Keys<R>, const KERNEL: usize, const STRIDE: usize>
         match KERNEL {
             ANY => axis,
             _ if !may_dilate(KERNEL, STRIDE) => PoolAxis { kernel: KERNEL, dilation: 1, ..axis },
-            _ => PoolAxis { kernel: KERNEL, ..axis },
+            // With a bound, the compiler can tell that each tap is in its row.
+            _ => PoolAxis { kernel: KERNEL, dilation: axis.dilation % DILATION_LIMIT, ..axis },
         }
     }
 
@@ -281,18 +302,21 @@ impl<R: Real, K: Keys<R>, const KERNEL: usize, const STRIDE: usize>
         let mut distance = columns.taps.start * axis.dilation;
         let mut position = R::splat_index(simd, distance.wrapping_mul(self.layout.step) as i64);
         let mut best = Best { position, ..Best::<R, S, INDICES>::empty(simd) };
-        // Any other number of taps ends with `elements`, so that one test serves as the bounds check too.
+        // Any other number of taps ends with `elements`, so that one test is the bounds check too.
         for tap in 0..if KERNEL == ANY { usize::MAX } else { KERNEL } {
-            let mut value = if may_dilate(KERNEL, STRIDE) {
-                match elements.get(span::<R>(tap * axis.dilation, vector_len)) {
+            let mut value = match KERNEL {
+                ANY => match elements.get(span::<R>(tap * axis.dilation, vector_len)) {
                     Some(elements) => self.tap(simd, elements, 0),
-                    None if KERNEL == ANY => break,
-                    None => unreachable!("a row holds its taps"),
+                    None => break,
+                },
+                _ if may_dilate(KERNEL, STRIDE) => {
+                    self.tap(simd, &elements[tap * axis.dilation..], 0)
                 }
-            } else {
-                self.tap(simd, elements, tap)
+                _ => self.tap(simd, elements, tap),
             };
-
+            if Self::SUMS && tap >= STRIDE {
+                *sum += value;
+            }
             if masked {
                 let is_real = (columns.starts + index(distance)).simd_lt(index(axis.input));
                 value = is_real.select(value, self.keys.least(simd));

@@ -80,12 +80,14 @@ impl<K: Keys<f32>> Sink<f32> for TypedOutput<'_, K> {
         let simd = best.value.token();
         let lanes = lanes::<f32, S>();
         let range = span::<f32>(start, lanes);
-        prefetch(self.values, range.start + LOOKAHEAD);
-        self.keys.store(simd, unscramble(best.value, step), &mut self.values[range.clone()]);
+        // With a bounds check between the stores, the compiler puts off half the work, and spills.
+        let values = &mut self.values[range.clone()];
+        let indices = if INDICES { &mut self.indices[range] } else { &mut [] };
+        prefetch(values, LOOKAHEAD);
+        self.keys.store(simd, unscramble(best.value, step), values);
         if INDICES {
-            prefetch(self.indices, range.start + LOOKAHEAD);
+            prefetch(indices, LOOKAHEAD);
             let [low, high] = unscramble_wide::<S>(best.position, step);
-            let indices = &mut self.indices[range];
             (low + self.first_index).store_slice(&mut indices[..lanes / 2]);
             (high + self.first_index).store_slice(&mut indices[lanes / 2..]);
         }

@@ -3,7 +3,7 @@
 use super::keys::{Floats, Halves, Keys, Octets};
 use super::lanes::MAX_STEP;
 use super::layout::{Layout, MARGIN};
-use super::shuffle::{ANY, Shuffle, may_dilate};
+use super::shuffle::{ANY, DILATION_LIMIT, Shuffle, may_dilate};
 use super::sink::{Output, TypedOutput};
 use crate::simd::prelude::*;
 use crate::spec::element::{Element, typed, typed_mut};
@@ -33,7 +33,9 @@ pub fn select(
     indices: bool,
 ) -> Option<Kernel<f32>> {
     let overhang = axis.coordinate(axis.output - 1, axis.kernel - 1) + 1 - axis.input as i64;
-    let is_plain = axis.is_never_empty() && axis.before.max(overhang) <= MAX_PAD;
+    let is_plain = axis.is_never_empty()
+        && axis.before.max(overhang) <= MAX_PAD
+        && axis.dilation < DILATION_LIMIT;
     match (element, indices) {
         _ if !is_plain || !specializes(level) => None,
         (Element::F32, true) => usual::<Floats>(axis).or_else(|| unusual(axis)),
