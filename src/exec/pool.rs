@@ -1,10 +1,10 @@
 //! Shares out the chunks of a max pooling.
 
-use crate::cpu::pool::{Output, Pooler};
+use crate::cpu::pool::{Output, Pooler, Precision};
 use crate::cpu::scratch::Scratch;
 use crate::host::buffers::Buffers;
 use crate::host::threads::ThreadBudget;
-use crate::simd::{SimdLevel, Storable};
+use crate::simd::SimdLevel;
 use crate::spec::element::{Elements, typed_mut};
 use crate::spec::pooling::Pooling;
 use tract_core::internal::*;
@@ -31,7 +31,7 @@ pub fn pool(buffers: &Buffers, pooling: &Pooling, input: &Tensor) -> TractResult
     Ok([values].into_iter().chain(indices).map(TValue::from).collect())
 }
 
-fn fill<R: Storable>(
+fn fill<R: Precision>(
     buffers: &Buffers,
     pooling: &Pooling,
     input: Elements,

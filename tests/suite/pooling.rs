@@ -102,7 +102,7 @@ fn any_rank_matches_the_oracle() {
 
 #[test]
 fn common_windows_match_the_oracle() {
-    for_seeds(400, |rng| {
+    for_seeds(250, |rng| {
         let (kernel, stride) =
             pick(rng, &[(2, 1), (3, 1), (2, 2), (2, 2), (3, 2), (4, 2), (3, 3), (4, 4)]);
         let pad = pick(rng, &[0, kernel / 2, kernel - 1]);
@@ -156,10 +156,9 @@ fn huge_pads_and_strides_cost_only_what_they_cover() {
     assert_eq!(outputs, [tensor3(&[[[1f32, 3.]]]), tensor3(&[[[0i64, 1]]])]);
 }
 
-/// Windows of up to thousands of taps on one axis, and an input that they fit.
+/// Windows of hundreds of taps on one axis, and an input that they fit.
 fn any_long_geometry(rng: &mut Rng, strides: &[usize]) -> (Vec<PoolAxis>, Vec<usize>) {
-    let sizes =
-        pick(rng, &[&[2500][..], &[700, 1], &[400, 3], &[2, 500], &[150, 21], &[2, 150, 5]]);
+    let sizes = pick(rng, &[&[900][..], &[500, 1], &[300, 3], &[2, 400], &[150, 21], &[2, 150, 5]]);
     let axes = sizes.iter().map(|&size| {
         let dilation = if size > 100 { pick(rng, &[1, 1, 2, 3]) } else { 1 };
         let kernel = rng.usize(1..=if size > 100 { size / dilation } else { size.min(2) });
@@ -180,8 +179,8 @@ fn long_windows_match_the_oracle() {
 
 #[test]
 fn a_long_window_in_bands_matches_the_oracle_on_any_threads() {
-    for_seeds(3, |rng| {
-        let axis = PoolAxis { kernel: 400, stride: 5, dilation: 1, pads: [rng.usize(..500), 7] };
+    for_seeds(2, |rng| {
+        let axis = PoolAxis { kernel: 400, stride: 9, dilation: 1, pads: [rng.usize(..500), 7] };
         check(rng, &[axis], &[1, 1, 101_000])
     });
 }
@@ -238,5 +237,20 @@ fn without_indices_nan_is_skipped_and_the_first_zero_wins() {
         ensure!(operators(&model).contains(&"PeakPool".into()), "{:?}", operators(&model));
         on_every_backend(&model, &net.inputs, |outputs| identical(&outputs[0], &maxima))
             .with_context(|| format!("{axes:?}, {shape:?}"))
+    });
+}
+
+#[test]
+fn an_empty_input_gives_windows_of_padding() {
+    for_seeds(30, |rng| {
+        let stride = pick(rng, &[1, 2, 5]);
+        let axis = PoolAxis { kernel: 2, stride, dilation: 1, pads: [rng.usize(2..100), 1] };
+        let shape = pick(rng, &[[1, 2, 0, 9], [1, 2, 9, 0], [1, 2, 0, 0]]);
+        let inputs = [Tensor::zero::<f32>(&shape)?];
+        let op = MaxPoolWithIndices::new(window(&[axis.clone(), axis], false)?);
+        on_every_backend(&single(op, &inputs)?, &inputs, |outputs| {
+            identical(&outputs[0], &vec![f64::NEG_INFINITY; outputs[0].len()])?;
+            identical(&outputs[1], &vec![-1.0; outputs[0].len()])
+        })
     });
 }

@@ -9,7 +9,8 @@ pub fn nowhere<R: Real>() -> i64 {
     -1 << (8 * size_of::<R>() - 1)
 }
 
-/// `len` elements of a chunk. Any offset fits a position, and saying so spares a check for overflow.
+/// `len` elements of a chunk. Any offset fits a position, and saying so spares a check for
+/// overflow.
 #[inline(always)]
 pub fn span<R: Real>(start: usize, len: usize) -> Range<usize> {
     let start = R::index(start as i64).into() as usize;

@@ -16,13 +16,11 @@
 
 use super::best::{Best, Maxima, span};
 use super::lanes::{every_fourth, lane_of};
-use super::layout::{Layout, MARGIN};
+use super::layout::{CACHE_LINE, InputRow, Layout, MARGIN};
 use crate::simd::pack4::PACK;
 use crate::simd::prelude::*;
 use crate::simd::{Offsets, prefetch};
 use crate::spec::pooling::PoolAxis;
-
-const CACHE_LINE: usize = 64;
 
 /// The taps that one load brings.
 pub fn run_len<R: Real>(axis: &PoolAxis) -> usize {
@@ -45,6 +43,23 @@ pub fn pool<R: Real + Pixel<R>, const INDICES: bool>(
     }
 }
 
+/// Prefetches the next chunk at the pace at which this one is read.
+struct Ahead {
+    offset: usize,
+    pace: usize,
+}
+
+impl Ahead {
+    #[inline(always)]
+    fn prefetch<R>(&mut self, data: &[R], len: usize) {
+        let line = CACHE_LINE / size_of::<R>();
+        for index in 0..len.div_ceil(line) {
+            prefetch(data, self.offset + index * line);
+        }
+        self.offset += self.pace;
+    }
+}
+
 struct Gather<'a, R: Real, const RUN: usize> {
     layout: Layout<'a, R>,
     data: &'a [R],
@@ -53,72 +68,108 @@ struct Gather<'a, R: Real, const RUN: usize> {
 impl<R: Real + Pixel<R>, const RUN: usize> Gather<'_, R, RUN> {
     #[inline(always)]
     fn pool<S: Simd, const INDICES: bool>(self, simd: S, to: &mut Maxima<R>) {
-        let Layout { axis, step, rows, depth, windows } = self.layout;
-        let data = self.data;
+        let Layout { axis, rows, depth, windows, .. } = self.layout;
         let Some(window_rows) = rows.get(..depth) else { return };
         let to = &mut to.reborrow();
         let lanes = lanes::<R, S>();
-        let index = |value: usize| R::index(value as i64);
         let len = rows.len() / depth * axis.output;
-        let taps = axis.most_taps().max(RUN);
-        let runs = taps.div_ceil(RUN);
-        let run_pitch = RUN * axis.dilation;
-        let last_run = (taps - RUN) * axis.dilation;
-        let reach = window_rows[depth - 1].offset + last_run + RUN;
-        let mut buffer = [index(0); MAX_LANES];
-        // The next chunk is prefetched at the pace at which this one is read.
-        let mut ahead = data.len() - MARGIN;
-        let pace = ahead.div_ceil(len.div_ceil(lanes) * depth * runs);
+        let reach = window_rows[depth - 1].offset + self.last_run() + RUN;
+        let chunk_len = self.data.len() - MARGIN;
+        let pace = chunk_len.div_ceil(len.div_ceil(lanes) * depth * self.runs());
+        let mut ahead = Ahead { offset: chunk_len, pace };
+        let mut buffer = [R::index(0); MAX_LANES];
         for at in (0..len).step_by(lanes) {
             let starts = R::read_indices(simd, windows.offsets, at);
             let counts = R::read_indices(simd, windows.counts, at);
             let mut best = Best::<R, S, INDICES>::empty(simd);
+            // Where nothing is greater, the first real element is the maximum.
             best.position = R::splat_index(simd, 0);
-            if reach <= data.len() && counts.simd_eq(index(taps)).all_true() {
-                let starts = Offsets::<R>::clamped(simd, starts, data.len() - reach, &mut buffer);
+            let is_whole = counts.simd_eq(R::index(self.taps() as i64)).all_true();
+            if is_whole && reach <= self.data.len() {
+                let starts = Offsets::clamped(simd, starts, self.data.len() - reach, &mut buffer);
                 for row in window_rows {
-                    let mut distance = 0;
-                    let mut position = R::splat_index(simd, row.position as i64);
-                    let last_position = position + index(last_run * step);
-                    for _ in 0..runs {
-                        let data = &data[span::<R>(row.offset + distance, starts.max() + RUN)];
-                        best = best
-                            .or(self.fold(simd, Self::load(simd, data, starts)).moved_by(position));
-                        distance = last_run.min(distance + run_pitch);
-                        position = last_position.min(position + index(run_pitch * step));
-                        Self::prefetch(data, &mut ahead, pace, lanes);
-                    }
+                    best = self.whole_row(best, row, starts, &mut ahead);
                 }
             } else {
                 for row in window_rows {
-                    for tap in (0..runs).map(|run| run * RUN) {
-                        let distance = tap * axis.dilation;
-                        let starts = starts + index(row.offset + distance);
-                        let starts = Offsets::clamped(simd, starts, data.len() - RUN, &mut buffer);
-                        let mut values = Self::load(simd, data, starts);
-                        for (later, value) in values.iter_mut().enumerate() {
-                            let is_real = counts.simd_gt(index(tap + later));
-                            *value = is_real.select(*value, R::splat(simd, f64::NEG_INFINITY));
-                        }
-                        best = best.or(self.fold(simd, values).moved_by(R::splat_index(
-                            simd,
-                            (row.position + distance * step) as i64,
-                        )));
-                        Self::prefetch(data, &mut ahead, pace, lanes);
-                    }
+                    best = self.masked_row(best, row, starts, counts, &mut ahead);
                 }
             }
             to.write([best.moved_by(R::read_indices(simd, windows.positions, at))], at);
         }
     }
 
+    /// The taps that are read in a row of a window.
     #[inline(always)]
-    fn prefetch(data: &[R], ahead: &mut usize, pace: usize, lanes: usize) {
-        let line = CACHE_LINE / size_of::<R>();
-        for index in 0..(RUN * lanes).div_ceil(line) {
-            prefetch(data, *ahead + index * line);
+    fn taps(&self) -> usize {
+        self.layout.axis.most_taps().max(RUN)
+    }
+
+    #[inline(always)]
+    fn runs(&self) -> usize {
+        self.taps().div_ceil(RUN)
+    }
+
+    /// From the first tap of a whole row to its last run.
+    #[inline(always)]
+    fn last_run(&self) -> usize {
+        (self.taps() - RUN) * self.layout.axis.dilation
+    }
+
+    /// Continues `best` through a row in which every tap is real.
+    #[inline(always)]
+    fn whole_row<S: Simd, const INDICES: bool>(
+        &self,
+        mut best: Best<R, S, INDICES>,
+        row: &InputRow,
+        starts: Offsets<R>,
+        ahead: &mut Ahead,
+    ) -> Best<R, S, INDICES> {
+        let simd = best.value.token();
+        let positions_in =
+            |distance: usize| R::index(distance.wrapping_mul(self.layout.step) as i64);
+        let pitch = RUN * self.layout.axis.dilation;
+        let mut distance = 0;
+        let mut position = R::splat_index(simd, row.position as i64);
+        let last_position = position + positions_in(self.last_run());
+        for _ in 0..self.runs() {
+            let elements = &self.data[span::<R>(row.offset + distance, starts.max() + RUN)];
+            let values = Self::load(simd, elements, starts);
+            best = best.or(self.fold(simd, values).moved_by(position));
+            distance = self.last_run().min(distance + pitch);
+            position = last_position.min(position + positions_in(pitch));
+            ahead.prefetch(self.data, RUN * lanes::<R, S>());
         }
-        *ahead += pace;
+        best
+    }
+
+    /// Continues `best` through a row whose first `counts` taps are real.
+    #[inline(always)]
+    fn masked_row<S: Simd, const INDICES: bool>(
+        &self,
+        mut best: Best<R, S, INDICES>,
+        row: &InputRow,
+        starts: R::Indices<S>,
+        counts: R::Indices<S>,
+        ahead: &mut Ahead,
+    ) -> Best<R, S, INDICES> {
+        let simd = best.value.token();
+        let mut buffer = [R::index(0); MAX_LANES];
+        for first in (0..self.runs()).map(|run| run * RUN) {
+            let distance = first * self.layout.axis.dilation;
+            let offsets = starts + R::index((row.offset + distance) as i64);
+            let offsets = Offsets::clamped(simd, offsets, self.data.len() - RUN, &mut buffer);
+            let mut values = Self::load(simd, self.data, offsets);
+            for (tap, value) in (first..).zip(&mut values) {
+                let is_real = counts.simd_gt(R::index(tap as i64));
+                *value = is_real.select(*value, R::splat(simd, f64::NEG_INFINITY));
+            }
+            let position =
+                R::splat_index(simd, (row.position + distance * self.layout.step) as i64);
+            best = best.or(self.fold(simd, values).moved_by(position));
+            ahead.prefetch(self.data, RUN * lanes::<R, S>());
+        }
+        best
     }
 
     /// A vector for each tap of the runs at `starts`.

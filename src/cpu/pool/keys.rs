@@ -22,7 +22,7 @@ pub trait Keys<R: Real>: Copy {
     fn load<S: Simd>(self, simd: S, elements: &[Self::Element], group: usize) -> R::Vector<S>;
 
     /// The key of one member of each group.
-    fn key<S: Simd>(self, groups: R::Vector<S>, member: usize) -> R::Vector<S>;
+    fn key<S: Simd>(self, groups: R::Vector<S>, group: usize, member: usize) -> R::Vector<S>;
 
     /// Overwrites the first vector of `elements`.
     fn store<S: Simd>(self, simd: S, keys: R::Vector<S>, elements: &mut [Self::Element]);
@@ -50,7 +50,7 @@ impl<R: Real> Keys<R> for Floats {
     }
 
     #[inline(always)]
-    fn key<S: Simd>(self, groups: R::Vector<S>, _: usize) -> R::Vector<S> {
+    fn key<S: Simd>(self, groups: R::Vector<S>, _: usize, _: usize) -> R::Vector<S> {
         groups
     }
 
@@ -93,7 +93,7 @@ impl Keys<f32> for Halves {
     }
 
     #[inline(always)]
-    fn key<S: Simd>(self, groups: S::f32s, member: usize) -> S::f32s {
+    fn key<S: Simd>(self, groups: S::f32s, _: usize, member: usize) -> S::f32s {
         S::f32s::from_bits(groups.to_bits() >> (16 * member as u32) << 16)
     }
 
@@ -128,13 +128,23 @@ impl Keys<f32> for Octets {
 
     #[inline(always)]
     fn load<S: Simd>(self, simd: S, elements: &[u8], group: usize) -> S::f32s {
-        words(simd, elements, group).bitcast()
+        let flips = u32::from_le_bytes([self.flip; 4]) >> (8 * (4 - group));
+        let base = if group < 4 { Self::BASE } else { 0 };
+        (words(simd, elements, group) ^ (base | flips)).bitcast()
     }
 
     #[inline(always)]
-    fn key<S: Simd>(self, groups: S::f32s, member: usize) -> S::f32s {
-        let byte = (groups.to_bits() >> (8 * member as u32)) & 0xff;
-        S::f32s::from_bits(byte ^ (Self::BASE | u32::from(self.flip)))
+    fn key<S: Simd>(self, groups: S::f32s, group: usize, member: usize) -> S::f32s {
+        match group {
+            1 => groups,
+            // The upper half of the lane is in place, and has a zero to copy.
+            2 => groups.swizzle_dyn_within_blocks(S::u8s::from_fn(
+                groups.token(),
+                #[inline(always)]
+                |byte| (byte % 16 / 4 * 4 + [member, 2, 2, 3][byte % 4]) as u8,
+            )),
+            _ => S::f32s::from_bits((groups.to_bits() >> (8 * member as u32)) & 0xff | Self::BASE),
+        }
     }
 
     #[inline(always)]
@@ -167,11 +177,15 @@ fn store_bytes<S: Simd>(simd: S, words: S::u32s, part: Range<usize>, bytes: &mut
         |byte| (byte / size % PACK * 4 + part.start + byte % size) as u8,
     );
     let packs = words.swizzle_dyn_within_blocks(sources);
-    let joined = permute(
-        packs,
-        #[inline(always)]
-        |lane| (lane / size * PACK + lane % size) % S::u32s::LEN,
-    );
+    let joined = if S::u32s::LEN == PACK {
+        packs
+    } else {
+        permute(
+            packs,
+            #[inline(always)]
+            |lane| (lane / size * PACK + lane % size) % S::u32s::LEN,
+        )
+    };
     let len = size * S::u32s::LEN;
     bytes[..len].copy_from_slice(&joined.to_bytes().as_slice()[..len]);
 }

@@ -31,11 +31,20 @@ pub fn every<R: Real, S: Simd>(
         2 => unzip::<R, S>(load(start), load(start + lanes), phase),
         3 => blend_thirds::<R, S>([load(first), load(first + lanes), load(first + 2 * lanes)]),
         _ => {
-            let [a, b] = [load(start), load(start + lanes)];
-            let [c, d] = [load(start + 2 * lanes), load(start + 3 * lanes)];
-            every_fourth::<R, S>([a, b, c, d], phase)
+            let vectors = [
+                load(start),
+                load(start + lanes),
+                load(start + 2 * lanes),
+                load(start + 3 * lanes),
+            ];
+            every_fourth::<R, S>(vectors, phase)
         }
     }
+}
+
+#[inline(always)]
+fn is_scrambled<S: Simd>(step: usize) -> bool {
+    step == 3 || (step > 1 && stays_in_packs::<S>())
 }
 
 /// Where `every` puts its `n`th element.
@@ -63,7 +72,7 @@ fn element_in<S: Simd>(lane: usize, step: usize) -> usize {
 /// Puts lanes in the order of `every`.
 #[inline(always)]
 pub fn scramble<S: Simd, V: SimdBase<S, ByteVector = S::u8s>>(vector: V, step: usize) -> V {
-    if step == 1 {
+    if !is_scrambled::<S>(step) {
         vector
     } else {
         permute(
@@ -76,7 +85,7 @@ pub fn scramble<S: Simd, V: SimdBase<S, ByteVector = S::u8s>>(vector: V, step: u
 
 #[inline(always)]
 pub fn unscramble<S: Simd, V: SimdBase<S, ByteVector = S::u8s>>(vector: V, step: usize) -> V {
-    if step == 1 {
+    if !is_scrambled::<S>(step) {
         vector
     } else {
         permute(
@@ -154,7 +163,8 @@ fn blend_thirds<R: Real, S: Simd>([a, b, c]: [R::Vector<S>; 3]) -> R::Vector<S> 
 fn unzip<R: Real, S: Simd>(a: R::Vector<S>, b: R::Vector<S>, phase: usize) -> R::Vector<S> {
     #[cfg(target_arch = "x86_64")]
     if let Level::Avx2(simd) = a.token().level() {
-        let [low, high] = [a.bitcast::<S::f32s>(), b.bitcast()];
+        let low = a.bitcast::<S::f32s>();
+        let high = b.bitcast::<S::f32s>();
         let phases = avx2::unzip(simd, low.as_slice(), high.as_slice());
         return S::f32s::from_slice(a.token(), &phases[phase]).bitcast();
     }

@@ -8,6 +8,8 @@ use bytemuck::{Pod, Zeroable};
 /// Elements before and after a chunk that may be read, but never count.
 pub const MARGIN: usize = 8 * MAX_LANES;
 
+pub const CACHE_LINE: usize = 64;
+
 /// A row of the input under a row of windows.
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]

@@ -13,7 +13,7 @@
 //!
 //! | Pass | Kernel | For |
 //! | --- | --- | --- |
-//! | First | `shuffle.rs` | Strides up to 4. The usual windows come through `unrolled.rs` |
+//! | First | `shuffle` | Strides up to 4. The usual windows come through `unrolled.rs` |
 //! | First | `gather.rs` | Larger strides, and rows of one or two outputs |
 //! | Later | `columns.rs` | An outer axis |
 //! | Any | `sliding.rs` | Windows that overlap by many taps |
@@ -35,17 +35,18 @@ mod unrolled;
 mod workspace;
 
 pub use sink::Output;
+pub use unrolled::Precision;
 
 use super::scratch::Scratch;
 use crate::simd::prelude::*;
-use crate::simd::{Codec, Format, Rounding, Storable};
+use crate::simd::{Codec, Format, Rounding};
 use crate::spec::element::{Element, Elements, typed};
 use crate::spec::pooling::{PoolAxis, Pooling};
 use chunks::{Chunk, Chunks};
 use layout::{Layout, MARGIN};
 use passes::Passes;
 use plan::{FirstPass, Plan};
-use std::any::Any;
+
 use std::ops::Range;
 use tract_core::prelude::TractResult;
 use unrolled::{Call, Kernel};
@@ -64,16 +65,14 @@ pub struct Pooler<'a, R: Real> {
     pub chunks: Chunks<'a>,
 }
 
-impl<'a, R: Storable> Pooler<'a, R> {
+impl<'a, R: Precision> Pooler<'a, R> {
     /// The output is not empty.
     pub fn new(level: Level, pooling: &'a Pooling, input: Elements<'a>) -> TractResult<Self> {
         let plan = Plan::new::<R>(&pooling.axes);
         let chunks = Chunks::new(pooling, plan.single_pass);
         let last = &pooling.axes[pooling.axes.len() - 1];
-        let unrolled = unrolled::select(level, input.element, last, pooling.numbering.is_some())
-            .filter(|_| plan.single_pass && plan.first == FirstPass::Shuffle)
-            // There are only kernels for f32.
-            .and_then(|kernel| (&kernel as &dyn Any).downcast_ref().copied());
+        let unrolled = R::UNROLLED(level, input.element, last, pooling.numbering.is_some())
+            .filter(|_| plan.single_pass && plan.first == FirstPass::Shuffle);
         let lengths = Lengths::new(&plan, &chunks.largest());
         Ok(Self {
             level,
@@ -166,7 +165,8 @@ impl<'a, R: Storable> Pooler<'a, R> {
         };
         let output = output.reborrow().split_off(chunk.output_len(), self.input.element.size());
         self.order_codec.encode(self.level, Rounding::EXACT, maxima.values, output.values);
-        dispatch!(self.level, _ => sink::widen::<R>(maxima.positions, chunk.first_index, output.indices));
+        let first_index = chunk.first_index;
+        dispatch!(self.level, _ => sink::widen::<R>(maxima.positions, first_index, output.indices));
         true
     }
 
@@ -210,7 +210,8 @@ impl<'a, R: Storable> Pooler<'a, R> {
 }
 
 /// The type to read `element` as. Read as bf16, which is only a shift, f16 keeps its order. Its NaN
-/// and its infinity are then not those of f32, so no kernel may have to skip the one or make the other.
+/// and its infinity are then not those of f32, so no kernel may have to skip the one or make
+/// the other.
 fn ordered_as(pooling: &Pooling, element: Element) -> Element {
     let only_picks =
         pooling.numbering.is_some() && pooling.axes.iter().all(PoolAxis::is_never_empty);

@@ -50,7 +50,8 @@ impl Plan {
     pub fn new<R: Real>(axes: &[PoolAxis]) -> Self {
         let (last, outer) = axes.split_last().expect("a window has an axis");
         let (first, row_cost) = first_pass::<R>(last);
-        // Per vector of outputs, an earlier pass runs once for each row that a later one strides over.
+        // Per vector of outputs, an earlier pass runs once for each row that a later one strides
+        // over.
         let mut separable = 0.0;
         let mut rows = 1.0;
         for axis in outer {

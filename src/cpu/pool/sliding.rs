@@ -19,7 +19,7 @@ use crate::simd::prelude::*;
 
 /// `tails` has room for a vector for each tap of a window.
 #[inline(always)]
-pub fn pool<R: Real, S: Simd, const INDICES: bool>(
+pub fn slide<R: Real, S: Simd, const INDICES: bool>(
     simd: S,
     pass: Pass,
     from: &mut Maxima<R>,
@@ -78,7 +78,7 @@ pub fn pool<R: Real, S: Simd, const INDICES: bool>(
     }
 }
 
-/// Makes each element of `data` a maximum of its own, so that `pool` can take the innermost axis.
+/// Makes each element of `data` a maximum of its own, so that `slide` can take the innermost axis.
 #[inline(always)]
 pub fn enumerate<R: Real, S: Simd, const INDICES: bool>(
     simd: S,

@@ -1,10 +1,11 @@
-//! The usual small windows, for which `shuffle.rs` is unrolled and goes from tensor to tensor.
+//! The usual small windows, for which `shuffle` is unrolled and goes from tensor to tensor.
 
 use super::keys::{Floats, Halves, Keys, Octets};
 use super::lanes::MAX_STEP;
 use super::layout::{Layout, MARGIN};
 use super::shuffle::{ANY, DILATION_LIMIT, Shuffle, may_dilate};
 use super::sink::{Output, TypedOutput};
+use crate::simd::Storable;
 use crate::simd::prelude::*;
 use crate::spec::element::{Element, typed, typed_mut};
 use crate::spec::pooling::PoolAxis;
@@ -25,13 +26,23 @@ pub struct Call<'a, R: Real> {
 /// Returns false if it is sure that the input has no NaN.
 pub type Kernel<R> = fn(Call<R>) -> bool;
 
-/// The kernel for windows with this innermost axis, if there is one.
-pub fn select(
-    level: Level,
-    element: Element,
-    axis: &PoolAxis,
-    indices: bool,
-) -> Option<Kernel<f32>> {
+/// A working precision.
+pub trait Precision: Storable {
+    /// The kernel for windows with this innermost axis, if there is one.
+    const UNROLLED: Selector<Self>;
+}
+
+type Selector<R> = fn(Level, Element, &PoolAxis, indices: bool) -> Option<Kernel<R>>;
+
+impl Precision for f32 {
+    const UNROLLED: Selector<f32> = select;
+}
+
+impl Precision for f64 {
+    const UNROLLED: Selector<f64> = |_, _, _, _| None;
+}
+
+fn select(level: Level, element: Element, axis: &PoolAxis, indices: bool) -> Option<Kernel<f32>> {
     let overhang = axis.coordinate(axis.output - 1, axis.kernel - 1) + 1 - axis.input as i64;
     let is_plain = axis.is_never_empty()
         && axis.before.max(overhang) <= MAX_PAD
@@ -48,6 +59,7 @@ pub fn select(
     }
 }
 
+/// The windows that models use, in every type.
 fn usual<K: Keys<f32>>(axis: &PoolAxis) -> Option<Kernel<f32>> {
     Some(match (axis.kernel, axis.stride) {
         _ if axis.dilation > 1 && !may_dilate(axis.kernel, axis.stride) => return None,
@@ -62,6 +74,7 @@ fn usual<K: Keys<f32>>(axis: &PoolAxis) -> Option<Kernel<f32>> {
     })
 }
 
+/// Other small windows, which are worth their size only in f32.
 fn unusual(axis: &PoolAxis) -> Option<Kernel<f32>> {
     Some(match (axis.kernel, axis.stride, axis.dilation) {
         (4, 1, _) => run::<Floats, 4, 1, true>,

@@ -23,10 +23,10 @@ pub struct Lengths {
 impl Lengths {
     pub fn new(plan: &Plan, largest: &Chunk) -> Self {
         let with_spare = |len: usize| len.saturating_add(MAX_LANES);
-        let outer = first_pass_axes(plan, largest);
+        let outer: PerAxis<_> = first_pass_axes(plan, largest).collect();
         let output_rows =
             outer.iter().fold(largest.planes, |len, axis| len.saturating_mul(axis.output));
-        let window_rows = if plan.first == FirstPass::Gather { output_rows } else { 1 };
+        let window_rows = if plan.first == FirstPass::Gather { output_rows.max(1) } else { 1 };
         // Passes write to the two buffers in turn.
         let later = plan.later.len();
         let longest = |first: usize| {
@@ -43,7 +43,7 @@ impl Lengths {
         let sliding = (0..later).filter(|&axis| plan.later[axis] == LaterPass::Sliding);
         let most_taps = sliding.map(|axis| largest.axis(axis).most_taps()).max().unwrap_or(0);
         Self {
-            rows: outer.iter().fold(output_rows, |len, axis| len.saturating_mul(axis.kernel)),
+            rows: output_rows.saturating_mul(plan.depth),
             windows: with_spare(window_rows.saturating_mul(largest.axis(outer.len()).output)),
             staging: largest.inputs().len().saturating_add(2 * MARGIN),
             first_maxima: longest(0),
@@ -70,9 +70,9 @@ impl Lengths {
 }
 
 /// The outer axes, as the first pass sees them.
-fn first_pass_axes(plan: &Plan, chunk: &Chunk) -> PerAxis<PoolAxis> {
+fn first_pass_axes(plan: &Plan, chunk: &Chunk) -> impl Iterator<Item = PoolAxis> {
     let outer = (0..chunk.rank() - 1).map(|axis| chunk.axis(axis));
-    outer.map(|axis| if plan.single_pass { axis } else { PoolAxis::identity(axis.input) }).collect()
+    outer.map(|axis| if plan.single_pass { axis } else { PoolAxis::identity(axis.input) })
 }
 
 /// The tables of a `Layout`, which are kept from one chunk to the next.
@@ -104,17 +104,15 @@ impl<'a, R: Real> Tables<'a, R> {
         let axis = chunk.axis(last);
         let step = pooling.index_step(last);
         let depth = plan.depth;
-        let plane_rows = (0..last)
-            .map(|axis| chunk.axis(axis))
-            .fold(depth, |len, axis| len * if plan.single_pass { axis.output } else { axis.input });
-        // Without padding between them, fewer rows are the start of the tables for more.
+        let plane_rows = first_pass_axes(plan, chunk).fold(depth, |len, axis| len * axis.output);
+        // Where each row is pooled alone, the tables of the largest chunk start with those of any.
         let is_prefix = last > 0 && !plan.single_pass;
         let model = if is_prefix { largest } else { chunk };
         if self.made_for != Some(model.axis(0)) {
             self.made_for = Some(model.axis(0));
             let len = if is_prefix { self.rows.len() } else { largest.planes * plane_rows };
             let rows = &mut self.rows[..len];
-            list_rows(pooling, &first_pass_axes(plan, model), rows);
+            list_rows(pooling, &first_pass_axes(plan, model).collect::<PerAxis<_>>(), rows);
             match plan.first {
                 FirstPass::Gather => {
                     self.windows.list_first_row(&axis, step);

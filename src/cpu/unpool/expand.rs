@@ -10,7 +10,7 @@
 //!
 //! 1. Each output is written once and in order, so it needs no clearing.
 //! 2. An i64 index is as wide as the two lanes of its window, so it is loaded in its place.
-//! 3. Indices are checked by the way: each must match one lane, and have nothing in its upper half.
+//! 3. Indices are checked on the way: each must match a lane, and be within 2^32 of its window.
 
 use super::Unpooler;
 use crate::simd::prefetch;
@@ -164,6 +164,7 @@ fn split_rows<T, const ROWS: usize>(
     rows
 }
 
+/// The lower half of each lane, in both its halves.
 #[inline(always)]
 fn lower_halves_twice<S: Simd>(vector: S::i64s) -> S::u32s {
     let bytes = S::u8s::from_fn(vector.token(), |byte| (byte % 16 / 8 * 8 + byte % 4) as u8);

@@ -16,20 +16,16 @@
 //! 5. Edges and short rows are walked down a block of rows, so that their setup is shared.
 //! 6. NaN is left to `nan.rs`. A sum of the taps, which is NaN if one is, tells it not to look.
 
-use super::best::{Best, span};
+mod window;
+
+use super::best::Best;
 use super::keys::Keys;
-use super::lanes::{every, scramble};
-use super::layout::{InputRow, Layout, MARGIN};
+use super::lanes::scramble;
+use super::layout::{InputRow, Layout};
 use super::sink::Sink;
-use crate::simd::prefetch;
 use crate::simd::prelude::*;
-use crate::spec::pooling::PoolAxis;
 use std::ops::Range;
-
-/// Bytes from the input that is read to the input that is prefetched.
-const LOOKAHEAD: usize = 4096;
-
-const CACHE_LINE: usize = 64;
+use window::Columns;
 
 /// Rows of the output that are walked one vector after another. If short, they span no more than
 /// is prefetched.
@@ -61,56 +57,33 @@ pub struct Shuffle<'a, R: Real, K: Keys<R>, const KERNEL: usize, const STRIDE: u
 /// Some rows of the output.
 #[derive(Clone, Copy)]
 struct Block<'a> {
-    /// `depth` of them under each.
+    /// The rows of the input, `depth` under each.
     rows: &'a [InputRow],
     depth: usize,
     /// The offset of its first output.
     start: usize,
 }
 
-/// One vector of windows, on the innermost axis.
-struct Columns<R: Real, S: Simd> {
-    /// The taps that some lane needs.
-    taps: Range<usize>,
-    /// The coordinate of the first of them in the first lane.
-    leftmost: i64,
-    /// For each lane, the coordinate of tap 0.
-    starts: R::Indices<S>,
-}
-
 impl<R: Real, K: Keys<R>, const KERNEL: usize, const STRIDE: usize>
     Shuffle<'_, R, K, KERNEL, STRIDE>
 {
-    /// The neighbours that are loaded into one lane.
-    const GROUP: usize = match size_of::<R>() / size_of::<K::Element>() {
-        room if STRIDE.is_multiple_of(room) => room,
-        _ if STRIDE == 2 => 2,
-        _ => 1,
-    };
-
-    /// The step of `every` over such groups.
-    const STEP: usize = STRIDE / Self::GROUP;
-
-    /// Only the usual strides are worth the size of a loop for short rows.
+    /// Only the usual stride is worth the size of a loop for short rows.
     const WALKS_DOWN: bool = KERNEL != ANY && STRIDE == 2;
-
-    /// Whether the taps are summed. At stride 1, it is cheaper to look at each element once.
-    const SUMS: bool = KERNEL >= STRIDE && STRIDE > 1 && size_of::<K::Element>() == size_of::<R>();
 
     /// Writes rows of maxima with no gap between them. Returns false if it is sure of no NaN.
     #[inline(always)]
     pub fn pool<S: Simd, const INDICES: bool>(self, simd: S, mut sink: impl Sink<R>) -> bool {
-        // The commonest windows are worth loops that know their depth. Larger ones would spill registers.
+        // The commonest windows are worth loops that know their depth. Larger ones would spill
+        // registers.
         let sum = match (KERNEL, STRIDE, self.layout.depth) {
             (2, 2, 2) => self.blocks::<S, INDICES>(simd, 2, &mut sink),
             (2, 2, 4) => self.blocks::<S, INDICES>(simd, 4, &mut sink),
-
             (_, _, depth) => self.blocks::<S, INDICES>(simd, depth, &mut sink),
         };
         !Self::SUMS || sum.is_nan().any_true()
     }
 
-    /// Returns the sum of the taps, if there is one.
+    /// Returns the sum of the taps, or 0 without `SUMS`.
     #[inline(always)]
     fn blocks<S: Simd, const INDICES: bool>(
         &self,
@@ -133,13 +106,8 @@ impl<R: Real, K: Keys<R>, const KERNEL: usize, const STRIDE: usize>
             while let Some(last) = end.checked_sub(1) {
                 if interior.contains(&last) {
                     let start = if is_short { last } else { interior.start };
-                    self.interior::<S, INDICES>(
-                        simd,
-                        block,
-                        start * lanes..end * lanes,
-                        &mut sum,
-                        sink,
-                    );
+                    let outputs = start * lanes..end * lanes;
+                    self.interior::<S, INDICES>(simd, block, outputs, &mut sum, sink);
                     end = start;
                 } else {
                     self.edge::<S, INDICES>(simd, block, last * lanes, &mut sum, sink);
@@ -187,11 +155,8 @@ impl<R: Real, K: Keys<R>, const KERNEL: usize, const STRIDE: usize>
             let mut positions = first_positions;
             for vector in 0..outputs.len() / lanes {
                 let best = self.window::<S, INDICES>(simd, &columns, rows, sum);
-                sink.put(
-                    best.moved_by(positions),
-                    Self::STEP,
-                    row_start + outputs.start + vector * lanes,
-                );
+                let target = row_start + outputs.start + vector * lanes;
+                sink.put(best.moved_by(positions), Self::STEP, target);
                 columns.leftmost += (lanes * STRIDE) as i64;
                 positions += R::index((lanes * STRIDE).wrapping_mul(self.layout.step) as i64);
             }
@@ -231,116 +196,5 @@ impl<R: Real, K: Keys<R>, const KERNEL: usize, const STRIDE: usize>
             sink.put(best.moved_by(positions), Self::STEP, target);
             target += axis.output;
         }
-    }
-
-    #[inline(always)]
-    fn columns<S: Simd>(&self, simd: S, output: usize, taps: Range<usize>) -> Columns<R, S> {
-        let axis = self.axis();
-        let numbers = scramble(R::lane_numbers(simd), Self::STEP);
-        Columns {
-            leftmost: axis.coordinate(output, taps.start),
-            starts: numbers * R::index(STRIDE as i64) + R::index(axis.coordinate(output, 0)),
-            taps,
-        }
-    }
-
-    /// The maxima of windows with no padding. Positions count from the start of the row of taps.
-    #[inline(always)]
-    fn window<S: Simd, const INDICES: bool>(
-        &self,
-        simd: S,
-        columns: &Columns<R, S>,
-        rows: &[InputRow],
-        sum: &mut R::Vector<S>,
-    ) -> Best<R, S, INDICES> {
-        let mut best = self.row(simd, columns, &rows[0], false, sum);
-        for row in &rows[1..] {
-            best = best.or(self.row(simd, columns, row, false, sum));
-        }
-        best
-    }
-
-    /// The innermost axis, with what is known of it as constants.
-    #[inline(always)]
-    fn axis(&self) -> PoolAxis {
-        let axis = PoolAxis { stride: STRIDE, ..self.layout.axis };
-        match KERNEL {
-            ANY => axis,
-            _ if !may_dilate(KERNEL, STRIDE) => PoolAxis { kernel: KERNEL, dilation: 1, ..axis },
-            // With a bound, the compiler can tell that each tap is in its row.
-            _ => PoolAxis { kernel: KERNEL, dilation: axis.dilation % DILATION_LIMIT, ..axis },
-        }
-    }
-
-    /// The maxima of one row of each window. `masked` is a constant.
-    #[inline(always)]
-    fn row<S: Simd, const INDICES: bool>(
-        &self,
-        simd: S,
-        columns: &Columns<R, S>,
-        row: &InputRow,
-        masked: bool,
-        sum: &mut R::Vector<S>,
-    ) -> Best<R, S, INDICES> {
-        let axis = self.axis();
-        let index = |value: usize| R::index(value as i64);
-        let vector_len = STRIDE * lanes::<R, S>();
-        let start = (MARGIN + row.offset).wrapping_add_signed(columns.leftmost as isize);
-        let len = (columns.taps.len() - 1) * axis.dilation + vector_len;
-        let elements = &self.data[span::<R>(start, len)];
-        let size = size_of::<K::Element>();
-        for line in 0..(vector_len * size).div_ceil(CACHE_LINE) {
-            prefetch(elements, (LOOKAHEAD + line * CACHE_LINE) / size);
-        }
-        if Self::SUMS {
-            let mut row_sum = self.keys.load(simd, elements, 1);
-            for vector in 1..STRIDE {
-                row_sum += self.keys.load(simd, &elements[vector * lanes::<R, S>()..], 1);
-            }
-            *sum += row_sum;
-        }
-        let mut distance = columns.taps.start * axis.dilation;
-        let mut position = R::splat_index(simd, distance.wrapping_mul(self.layout.step) as i64);
-        let mut best = Best { position, ..Best::<R, S, INDICES>::empty(simd) };
-        // Any other number of taps ends with `elements`, so that one test is the bounds check too.
-        for tap in 0..if KERNEL == ANY { usize::MAX } else { KERNEL } {
-            let mut value = match KERNEL {
-                ANY => match elements.get(span::<R>(tap * axis.dilation, vector_len)) {
-                    Some(elements) => self.tap(simd, elements, 0),
-                    None => break,
-                },
-                _ if may_dilate(KERNEL, STRIDE) => {
-                    self.tap(simd, &elements[tap * axis.dilation..], 0)
-                }
-                _ => self.tap(simd, elements, tap),
-            };
-            if Self::SUMS && tap >= STRIDE {
-                *sum += value;
-            }
-            if masked {
-                let is_real = (columns.starts + index(distance)).simd_lt(index(axis.input));
-                value = is_real.select(value, self.keys.least(simd));
-            }
-            let next = Best { value, position };
-            best = match KERNEL != ANY && tap == 0 {
-                true => next.first(),
-                false => best.or(next),
-            };
-            distance += axis.dilation;
-            position += index(axis.dilation.wrapping_mul(self.layout.step));
-        }
-        best.moved_by(R::splat_index(simd, row.position as i64))
-    }
-
-    /// The keys of every `STRIDE`th element from `first`, which is a constant.
-    #[inline(always)]
-    fn tap<S: Simd>(&self, simd: S, elements: &[K::Element], first: usize) -> R::Vector<S> {
-        let groups = every::<R, S>(
-            Self::STEP,
-            first / Self::GROUP,
-            #[inline(always)]
-            |at| self.keys.load(simd, &elements[at * Self::GROUP..], Self::GROUP),
-        );
-        self.keys.key(groups, first % Self::GROUP)
     }
 }
