@@ -180,7 +180,7 @@ fn long_windows_match_the_oracle() {
 #[test]
 fn a_long_window_in_bands_matches_the_oracle_on_any_threads() {
     for_seeds(2, |rng| {
-        let axis = PoolAxis { kernel: 400, stride: 9, dilation: 1, pads: [rng.usize(..500), 7] };
+        let axis = PoolAxis { kernel: 250, stride: 5, dilation: 1, pads: [rng.usize(..500), 7] };
         check(rng, &[axis], &[1, 1, 101_000])
     });
 }
@@ -208,7 +208,7 @@ fn without_indices_nan_is_skipped_and_the_first_zero_wins() {
         let (mut axes, shape) = any_long_geometry(rng, &[1]);
         for (axis, &size) in axes.iter_mut().zip(&shape[2..]).filter(|(_, size)| **size > 100) {
             // Enough outputs and taps for the plugin to take the node over.
-            axis.kernel = pick(rng, &[3, 9, size / 4]);
+            axis.kernel = pick(rng, &[3, 4, 9, size / 4]);
             axis.pads = [axis.kernel / 2 * axis.dilation; 2];
         }
         let palette = pick(rng, &palettes);

@@ -67,7 +67,7 @@ impl<R: Real> Maxima<'_, R> {
         }
     }
 
-    /// Writes no more than `len` lanes, which is not 0.
+    /// Writes no more than `len` lanes.
     #[inline(always)]
     pub fn write_some<S: Simd, const INDICES: bool>(
         &mut self,
@@ -75,13 +75,6 @@ impl<R: Real> Maxima<'_, R> {
         len: usize,
         start: usize,
     ) {
-        if len == 1 {
-            self.values[start] = best.value[0];
-            if INDICES {
-                self.positions[start] = best.position[0];
-            }
-            return;
-        }
         let [mut merged] = self.read::<S, INDICES, 1>(best.value.token(), start);
         let is_new =
             R::lane_numbers(best.value.token()).simd_lt(R::index(len.min(MAX_LANES) as i64));

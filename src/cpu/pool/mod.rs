@@ -15,12 +15,14 @@
 //! | --- | --- | --- |
 //! | First | `shuffle` | Strides up to 4. The usual windows come through `unrolled.rs` |
 //! | First | `gather.rs` | Larger strides, and rows of one or two outputs |
+//! | First | `doubling.rs` | Windows that overlap by many taps |
 //! | Later | `columns.rs` | An outer axis |
-//! | Any | `sliding.rs` | Windows that overlap by many taps |
+//! | Later | `sliding.rs` | An outer axis, if windows overlap by many taps |
 
 mod best;
 mod chunks;
 mod columns;
+mod doubling;
 mod gather;
 mod keys;
 mod lanes;

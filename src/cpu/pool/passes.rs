@@ -3,13 +3,13 @@
 use super::best::Maxima;
 use super::chunks::Chunk;
 use super::columns::{self, Pass};
-use super::gather;
 use super::keys::Floats;
 use super::layout::{Layout, MARGIN};
 use super::plan::{FirstPass, LaterPass, Plan};
 use super::shuffle::{ANY, Shuffle};
-use super::sliding::{enumerate, slide};
+use super::sliding::slide;
 use super::workspace::MaximaBuffers;
+use super::{doubling, gather};
 use crate::simd::prelude::*;
 
 pub struct Passes<'a, R: Real> {
@@ -27,15 +27,17 @@ impl<R: Real + Pixel<R>> Passes<'_, R> {
         buffers: &'b mut MaximaBuffers<'s, R>,
     ) -> &'b Maxima<'s, R> {
         let Self { level, plan, chunk, layout, data } = *self;
-        let tails = &mut buffers.tails;
+        let partial = &mut buffers.partial;
         let mut from = &mut buffers.first;
         let mut to = &mut buffers.second;
         match plan.first {
             FirstPass::Shuffle => self.shuffle::<INDICES>(from),
             FirstPass::Gather => gather::pool::<R, INDICES>(level, layout, data, from),
-            FirstPass::Sliding => {
+            FirstPass::Doubling => {
                 let data = &data[MARGIN..];
-                dispatch!(level, simd => enumerate::<R, _, INDICES>(simd, layout, data, from));
+                dispatch!(level, simd => {
+                    doubling::pool::<R, _, INDICES>(simd, layout, data, partial, from)
+                });
             }
         }
         for (index, kernel) in plan.later.iter().enumerate().rev() {
@@ -45,7 +47,7 @@ impl<R: Real + Pixel<R>> Passes<'_, R> {
                 inner: chunk.outputs_from(index + 1),
             };
             if *kernel == LaterPass::Sliding {
-                dispatch!(level, simd => slide::<R, _, INDICES>(simd, pass, from, tails, to));
+                dispatch!(level, simd => slide::<R, _, INDICES>(simd, pass, from, partial, to));
             } else {
                 dispatch!(level, simd => columns::pool::<R, _, INDICES>(simd, pass, from, to));
             }

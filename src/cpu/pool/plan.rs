@@ -1,12 +1,18 @@
 //! Chooses the passes of a pooling. Costs are rough cycles for one vector of 8 lanes.
 
+use super::doubling;
 use super::gather::run_len;
 use super::lanes::MAX_STEP;
 use crate::simd::Real;
 use crate::spec::PerAxis;
 use crate::spec::pooling::PoolAxis;
 
-const LANES: usize = 8;
+/// For a round of `doubling.rs`, and the elements that would cost as much as starting one.
+const ROUND_COST: f64 = 6.0;
+const ROW_SETUP: f64 = 32.0;
+
+/// A row is not copied with its padding if that makes it more times as long.
+const MAX_PADDING_FACTOR: usize = 8;
 
 /// To store a vector of maxima and load it again.
 const PASS_COST: f64 = 4.0;
@@ -25,7 +31,7 @@ const MAX_DEPTH: usize = 64;
 pub enum FirstPass {
     Shuffle,
     Gather,
-    Sliding,
+    Doubling,
 }
 
 /// The kernel that pools an axis of maxima.
@@ -63,14 +69,12 @@ impl Plan {
         let can_list_rows = match first {
             FirstPass::Shuffle => outer.iter().all(PoolAxis::is_never_empty),
             FirstPass::Gather => outer.iter().all(|axis| !axis.is_padded(&(0..axis.output))),
-            FirstPass::Sliding => false,
+            FirstPass::Doubling => false,
         };
         let is_cheaper = depth <= MAX_DEPTH && depth as f64 * row_cost <= separable + PASS_COST;
         let single_pass = can_list_rows && is_cheaper;
-        let mut later: PerAxis<_> = outer.iter().filter(|_| !single_pass).map(later_pass).collect();
-        if first == FirstPass::Sliding {
-            later.push(LaterPass::Sliding);
-        }
+        let later: PerAxis<_> = outer.iter().filter(|_| !single_pass).map(later_pass).collect();
+
         Self { first, later, single_pass, depth: if single_pass { depth } else { 1 } }
     }
 }
@@ -86,9 +90,12 @@ fn first_pass<R: Real>(axis: &PoolAxis) -> (FirstPass, f64) {
         true => (FirstPass::Shuffle, taps as f64 * (TAP_COST + 0.3 * (axis.stride - 1) as f64)),
         false => (FirstPass::Gather, gather),
     };
-    // Along a row, sliding uses one lane.
-    let sliding = LANES as f64 * sliding_cost(axis);
-    if sliding < cost { (FirstPass::Sliding, sliding) } else { (first, cost) }
+    let padded = doubling::padded_len(axis);
+    // Copying the row in and out costs as much as four rounds.
+    let doubling = ROUND_COST * f64::from(doubling::rounds(axis) + 4) * (padded as f64 + ROW_SETUP)
+        / axis.output as f64;
+    let fits = padded / MAX_PADDING_FACTOR <= axis.input;
+    if fits && doubling < cost { (FirstPass::Doubling, doubling) } else { (first, cost) }
 }
 
 fn later_pass(axis: &PoolAxis) -> LaterPass {

@@ -1,4 +1,4 @@
-//! A pass for long windows, whose time does not depend on their length (van Herk, Gil and Werman).
+//! A later pass for long windows, whose time does not depend on their length (van Herk, Gil and Werman).
 //!
 //! ```text
 //! for window in windows:
@@ -14,7 +14,7 @@
 
 use super::best::{Best, Maxima};
 use super::columns::Pass;
-use super::layout::Layout;
+
 use crate::simd::prelude::*;
 
 /// `tails` has room for a vector for each tap of a window.
@@ -74,27 +74,6 @@ pub fn slide<R: Real, S: Simd, const INDICES: bool>(
                     to.write_some(tail.or(head), inner - column, target);
                 }
             }
-        }
-    }
-}
-
-/// Makes each element of `data` a maximum of its own, so that `slide` can take the innermost axis.
-#[inline(always)]
-pub fn enumerate<R: Real, S: Simd, const INDICES: bool>(
-    simd: S,
-    layout: &Layout<R>,
-    data: &[R],
-    to: &mut Maxima<R>,
-) {
-    let step = R::index(layout.step as i64);
-    for row in layout.rows {
-        for at in (0..layout.axis.input).step_by(lanes::<R, S>()) {
-            let columns = R::lane_numbers(simd) + R::index(at as i64);
-            let element = Best::<R, S, INDICES> {
-                value: R::read(simd, data, row.offset + at),
-                position: columns * step + R::index(row.position as i64),
-            };
-            to.write([element.first()], row.offset + at);
         }
     }
 }

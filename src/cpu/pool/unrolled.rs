@@ -52,9 +52,7 @@ fn select(level: Level, element: Element, axis: &PoolAxis, indices: bool) -> Opt
         (Element::F32, true) => usual::<Floats>(axis).or_else(|| unusual(axis)),
         (Element::F16 | Element::Bf16, true) => usual::<Halves>(axis),
         (Element::U8 | Element::I8, true) => usual::<Octets>(axis),
-        (Element::F32, false) if (axis.kernel, axis.stride) == (3, 1) => {
-            Some(run::<Floats, 3, 1, false>)
-        }
+        (Element::F32, false) => without_indices(axis),
         _ => None,
     }
 }
@@ -81,6 +79,14 @@ fn unusual(axis: &PoolAxis) -> Option<Kernel<f32>> {
         (4, 2, 1) => run::<Floats, 4, 2, true>,
         (4, 3, 1) => run::<Floats, 4, 3, true>,
         (_, 2, _) => run::<Floats, ANY, 2, true>,
+        _ => return None,
+    })
+}
+
+fn without_indices(axis: &PoolAxis) -> Option<Kernel<f32>> {
+    Some(match (axis.kernel, axis.stride) {
+        (3, 1) => run::<Floats, 3, 1, false>,
+        (4, 1) => run::<Floats, 4, 1, false>,
         _ => return None,
     })
 }

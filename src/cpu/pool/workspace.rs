@@ -2,6 +2,7 @@
 
 use super::best::Maxima;
 use super::chunks::Chunk;
+use super::doubling;
 use super::layout::{InputRow, Layout, MARGIN, Windows, list_rows};
 use super::plan::{FirstPass, LaterPass, Plan};
 use crate::cpu::scratch::Scratch;
@@ -16,7 +17,7 @@ pub struct Lengths {
     staging: usize,
     first_maxima: usize,
     second_maxima: usize,
-    tails: usize,
+    partial: usize,
     spare_indices: usize,
 }
 
@@ -41,6 +42,12 @@ impl Lengths {
             )
         };
         let sliding = (0..later).filter(|&axis| plan.later[axis] == LaterPass::Sliding);
+        let padded_row = match plan.first {
+            FirstPass::Doubling => {
+                doubling::padded_len(&largest.axis(outer.len())).saturating_add(doubling::SPARE)
+            }
+            _ => 0,
+        };
         let most_taps = sliding.map(|axis| largest.axis(axis).most_taps()).max().unwrap_or(0);
         Self {
             rows: output_rows.saturating_mul(plan.depth),
@@ -48,7 +55,7 @@ impl Lengths {
             staging: largest.inputs().len().saturating_add(2 * MARGIN),
             first_maxima: longest(0),
             second_maxima: longest(1),
-            tails: most_taps.saturating_mul(MAX_LANES),
+            partial: most_taps.saturating_mul(MAX_LANES).max(padded_row),
             spare_indices: if plan.single_pass { with_spare(largest.output_len()) } else { 0 },
         }
     }
@@ -62,7 +69,7 @@ impl Lengths {
             size(1, self.staging),
             size(2, self.first_maxima),
             size(2, self.second_maxima),
-            size(2, self.tails),
+            size(2, self.partial),
             Scratch::size::<i64>(self.spare_indices),
         ];
         sizes.into_iter().fold(0, usize::saturating_add)
@@ -118,7 +125,8 @@ impl<'a, R: Real> Tables<'a, R> {
                     self.windows.list_first_row(&axis, step);
                     self.windows.repeat_first_row(axis.output, rows.iter().step_by(depth));
                 }
-                FirstPass::Shuffle if axis.is_padded(&(0..axis.output)) => {
+                // The others only look up the positions of windows that reach the padding.
+                _ if pooling.numbering.is_some() && axis.is_padded(&(0..axis.output)) => {
                     self.windows.list_first_row(&axis, step);
                 }
                 _ => {}
@@ -132,8 +140,8 @@ impl<'a, R: Real> Tables<'a, R> {
 pub struct MaximaBuffers<'a, R: Real> {
     pub first: Maxima<'a, R>,
     pub second: Maxima<'a, R>,
-    /// For `sliding.rs`.
-    pub tails: Maxima<'a, R>,
+    /// Of parts of windows, for `doubling.rs` and `sliding.rs`.
+    pub partial: Maxima<'a, R>,
 }
 
 pub struct Buffers<'a, R: Real> {
@@ -149,7 +157,7 @@ impl<'a, R: Real> Buffers<'a, R> {
         let maxima = MaximaBuffers {
             first: maxima(lengths.first_maxima),
             second: maxima(lengths.second_maxima),
-            tails: maxima(lengths.tails),
+            partial: maxima(lengths.partial),
         };
         Self {
             maxima,
