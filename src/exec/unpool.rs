@@ -17,7 +17,7 @@ pub fn unpool(
     let values = Elements::of(values, "the input")?;
     let indices = typed(Elements::of(indices, "the indices")?.bytes);
     let unpooler = Unpooler { level: SimdLevel::current()?.level, unpooling, values, indices };
-    let budget = ThreadBudget::for_work(output.len() as u64 / 2);
+    let budget = ThreadBudget::for_work(output.len() as u64 * 2 / 3);
     let output = output.as_bytes_mut();
     if budget.threads > 1 {
         // Indices nearly always stay in their own plane. If one strays, only a single pass in

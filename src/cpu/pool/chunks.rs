@@ -9,7 +9,7 @@ use std::ops::Range;
 const CHUNK: usize = 4096;
 
 /// The same for a single pass, which reads nothing twice. A chunk costs it only its setup.
-const SINGLE_PASS_CHUNK: usize = 8192;
+const SINGLE_PASS_CHUNK: usize = 12288;
 
 /// With more, the tables of a chunk would take longer to make than a small input to pool.
 const MAX_PLANES: usize = 128;

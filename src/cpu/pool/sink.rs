@@ -7,7 +7,7 @@ use crate::simd::prefetch;
 use crate::simd::prelude::*;
 
 /// Outputs from the one that is written to the one that is prefetched.
-const LOOKAHEAD: usize = 256;
+const LOOKAHEAD: usize = 128;
 
 pub trait Sink<R: Real> {
     /// Writes a whole vector at `start`. Its lanes are as `lanes::every` leaves them for `step`.

@@ -27,8 +27,8 @@ use crate::simd::prelude::*;
 use std::ops::Range;
 use window::Columns;
 
-/// Rows of the output that are walked one vector after another. If short, they span no more than
-/// is prefetched.
+/// Rows of the output that are walked one vector after another. They are few, so that memory is
+/// still read nearly in order.
 const BLOCK_ROWS: usize = 16;
 
 /// With no more vectors in a row, a loop down the block beats a loop along the row.

@@ -11,7 +11,7 @@ use crate::spec::pooling::PoolAxis;
 use std::ops::Range;
 
 /// Bytes from the input that is read to the input that is prefetched.
-const LOOKAHEAD: usize = 4096;
+const LOOKAHEAD: usize = 2048;
 
 /// One vector of windows, on the innermost axis.
 pub struct Columns<R: Real, S: Simd> {
