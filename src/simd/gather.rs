@@ -134,39 +134,6 @@ impl<'a, T> Lanes<'a, T> {
     }
 }
 
-/// Runs of `span` elements, each at an offset plus one of every `STEP` deltas.
-#[derive(Clone, Copy)]
-pub struct CheckedGather<'a, R: Real, T, const STEP: usize> {
-    data: &'a [T],
-    offsets: Offsets<'a, R>,
-    deltas: &'a [[usize; STEP]],
-    span: usize,
-}
-
-impl<'a, R: Real, T, const STEP: usize> CheckedGather<'a, R, T, STEP> {
-    /// Panics unless `data` holds the furthest run.
-    #[inline(always)]
-    pub fn new(data: &'a [T], offsets: Offsets<'a, R>, deltas: &'a [usize], span: usize) -> Self {
-        let deltas = deltas.as_chunks::<STEP>().0;
-        let furthest = deltas.iter().fold(0, |furthest, delta| delta[0].max(furthest));
-        assert!(offsets.max.saturating_add(furthest).saturating_add(span) <= data.len());
-        Self { data, offsets, deltas, span }
-    }
-
-    /// Keeps `len` of the offsets.
-    #[inline(always)]
-    pub fn slice(self, start: usize, len: usize) -> Self {
-        Self { offsets: self.offsets.slice(start, len), ..self }
-    }
-
-    #[inline(always)]
-    pub fn get(self, point: usize, delta: usize) -> &'a [T] {
-        let start = self.deltas[delta][0] + self.offsets.get(point);
-        // SAFETY: `new` has checked the largest offset with the largest delta.
-        unsafe { self.data.get_unchecked(start..start + self.span) }
-    }
-}
-
 /// Lends the `span` elements at one offset at a time.
 pub struct Writer<'a, 'd, R: Real, T> {
     data: &'d mut [T],

@@ -11,7 +11,6 @@ mod half_float;
 pub mod interleave;
 mod level;
 mod nan_check;
-pub mod pack4;
 #[cfg(target_arch = "x86_64")]
 pub mod patch;
 mod pixel;
@@ -21,7 +20,7 @@ pub mod runs;
 mod transpose;
 
 pub use codec::{Codec, Rounding};
-pub use gather::{CheckedGather, Gather, Lanes, Offsets, prefetch};
+pub use gather::{Gather, Lanes, Offsets, prefetch};
 pub use level::{SimdLevel, narrowed, specializes};
 pub use nan_check::NanCheck;
 #[cfg(target_arch = "x86_64")]

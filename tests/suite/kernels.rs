@@ -65,6 +65,8 @@ pub fn channel_last(
         output = model.wire_node("pixels", AxisOp::Move(1, last), &output)?;
     }
     model.select_output_outlets(&output)?;
+    let model = model.into_optimized()?;
+    ensure!(operators(&model) == ["GridSample"], "{:?}", operators(&model));
     Ok((model, inputs))
 }
 
