@@ -1,7 +1,7 @@
 //! Shares out the queries of a deformable attention.
 
 use crate::cpu::sample::attention::{Attention, QUERIES};
-use crate::cpu::sample::{Kernel, Method, Precision, Sampler};
+use crate::cpu::sample::{Kernel, Method, SamplePrecision, Sampler};
 use crate::cpu::scratch::Scratch;
 use crate::host::buffers::Buffers;
 use crate::host::threads::ThreadBudget;
@@ -25,7 +25,7 @@ pub fn attend(buffers: &Buffers, levels: &[BoundLevel], output: &mut Tensor) -> 
     }
 }
 
-fn fill<R: Precision>(
+fn fill<R: SamplePrecision>(
     buffers: &Buffers,
     levels: &[BoundLevel],
     output: &mut Tensor,

@@ -3,7 +3,7 @@
 use super::cost::Cost;
 use super::pack_plan::MAX_PACK_BYTES;
 use crate::cpu::sample::gradient::{GROUP, Gradient};
-use crate::cpu::sample::{Kernel, Method, OutputSlice, Precision, can_pack, pack_bytes};
+use crate::cpu::sample::{Kernel, Method, OutputSlice, SamplePrecision, can_pack, pack_bytes};
 use crate::cpu::scratch::{Scratch, TILE};
 use crate::host::buffers::Buffers;
 use crate::host::threads::ThreadBudget;
@@ -49,7 +49,7 @@ pub fn differentiate(
     fill::<f32>(buffers, inputs, upstream, image, grid)
 }
 
-fn fill<R: Precision>(
+fn fill<R: SamplePrecision>(
     buffers: &Buffers,
     inputs: &SampleInputs,
     upstream: Elements,
@@ -75,7 +75,7 @@ fn fill<R: Precision>(
 }
 
 /// `width` if packs that wide pay, and the cost of one gradient. The image's `adds` to its pixels.
-fn choose<R: Precision>(
+fn choose<R: SamplePrecision>(
     level: Level,
     inputs: &SampleInputs,
     width: usize,
@@ -97,14 +97,14 @@ fn choose<R: Precision>(
     if fits && packed < planar { (Some(width), packed) } else { (None, planar) }
 }
 
-struct GradientTasks<'a, 'b, R: Precision> {
+struct GradientTasks<'a, 'b, R: SamplePrecision> {
     buffers: &'a Buffers,
     inputs: &'a SampleInputs<'b>,
     gradient: Gradient<'a, R>,
     budget: ThreadBudget,
 }
 
-impl<R: Precision> GradientTasks<'_, '_, R> {
+impl<R: SamplePrecision> GradientTasks<'_, '_, R> {
     fn of_image(&self, output: &mut [u8]) -> TractResult<()> {
         let image = &self.inputs.image;
         let items = self.inputs.batch();

@@ -1,6 +1,6 @@
 //! Shares out the chunks of a max pooling.
 
-use crate::cpu::pool::{Output, Pooler, Precision};
+use crate::cpu::pool::{PoolOutput, PoolPrecision, Pooler};
 use crate::cpu::scratch::Scratch;
 use crate::host::buffers::Buffers;
 use crate::host::threads::ThreadBudget;
@@ -18,7 +18,7 @@ pub fn pool(buffers: &Buffers, pooling: &Pooling, input: &Tensor) -> TractResult
     let input = Elements::of(input, "the input")?;
     if values.len() > 0 {
         let pooling = &pooling.joined();
-        let output = Output {
+        let output = PoolOutput {
             values: values.as_bytes_mut(),
             indices: indices.as_mut().map(|it| typed_mut(it.as_bytes_mut())).unwrap_or_default(),
         };
@@ -31,11 +31,11 @@ pub fn pool(buffers: &Buffers, pooling: &Pooling, input: &Tensor) -> TractResult
     Ok([values].into_iter().chain(indices).map(TValue::from).collect())
 }
 
-fn fill<R: Precision>(
+fn fill<R: PoolPrecision>(
     buffers: &Buffers,
     pooling: &Pooling,
     input: Elements,
-    mut output: Output,
+    mut output: PoolOutput,
 ) -> TractResult<()> {
     let pooler = Pooler::<R>::new(SimdLevel::current()?.level, pooling, input)?;
     let budget = ThreadBudget::for_work(pooling.work() / 2);

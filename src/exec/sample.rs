@@ -3,7 +3,9 @@
 use super::pack_plan::PackPlan;
 use super::strategy::Strategy;
 use super::tap_cache::TapCache;
-use crate::cpu::sample::{Origin, OutputSlice, Precision, Prepared, Sampler, TapTable, pack_bytes};
+use crate::cpu::sample::{
+    Origin, OutputSlice, Prepared, SamplePrecision, Sampler, TapTable, pack_bytes,
+};
 use crate::cpu::scratch::{Scratch, TILE};
 use crate::host::buffers::Buffers;
 use crate::host::threads::ThreadBudget;
@@ -29,7 +31,7 @@ pub fn sample(
     Ok(output)
 }
 
-fn fill<R: Precision>(
+fn fill<R: SamplePrecision>(
     buffers: &Buffers,
     tap_cache: Option<&TapCache>,
     call: &SampleCall,
@@ -50,7 +52,7 @@ fn fill<R: Precision>(
     }
 }
 
-struct SampleTasks<'a, R: Precision> {
+struct SampleTasks<'a, R: SamplePrecision> {
     buffers: &'a Buffers,
     budget: ThreadBudget,
     sampler: &'a Sampler<'a, R>,
@@ -58,7 +60,7 @@ struct SampleTasks<'a, R: Precision> {
     table: Option<(TapTable, &'a [u8])>,
 }
 
-impl<R: Precision> SampleTasks<'_, R> {
+impl<R: SamplePrecision> SampleTasks<'_, R> {
     /// Shares out whole items if there are enough of them, and else their points.
     fn sample(&self, whole: OutputSlice) -> TractResult<()> {
         let Self { buffers, budget, sampler, table } = *self;

@@ -1,6 +1,6 @@
 //! Keeps the taps of a constant grid from run to run.
 
-use crate::cpu::sample::{Precision, Sampler, TapTable};
+use crate::cpu::sample::{SamplePrecision, Sampler, TapTable};
 use crate::cpu::scratch::Scratch;
 use crate::host::buffers::Buffers;
 use crate::simd::MAX_LANES;
@@ -45,7 +45,7 @@ impl Clone for TapCache {
 
 impl TapCache {
     /// `None` if a table would not pay, or if the first call had other sizes than this one.
-    pub(super) fn table<R: Precision>(
+    pub(super) fn table<R: SamplePrecision>(
         &self,
         buffers: &Buffers,
         sampler: &Sampler<R>,

@@ -33,9 +33,12 @@ pub fn attach(
         return op;
     };
     let is_output = |name: &String| graph.output.iter().any(|output| output.name == *name);
-    let mut candidates = graph.node.iter().rev().filter(|node| can_carry(node));
-    let carrier = candidates.clone().find(|node| node.output.iter().any(is_output));
-    if !carrier.or_else(|| candidates.next()).is_some_and(|it| std::ptr::eq(it, node)) {
+    let gives_output = |node: &NodeProto| node.output.iter().any(is_output);
+    let candidates = || graph.node.iter().rev().filter(|node| can_carry(node));
+    let is_this = |other: Option<&NodeProto>| other.is_some_and(|it| std::ptr::eq(it, node));
+    // Most nodes are ruled out at once, so that the search does not run for each of them.
+    let could_be = gives_output(node) || is_this(candidates().next());
+    if !could_be || !is_this(candidates().find(|it| gives_output(it)).or(Some(node))) {
         return op;
     }
     let declaration = |info: &ValueInfoProto| {

@@ -11,6 +11,7 @@ mod workarounds;
 
 use crate::extension::WithSpatial;
 use crate::ops::Operator;
+pub(crate) use nodes::shape_input;
 use stock::{Builder, Built};
 use tract_onnx::Onnx;
 use tract_onnx::model::ParsingContext;

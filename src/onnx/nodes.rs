@@ -27,6 +27,20 @@ pub fn builders(operator: &Operator) -> &'static [(&'static str, Builder)] {
     }
 }
 
+/// The input whose values decide the shape of the output, for a node that becomes one of our operators.
+pub fn shape_input(op_type: &str) -> Option<usize> {
+    let is_built_from =
+        |operator: &&Operator| builders(operator).first().is_some_and(|(name, _)| *name == op_type);
+    match Operator::ALL.iter().find(is_built_from)? {
+        Operator::AffineGrid => Some(1),
+        Operator::MaxUnpool => Some(2),
+        Operator::GridSample
+        | Operator::GridSampleGrad
+        | Operator::DeformableAttention
+        | Operator::MaxPoolWithIndices => None,
+    }
+}
+
 fn scatter(context: &ParsingContext, node: &NodeProto) -> Built {
     hooked(context, node, WithRewriteHook::Scatter)
 }
@@ -42,7 +56,8 @@ fn is_standard(node: &NodeProto) -> bool {
     STANDARD.contains(&node.domain.as_str())
 }
 
-fn wired(name: &'static str, outputs: usize, shape_input: Option<usize>, wire: impl Wire) -> Built {
+fn wired(name: &'static str, outputs: usize, wire: impl Wire) -> Built {
+    let shape_input = shape_input(name);
     Ok((Box::new(TypedOpAdapter { name, outputs, shape_input, wire: Arc::new(wire) }), vec![]))
 }
 
@@ -75,7 +90,7 @@ fn grid_sample(context: &ParsingContext, node: &NodeProto) -> Built {
         return stock(context, node);
     }
     let op = GridSample::new(attributes::sampling(node)?);
-    wired("GridSample", 1, None, move |model: &mut TypedModel, name: &str, inputs: &[OutletId]| {
+    wired("GridSample", 1, move |model: &mut TypedModel, name: &str, inputs: &[OutletId]| {
         let inputs = with_plain_integers(model, name, inputs, 0)?;
         model.add_op(name, op.clone(), &inputs)
     })
@@ -98,7 +113,6 @@ fn grid_sample_grad(context: &ParsingContext, node: &NodeProto) -> Built {
     wired(
         "GridSampleGrad",
         outputs,
-        None,
         move |model: &mut TypedModel, name: &str, inputs: &[OutletId]| {
             model.add_op(name, op.clone(), inputs)
         },
@@ -128,7 +142,6 @@ fn max_pool(context: &ParsingContext, node: &NodeProto) -> Built {
     wired(
         "MaxPoolWithIndices",
         2,
-        None,
         move |model: &mut TypedModel, name: &str, inputs: &[OutletId]| {
             pool.check(&model.outlet_fact(*inputs.first().context("there is no input")?)?.shape)?;
             model.add_op(name, op.clone(), inputs)
@@ -141,20 +154,15 @@ fn max_unpool(context: &ParsingContext, node: &NodeProto) -> Built {
         return stock(context, node);
     }
     let op = MaxUnpool::new(PoolAttributes::of(node)?.into_unpooling_window()?);
-    wired(
-        "MaxUnpool",
-        1,
-        Some(2),
-        move |model: &mut TypedModel, name: &str, inputs: &[OutletId]| {
-            let op = if is_dynamic(model, inputs.get(2))? {
-                op.clone().with_dynamic_shape(&model.symbols)
-            } else {
-                op.clone()
-            };
-            let inputs = with_plain_integers(model, name, inputs, 1)?;
-            model.add_op(name, op, &inputs)
-        },
-    )
+    wired("MaxUnpool", 1, move |model: &mut TypedModel, name: &str, inputs: &[OutletId]| {
+        let op = if is_dynamic(model, inputs.get(2))? {
+            op.clone().with_dynamic_shape(&model.symbols)
+        } else {
+            op.clone()
+        };
+        let inputs = with_plain_integers(model, name, inputs, 1)?;
+        model.add_op(name, op, &inputs)
+    })
 }
 
 fn affine_grid(context: &ParsingContext, node: &NodeProto) -> Built {
@@ -162,20 +170,15 @@ fn affine_grid(context: &ParsingContext, node: &NodeProto) -> Built {
         return stock(context, node);
     }
     let align_corners = attributes::flag(node, "align_corners")?;
-    wired(
-        "AffineGrid",
-        1,
-        Some(1),
-        move |model: &mut TypedModel, name: &str, inputs: &[OutletId]| {
-            let mut op = AffineGrid::new(align_corners);
-            if is_dynamic(model, inputs.get(1))? {
-                let size = &model.outlet_fact(inputs[1])?.shape;
-                let Some(&[len @ (4 | 5)]) = size.as_concrete() else {
-                    bail!("size has shape {size:?}, expected 4 or 5 values")
-                };
-                op = op.with_dynamic_shape(&model.symbols, len - 2);
-            }
-            model.add_op(name, op, inputs)
-        },
-    )
+    wired("AffineGrid", 1, move |model: &mut TypedModel, name: &str, inputs: &[OutletId]| {
+        let mut op = AffineGrid::new(align_corners);
+        if is_dynamic(model, inputs.get(1))? {
+            let size = &model.outlet_fact(inputs[1])?.shape;
+            let Some(&[len @ (4 | 5)]) = size.as_concrete() else {
+                bail!("size has shape {size:?}, expected 4 or 5 values")
+            };
+            op = op.with_dynamic_shape(&model.symbols, len - 2);
+        }
+        model.add_op(name, op, inputs)
+    })
 }

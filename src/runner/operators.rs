@@ -7,12 +7,11 @@ pub fn parameters(op_type: &str) -> Range<usize> {
     match op_type {
         "BlackmanWindow" | "ConstantOfShape" | "HammingWindow" | "HannWindow"
         | "MelWeightMatrix" | "Range" => 0..usize::MAX,
-        "AffineGrid" | "CumSum" | "DFT" | "DequantizeLinear" | "Dropout" | "Expand" | "OneHot"
-        | "Pad" | "QuantizeLinear" | "Reshape" | "Resize" | "STFT" | "Slice" | "Split"
-        | "Squeeze" | "Tile" | "TopK" | "Trilu" | "Unsqueeze" => 1..usize::MAX,
-        "MaxUnpool" => 2..3,
+        "CumSum" | "DFT" | "DequantizeLinear" | "Dropout" | "Expand" | "OneHot" | "Pad"
+        | "QuantizeLinear" | "Reshape" | "Resize" | "STFT" | "Slice" | "Split" | "Squeeze"
+        | "Tile" | "TopK" | "Trilu" | "Unsqueeze" => 1..usize::MAX,
         _ if op_type.starts_with("Reduce") => 1..2,
-        _ => 0..0,
+        _ => crate::onnx::shape_input(op_type).map_or(0..0, |input| input..input + 1),
     }
 }
 

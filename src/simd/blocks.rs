@@ -11,15 +11,14 @@ pub const BLOCK: usize = 4;
 /// The vector of `block(0)`, `block(1)` and so on.
 #[inline(always)]
 pub fn join<S: Simd>(simd: S, block: impl Fn(usize) -> f32x4<S>) -> S::f32s {
-    match S::f32s::LEN / BLOCK {
-        1 => S::f32s::from_slice(simd, block(0).as_slice()),
-        2 => S::f32s::from_slice(simd, block(0).combine(block(1)).as_slice()),
-        _ => {
-            let low = block(0).combine(block(1));
-            let high = block(2).combine(block(3));
-            S::f32s::from_slice(simd, low.combine(high).as_slice())
-        }
+    if const { S::f32s::LEN == BLOCK } {
+        return S::f32s::from_slice(simd, block(0).as_slice());
     }
+    let low = block(0).combine(block(1));
+    if const { S::f32s::LEN == 2 * BLOCK } {
+        return S::f32s::from_slice(simd, low.as_slice());
+    }
+    S::f32s::from_slice(simd, low.combine(block(2).combine(block(3))).as_slice())
 }
 
 #[inline(always)]
@@ -60,7 +59,7 @@ macro_rules! shuffle {
         }
     };
     (@level $level:ident, $vector:ident, $both:expr, $a:ident, $b:ident) => {
-        if let Level::$level(x86) = $a.token().level() {
+        if const { size_of::<S::f32s>() == size_of::<$vector<S>>() } && let Level::$level(x86) = $a.token().level() {
             type Vector = $vector<fearless_simd::x86::$level>;
             kernel!(
                 #[inline(always)]

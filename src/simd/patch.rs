@@ -76,7 +76,7 @@ pub fn least_halves(words: Words) -> Words {
 }
 
 /// Even and odd rows are held apart: of two neighbouring rows, one is in each table.
-pub struct Patch {
+pub struct PixelPatch {
     even: [Floats; 2],
     odd: [Floats; 2],
 }
@@ -115,7 +115,7 @@ impl Cursor {
     }
 }
 
-impl Patch {
+impl PixelPatch {
     #[inline(always)]
     pub fn load<T: Pixel<f32>>(simd: Avx512, rows: Strided<T, SIDE>) -> Self {
         Self {

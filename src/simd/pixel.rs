@@ -29,14 +29,12 @@ pub trait Pixel<R: Real>: Pod {
 
     /// Two neighbours per lane.
     #[inline(always)]
-    fn gather_pairs<'a, S: Simd>(simd: S, pair: impl Fn(usize) -> &'a [Self]) -> [R::Vector<S>; 2] {
-        if size_of::<Self>() == size_of::<f32>() && size_of::<R>() == size_of::<f32>() {
-            let runs = Runs::gather(
-                simd,
-                2 * size_of::<f32>(),
-                #[inline(always)]
-                |lane| must_cast_slice(pair(lane)),
-            );
+    fn gather_pairs<'a, S: Simd>(
+        simd: S,
+        pair: impl Fn(usize) -> &'a [Self] + Copy,
+    ) -> [R::Vector<S>; 2] {
+        if const { size_of::<Self>() == 4 && size_of::<R>() == 4 } {
+            let runs = Runs::gather::<Self, 2, 1>(simd, pair);
             return [runs.words_at(0).bitcast(), runs.words_at(size_of::<f32>()).bitcast()];
         }
         [
@@ -116,21 +114,19 @@ pub fn load_every<R: Real, T: Pixel<R>, S: Simd, const STEP: usize>(
     pixels: &[T],
     phase: usize,
 ) -> R::Vector<S> {
-    const { assert!(STEP <= 4) };
+    const { assert!(STEP <= 3) };
     let lanes = lanes::<R, S>();
     let pixels = &pixels[..STEP * lanes];
-    let mut vectors = [R::splat(simd, 0.0); 4];
+    let mut vectors = [R::splat(simd, 0.0); 3];
     for (index, vector) in vectors[..STEP].iter_mut().enumerate() {
         *vector = T::load(simd, &pixels[index * lanes..]);
     }
-    let [a, b, c, d] = vectors;
+    let [a, b, c] = vectors;
     match STEP {
         1 => a,
-        2 => unzip::<R, S>(a, b, phase),
-        3 => every_third::<R, S>(simd, [a, b, c], phase),
-        _ => {
-            unzip::<R, S>(unzip::<R, S>(a, b, phase % 2), unzip::<R, S>(c, d, phase % 2), phase / 2)
-        }
+        2 if phase == 0 => a.unzip_low(b),
+        2 => a.unzip_high(b),
+        _ => every_third::<R, S>(simd, [a, b, c], phase),
     }
 }
 
@@ -148,11 +144,6 @@ fn every_third<R: Real, S: Simd>(
     let blended = phases.simd_eq(phase_in(0)).select(a, phases.simd_eq(phase_in(1)).select(b, c));
     let source = |byte: usize| (3 * (byte / size) + phase) % lanes * size + byte % size;
     blended.swizzle_dyn(S::u8s::from_fn(simd, |byte| source(byte) as u8))
-}
-
-#[inline(always)]
-fn unzip<R: Real, S: Simd>(a: R::Vector<S>, b: R::Vector<S>, phase: usize) -> R::Vector<S> {
-    if phase == 0 { a.unzip_low(b) } else { a.unzip_high(b) }
 }
 
 /// Bits to be moved without being understood.

@@ -124,13 +124,13 @@ pub fn vector_starts(len: usize, lanes: usize) -> impl Iterator<Item = usize> {
 pub fn unrolled<const N: usize>(mut step: impl FnMut(usize)) {
     const { assert!(1 <= N && N <= 4) };
     step(0);
-    if N > 1 {
+    if const { N > 1 } {
         step(1);
     }
-    if N > 2 {
+    if const { N > 2 } {
         step(2);
     }
-    if N > 3 {
+    if const { N > 3 } {
         step(3);
     }
 }

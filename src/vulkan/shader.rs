@@ -27,7 +27,7 @@ pub enum Access {
 
 /// Which WGSL files make up a shader.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Program {
+pub enum ShaderSource {
     AffineGrid,
     Attention,
     Fill,
@@ -38,10 +38,10 @@ pub enum Program {
     Relayout,
 }
 
-/// A program, and all that specializes it.
+/// A source file, and all that specializes it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Shader {
-    program: Program,
+    source: ShaderSource,
     /// Constants and generated functions.
     pub header: String,
     buffers: Vec<ShaderBuffer>,
@@ -61,8 +61,8 @@ macro_rules! sources {
     };
 }
 
-impl Program {
-    fn source(self) -> &'static str {
+impl ShaderSource {
+    fn text(self) -> &'static str {
         match self {
             Self::AffineGrid => sources!("affine_grid"),
             Self::Attention => sources!("taps", "blend", "attention"),
@@ -89,8 +89,8 @@ pub fn type_name(element: Element) -> TractResult<&'static str> {
 
 impl Shader {
     /// `channels` bounds the lanes of a pack that are in use, so that the shader skips the others.
-    pub fn new(program: Program, channels: usize) -> Self {
-        Self { program, header: String::new(), buffers: vec![] }.number("LANES", channels.min(4))
+    pub fn new(source: ShaderSource, channels: usize) -> Self {
+        Self { source, header: String::new(), buffers: vec![] }.number("LANES", channels.min(4))
     }
 
     pub fn constant(mut self, name: &str, value: impl Display) -> Self {
@@ -122,9 +122,9 @@ impl Shader {
         self.buffers.iter().filter(|buffer| buffer.is_used).count()
     }
 
-    fn source(&self, fields: &[Field]) -> String {
+    fn text(&self, fields: &[Field]) -> String {
         let parameters = parameters::declaration(fields);
-        let mut source = [&self.header, &parameters, PRELUDE, self.program.source()].concat();
+        let mut source = [&self.header, &parameters, PRELUDE, self.source.text()].concat();
         let mut binding = 0;
         for ShaderBuffer { name, access, is_used } in &self.buffers {
             let (template, size) = match *access {
@@ -152,7 +152,7 @@ impl Shader {
     /// To SPIR-V, for parameters with these fields.
     pub fn compile(&self, fields: &[Field]) -> TractResult<Vec<u32>> {
         use naga::valid::{Capabilities, ValidationFlags, Validator};
-        let source = self.source(fields);
+        let source = self.text(fields);
         let module = naga::front::wgsl::parse_str(&source)
             .map_err(|error| format_err!("{}", error.emit_to_string(&source)))?;
         let capabilities = Capabilities::IMMEDIATES;

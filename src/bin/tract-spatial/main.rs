@@ -24,7 +24,7 @@ use std::process::ExitCode;
 /// Runs, checks and times ONNX and NNEF models on tract, with fast spatial operators.
 #[derive(Parser)]
 #[command(version)]
-struct Program {
+struct Cli {
     #[command(subcommand)]
     command: Command,
     #[command(flatten)]
@@ -47,7 +47,7 @@ fn main() -> ExitCode {
         env_logger::Env::default().default_filter_or("tract_spatial=warn"),
     )
     .init();
-    let Program { command, engine } = Program::parse();
+    let Cli { command, engine } = Cli::parse();
     let out = &mut std::io::stdout();
     // `as_error` reports it.
     std::panic::set_hook(Box::new(|panic| log::debug!("{panic}")));

@@ -1,7 +1,7 @@
 //! Turns a formula into passes, and computes ahead the parts of it that repeat.
 
 use super::linear::{Linear, Ratio, Scalar, Source};
-use super::node::{Node, apply, combine};
+use super::node::{FormulaNode, apply, combine};
 use super::reader::Reader;
 use super::runs::{Varies, choose_width};
 use crate::simd::Storable;
@@ -29,10 +29,10 @@ impl<'a, R: Storable> Compiler<'a, R> {
         Ok(compiler)
     }
 
-    pub fn node(&self, formula: &Formula) -> Node<'a, R> {
+    pub fn node(&self, formula: &Formula) -> FormulaNode<'a, R> {
         match formula {
             // A stored grid has nothing else, and should not pay for the search.
-            Formula::Operand(index) => Node::Read(self.operands[*index].0),
+            Formula::Operand(index) => FormulaNode::Read(self.operands[*index].0),
             _ => self.linear(formula).into_node(),
         }
     }
@@ -47,10 +47,10 @@ impl<'a, R: Storable> Compiler<'a, R> {
                 )));
             }
             (Varies::Never | Varies::ByRun, _) | (_, Formula::Constant(_)) => {
-                Node::Repeat(self.scalar(formula))
+                FormulaNode::Repeat(self.scalar(formula))
             }
             (_, Formula::Operand(_)) => self.node(formula),
-            (_, Formula::Unary(op, inner)) => Node::Unary(*op, self.node(inner).into()),
+            (_, Formula::Unary(op, inner)) => FormulaNode::Unary(*op, self.node(inner).into()),
             (_, Formula::Binary(op, sides)) => return self.binary(*op, &sides[0], &sides[1]),
         };
         Linear::of(Source::Computed(node))
@@ -72,9 +72,9 @@ impl<'a, R: Storable> Compiler<'a, R> {
             _ => {
                 let node = match self.quotient(op, left, right) {
                     Some((numerator, divisor)) => {
-                        Node::Ratio(self.ratio(numerator, None, divisor).into())
+                        FormulaNode::Ratio(self.ratio(numerator, None, divisor).into())
                     }
-                    None => Node::Binary(op, [self.node(left), self.node(right)].into()),
+                    None => FormulaNode::Binary(op, [self.node(left), self.node(right)].into()),
                 };
                 Linear::of(Source::Computed(node))
             }

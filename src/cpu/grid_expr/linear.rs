@@ -7,8 +7,8 @@
 //! All but `first` and `second` are the same along a run. An unused factor is 1 and an unused
 //! summand is -0, as these change no float, not even the sign of a zero.
 
-use super::node::{Node, Pass};
-use super::runs::{Piece, pieces};
+use super::node::{FormulaNode, Pass};
+use super::runs::{RunPart, parts};
 use crate::cpu::scratch::Row;
 use crate::simd::Storable;
 use crate::simd::prelude::*;
@@ -34,7 +34,7 @@ impl<R: Real> Scalar<R> {
 pub enum Source<'a, R> {
     /// The same for every run. A spare vector follows the last column.
     Columns(Vec<R>),
-    Computed(Node<'a, R>),
+    Computed(FormulaNode<'a, R>),
 }
 
 struct Term<'a, R> {
@@ -84,11 +84,11 @@ impl<'a, R: Storable> Linear<'a, R> {
         Self { second: Some(term(other).first), ..term(self) }
     }
 
-    pub fn into_node(self) -> Node<'a, R> {
+    pub fn into_node(self) -> FormulaNode<'a, R> {
         let is_term = self.is_term();
         match self.first {
             Term { source: Source::Computed(node), factor: None } if is_term => node,
-            _ => Node::Linear(self.into()),
+            _ => FormulaNode::Linear(self.into()),
         }
     }
 
@@ -134,14 +134,14 @@ impl<R: Storable> Linear<'_, R> {
         sources: &[Row<R>],
         output: &mut Row<R>,
     ) {
-        for piece in pieces(&pass.points, pass.width) {
-            let numbers = self.numbers(piece.run);
-            let second_factor = second.map(|term| or(&term.factor, piece.run, 1.0));
-            let firsts = self.first.vectors::<S>(piece, &sources[0]);
+        for part in parts(&pass.points, pass.width) {
+            let numbers = self.numbers(part.run);
+            let second_factor = second.map(|term| or(&term.factor, part.run, 1.0));
+            let firsts = self.first.vectors::<S>(part, &sources[0]);
             let seconds =
-                second.map_or(firsts.clone(), |term| term.vectors::<S>(piece, &sources[1]));
+                second.map_or(firsts.clone(), |term| term.vectors::<S>(part, &sources[1]));
             for ((output, first), second) in
-                vectors_mut::<R, S>(piece, output).zip(firsts).zip(seconds)
+                vectors_mut::<R, S>(part, output).zip(firsts).zip(seconds)
             {
                 let mut sum = R::read(simd, first, 0) * numbers.factor;
                 if let Some(factor) = second_factor {
@@ -152,16 +152,16 @@ impl<R: Storable> Linear<'_, R> {
         }
     }
 
-    /// The vectors of a piece, if there is no second term and no gain.
+    /// The vectors of a part, if there is no second term and no gain.
     #[inline(always)]
     fn simple_values<'v, S: Simd>(
         &'v self,
         simd: S,
-        piece: Piece,
+        part: RunPart,
         row: &'v Row<R>,
     ) -> impl Iterator<Item = R::Vector<S>> {
-        let Numbers { factor, shift, bias, .. } = self.numbers(piece.run);
-        self.first.vectors::<S>(piece, row).map(
+        let Numbers { factor, shift, bias, .. } = self.numbers(part.run);
+        self.first.vectors::<S>(part, row).map(
             #[inline(always)]
             move |values| R::read(simd, values, 0) * factor + shift + bias,
         )
@@ -234,22 +234,22 @@ impl<'a, R: Storable> Ratio<'a, R> {
         let one = R::splat(simd, 1.0);
         let avoided = self.avoided;
         let (output, further) = outputs.split_at_mut(1);
-        for piece in pieces(&pass.points, pass.width) {
-            let divisors = self.divisor.simple_values(simd, piece, &sources[0]);
+        for part in parts(&pass.points, pass.width) {
+            let divisors = self.divisor.simple_values(simd, part, &sources[0]);
             let reciprocals = divisors.map(
                 #[inline(always)]
                 |divisor| one / divisor.simd_eq(avoided).select(one, divisor),
             );
-            let firsts = self.first.simple_values(simd, piece, &sources[1]);
-            let vectors = vectors_mut::<R, S>(piece, &mut output[0]).zip(firsts).zip(reciprocals);
+            let firsts = self.first.simple_values(simd, part, &sources[1]);
+            let vectors = vectors_mut::<R, S>(part, &mut output[0]).zip(firsts).zip(reciprocals);
             let Some(second) = &self.second else {
                 for ((output, first), reciprocal) in vectors {
                     R::write::<S>(first * reciprocal, output, 0);
                 }
                 continue;
             };
-            let seconds = second.simple_values(simd, piece, &sources[2]);
-            let seconds = vectors_mut::<R, S>(piece, &mut further[0]).zip(seconds);
+            let seconds = second.simple_values(simd, part, &sources[2]);
+            let seconds = vectors_mut::<R, S>(part, &mut further[0]).zip(seconds);
             for (((output, first), reciprocal), (further, second)) in vectors.zip(seconds) {
                 R::write::<S>(first * reciprocal, output, 0);
                 R::write::<S>(second * reciprocal, further, 0);
@@ -288,20 +288,20 @@ impl<R: Storable> Term<'_, R> {
 
     /// `row` is the one that `prepare` has filled.
     #[inline(always)]
-    fn vectors<'v, S: Simd>(&'v self, piece: Piece, row: &'v Row<R>) -> ChunksExact<'v, R> {
+    fn vectors<'v, S: Simd>(&'v self, part: RunPart, row: &'v Row<R>) -> ChunksExact<'v, R> {
         let values = match &self.source {
-            Source::Columns(columns) => &columns[piece.column..],
-            Source::Computed(_) => &row[piece.start..],
+            Source::Columns(columns) => &columns[part.column..],
+            Source::Computed(_) => &row[part.start..],
         };
-        values[..piece.len.next_multiple_of(lanes::<R, S>())].chunks_exact(lanes::<R, S>())
+        values[..part.len.next_multiple_of(lanes::<R, S>())].chunks_exact(lanes::<R, S>())
     }
 }
 
-/// The last vector of a piece reaches into the next piece, which is written after it.
+/// The last vector of a part reaches into the next part, which is written after it.
 #[inline(always)]
-fn vectors_mut<R: Real, S: Simd>(piece: Piece, row: &mut Row<R>) -> ChunksExactMut<'_, R> {
+fn vectors_mut<R: Real, S: Simd>(part: RunPart, row: &mut Row<R>) -> ChunksExactMut<'_, R> {
     let lanes = lanes::<R, S>();
-    row[piece.start..][..piece.len.next_multiple_of(lanes)].chunks_exact_mut(lanes)
+    row[part.start..][..part.len.next_multiple_of(lanes)].chunks_exact_mut(lanes)
 }
 
 /// Each term leaves its values in a row of its own, and may use the rows after that.

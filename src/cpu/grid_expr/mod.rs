@@ -31,7 +31,7 @@ use crate::spec::element::{Element, typed, typed_mut};
 use crate::spec::formula::BoundGridExpr;
 use compile::Compiler;
 use linear::Ratio;
-use node::{Node, Pass};
+use node::{FormulaNode, Pass};
 use std::ops::Range;
 use tract_core::prelude::TractResult;
 
@@ -39,7 +39,7 @@ pub struct Evaluator<'a, R> {
     level: Level,
     /// Points in a run.
     width: usize,
-    formulas: Vec<Node<'a, R>>,
+    formulas: Vec<FormulaNode<'a, R>>,
     /// The first two formulas at once, where that saves a division.
     pair: Option<Box<Ratio<'a, R>>>,
     rows: usize,
@@ -52,7 +52,8 @@ impl<'a, R: Storable> Evaluator<'a, R> {
         let compiler = Compiler::new(level, &grid.operands)?;
         let formulas: Vec<_> = grid.formulas.iter().map(|formula| compiler.node(formula)).collect();
         let pair = compiler.pair(grid.formulas).map(Box::new);
-        let rows = formulas.iter().map(Node::rows).chain(pair.as_deref().map(Ratio::rows)).max();
+        let rows =
+            formulas.iter().map(FormulaNode::rows).chain(pair.as_deref().map(Ratio::rows)).max();
         Ok(Self {
             level,
             width: compiler.width,

@@ -2,7 +2,7 @@
 
 use super::linear::{Linear, Ratio, Scalar};
 use super::reader::Reader;
-use super::runs::pieces;
+use super::runs::parts;
 use crate::cpu::quantize::quantize;
 use crate::cpu::scratch::Row;
 use crate::simd::Storable;
@@ -19,7 +19,7 @@ pub struct Pass {
     pub points: Range<usize>,
 }
 
-pub enum Node<'a, R> {
+pub enum FormulaNode<'a, R> {
     Read(Reader<'a, R>),
     Repeat(Scalar<R>),
     Linear(Box<Linear<'a, R>>),
@@ -28,7 +28,7 @@ pub enum Node<'a, R> {
     Binary(Arithmetic, Box<[Self; 2]>),
 }
 
-impl<R: Storable> Node<'_, R> {
+impl<R: Storable> FormulaNode<'_, R> {
     /// The rows that `compute` needs.
     pub fn rows(&self) -> usize {
         match self {
@@ -48,8 +48,8 @@ impl<R: Storable> Node<'_, R> {
                 reader.read(pass.level, &reader.operand.walk, pass.points.clone(), &mut rows[0]);
             }
             Self::Repeat(scalar) => {
-                for piece in pieces(&pass.points, pass.width) {
-                    rows[0][piece.start..][..piece.len].fill(scalar.at(piece.run));
+                for part in parts(&pass.points, pass.width) {
+                    rows[0][part.start..][..part.len].fill(scalar.at(part.run));
                 }
             }
             Self::Linear(linear) => linear.compute(pass, rows),

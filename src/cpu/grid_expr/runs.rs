@@ -84,7 +84,7 @@ impl BitOr for Varies {
 
 /// The part of a run that lies in a tile.
 #[derive(Clone, Copy)]
-pub struct Piece {
+pub struct RunPart {
     pub run: usize,
     pub column: usize,
     /// Where it starts in the tile.
@@ -93,13 +93,13 @@ pub struct Piece {
 }
 
 #[inline(always)]
-pub fn pieces(points: &Range<usize>, width: usize) -> impl Iterator<Item = Piece> {
+pub fn parts(points: &Range<usize>, width: usize) -> impl Iterator<Item = RunPart> {
     let total = points.len();
     let mut next =
-        Piece { run: points.start / width, column: points.start % width, start: 0, len: 0 };
+        RunPart { run: points.start / width, column: points.start % width, start: 0, len: 0 };
     std::iter::from_fn(move || {
-        let piece = Piece { len: (total - next.start).min(width - next.column), ..next };
-        next = Piece { run: piece.run + 1, column: 0, start: piece.start + piece.len, len: 0 };
-        (piece.len > 0).then_some(piece)
+        let part = RunPart { len: (total - next.start).min(width - next.column), ..next };
+        next = RunPart { run: part.run + 1, column: 0, start: part.start + part.len, len: 0 };
+        (part.len > 0).then_some(part)
     })
 }

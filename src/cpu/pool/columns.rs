@@ -20,7 +20,7 @@ const VECTORS: usize = 4;
 
 /// Turns `[outer, axis.input, inner]` into `[outer, axis.output, inner]`.
 #[derive(Clone, Copy)]
-pub struct Pass {
+pub struct OuterPass {
     pub outer: usize,
     pub axis: PoolAxis,
     pub inner: usize,
@@ -37,11 +37,11 @@ struct Taps {
 #[inline(always)]
 pub fn pool<R: Real, S: Simd, const INDICES: bool>(
     simd: S,
-    pass: Pass,
+    pass: OuterPass,
     from: &mut Maxima<R>,
     to: &mut Maxima<R>,
 ) {
-    let Pass { axis, inner, .. } = pass;
+    let OuterPass { axis, inner, .. } = pass;
     let from = &from.reborrow();
     let to = &mut to.reborrow();
     let lanes = lanes::<R, S>();

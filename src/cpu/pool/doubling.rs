@@ -15,7 +15,7 @@
 //! 3. A round only reads ahead of where it writes, so one buffer is enough.
 
 use super::best::{Best, Maxima};
-use super::layout::{InputRow, Layout};
+use super::layout::{ChunkLayout, InputRow};
 use crate::simd::prelude::*;
 use crate::spec::pooling::PoolAxis;
 
@@ -40,7 +40,7 @@ pub fn padded_len(axis: &PoolAxis) -> usize {
 #[inline(always)]
 pub fn pool<R: Real, S: Simd, const INDICES: bool>(
     simd: S,
-    layout: &Layout<R>,
+    layout: &ChunkLayout<R>,
     data: &[R],
     padded: &mut Maxima<R>,
     to: &mut Maxima<R>,
@@ -77,7 +77,7 @@ pub fn pool<R: Real, S: Simd, const INDICES: bool>(
 #[inline(always)]
 fn copy_row<R: Real, S: Simd, const INDICES: bool>(
     simd: S,
-    layout: &Layout<R>,
+    layout: &ChunkLayout<R>,
     row: &InputRow,
     data: &[R],
     padded: &mut Maxima<R>,

@@ -16,28 +16,29 @@
 
 use super::best::{Best, Maxima, span};
 use super::lanes::{every_fourth, lane_of};
-use super::layout::{CACHE_LINE, InputRow, Layout, MARGIN};
-use crate::simd::blocks::BLOCK as PACK;
+use super::layout::{ChunkLayout, InputRow, MARGIN};
+use crate::cpu::scratch::CACHE_LINE;
+use crate::simd::blocks::BLOCK;
 use crate::simd::prelude::*;
 use crate::simd::{Offsets, prefetch};
 use crate::spec::pooling::PoolAxis;
 
 /// The taps that one load brings.
 pub fn run_len<R: Real>(axis: &PoolAxis) -> usize {
-    if size_of::<R>() == 4 && axis.dilation == 1 && axis.most_taps() > 1 { PACK } else { 1 }
+    if size_of::<R>() == 4 && axis.dilation == 1 && axis.most_taps() > 1 { BLOCK } else { 1 }
 }
 
 /// Every window has its rows at the same distances as the first, and `data` has margins.
 pub fn pool<R: Real + Pixel<R>, const INDICES: bool>(
     level: Level,
-    layout: &Layout<R>,
+    layout: &ChunkLayout<R>,
     data: &[R],
     to: &mut Maxima<R>,
 ) {
     let data = &data[MARGIN..];
     let layout = *layout;
-    if size_of::<R>() == 4 && run_len::<R>(&layout.axis) == PACK {
-        dispatch!(level, simd => Gather::<R, PACK> { layout, data }.pool::<_, INDICES>(simd, to));
+    if size_of::<R>() == 4 && run_len::<R>(&layout.axis) == BLOCK {
+        dispatch!(level, simd => Gather::<R, BLOCK> { layout, data }.pool::<_, INDICES>(simd, to));
     } else {
         dispatch!(level, simd => Gather::<R, 1> { layout, data }.pool::<_, INDICES>(simd, to));
     }
@@ -61,14 +62,14 @@ impl Ahead {
 }
 
 struct Gather<'a, R: Real, const RUN: usize> {
-    layout: Layout<'a, R>,
+    layout: ChunkLayout<'a, R>,
     data: &'a [R],
 }
 
 impl<R: Real + Pixel<R>, const RUN: usize> Gather<'_, R, RUN> {
     #[inline(always)]
     fn pool<S: Simd, const INDICES: bool>(self, simd: S, to: &mut Maxima<R>) {
-        let Layout { axis, rows, depth, windows, .. } = self.layout;
+        let ChunkLayout { axis, rows, depth, windows, .. } = self.layout;
         let Some(window_rows) = rows.get(..depth) else { return };
         let to = &mut to.reborrow();
         let lanes = lanes::<R, S>();
@@ -185,11 +186,11 @@ impl<R: Real + Pixel<R>, const RUN: usize> Gather<'_, R, RUN> {
             return [taps; RUN];
         }
         // Each run is loaded into the place from which `every_fourth` takes it to its own lane.
-        let packs = lanes::<R, S>() / PACK;
-        let mut square = [R::splat(simd, 0.0); PACK];
+        let blocks = lanes::<R, S>() / BLOCK;
+        let mut square = [R::splat(simd, 0.0); BLOCK];
         for (row, vector) in square.iter_mut().enumerate() {
-            for (pack, lanes) in vector.as_mut_slice().chunks_exact_mut(PACK).enumerate() {
-                lanes.copy_from_slice(run(lane_of::<S>(row * packs + pack, PACK)));
+            for (block, lanes) in vector.as_mut_slice().chunks_exact_mut(BLOCK).enumerate() {
+                lanes.copy_from_slice(run(lane_of::<S>(row * blocks + block, BLOCK)));
             }
         }
         let mut taps = [square[0]; RUN];

@@ -4,7 +4,7 @@
 //! also arrive in one lane, which spares the shuffles of a stride.
 
 use super::lanes::permute;
-use crate::simd::blocks::BLOCK as PACK;
+use crate::simd::blocks::BLOCK;
 use crate::simd::prelude::*;
 use crate::spec::element::Element;
 use bytemuck::{Pod, must_cast_slice, must_cast_slice_mut};
@@ -30,9 +30,9 @@ pub trait Keys<R: Real>: Copy {
 
 /// A float of the working precision is its own key.
 #[derive(Clone, Copy)]
-pub struct Floats;
+pub struct OwnKeys;
 
-impl<R: Real> Keys<R> for Floats {
+impl<R: Real> Keys<R> for OwnKeys {
     type Element = R;
 
     fn of(_: Element) -> Self {
@@ -170,20 +170,20 @@ fn words<S: Simd>(simd: S, bytes: &[u8], size: usize) -> S::u32s {
 #[inline(always)]
 fn store_bytes<S: Simd>(simd: S, words: S::u32s, part: Range<usize>, bytes: &mut [u8]) {
     let size = part.len();
-    // Each pack gathers its parts at its start, and then the starts of the packs are joined.
+    // Each block gathers its parts at its start, and then the starts of the blocks are joined.
     let sources = S::u8s::from_fn(
         simd,
         #[inline(always)]
-        |byte| (byte / size % PACK * 4 + part.start + byte % size) as u8,
+        |byte| (byte / size % BLOCK * 4 + part.start + byte % size) as u8,
     );
-    let packs = words.swizzle_dyn_within_blocks(sources);
-    let joined = if S::u32s::LEN == PACK {
-        packs
+    let blocks = words.swizzle_dyn_within_blocks(sources);
+    let joined = if S::u32s::LEN == BLOCK {
+        blocks
     } else {
         permute(
-            packs,
+            blocks,
             #[inline(always)]
-            |lane| (lane / size * PACK + lane % size) % S::u32s::LEN,
+            |lane| (lane / size * BLOCK + lane % size) % S::u32s::LEN,
         )
     };
     let len = size * S::u32s::LEN;

@@ -3,16 +3,16 @@
 //! A maximum does not care which lane a window is in. So taps stay in a scrambled order where that
 //! saves shuffles, and only the result is put right. Steps above 1 are for 32-bit lanes.
 
-use crate::simd::blocks::BLOCK as PACK;
+use crate::simd::blocks::{self, BLOCK};
 use crate::simd::prelude::*;
 
 /// The largest step.
 pub const MAX_STEP: usize = 4;
 
-/// Whether it is slow to move a lane out of its pack of four, as on AVX2.
+/// Whether it is slow to move a lane out of its block of four, as on AVX2.
 #[inline(always)]
-fn stays_in_packs<S: Simd>() -> bool {
-    cfg!(target_arch = "x86_64") && S::u32s::LEN == 2 * PACK
+fn stays_in_blocks<S: Simd>() -> bool {
+    cfg!(target_arch = "x86_64") && S::u32s::LEN == 2 * BLOCK
 }
 
 /// Elements `first`, `first + step` and so on, where `load(at)` is the vector at element `at`.
@@ -44,15 +44,15 @@ pub fn every<R: Real, S: Simd>(
 
 #[inline(always)]
 fn is_scrambled<S: Simd>(step: usize) -> bool {
-    step == 3 || (step > 1 && stays_in_packs::<S>())
+    step == 3 || (step > 1 && stays_in_blocks::<S>())
 }
 
 /// Where `every` puts its `n`th element.
 #[inline(always)]
 pub fn lane_of<S: Simd>(n: usize, step: usize) -> usize {
     match step {
-        2 if stays_in_packs::<S>() => [0, 1, 4, 5, 2, 3, 6, 7][n],
-        4 if stays_in_packs::<S>() => [0, 4, 1, 5, 2, 6, 3, 7][n],
+        2 if stays_in_blocks::<S>() => [0, 1, 4, 5, 2, 3, 6, 7][n],
+        4 if stays_in_blocks::<S>() => [0, 4, 1, 5, 2, 6, 3, 7][n],
         3 => 3 * n % S::u32s::LEN,
         _ => n,
     }
@@ -62,7 +62,7 @@ pub fn lane_of<S: Simd>(n: usize, step: usize) -> usize {
 #[inline(always)]
 fn element_in<S: Simd>(lane: usize, step: usize) -> usize {
     match step {
-        4 if stays_in_packs::<S>() => [0, 2, 4, 6, 1, 3, 5, 7][lane],
+        4 if stays_in_blocks::<S>() => [0, 2, 4, 6, 1, 3, 5, 7][lane],
         // 3 * 11 is 1 modulo every count of lanes.
         3 => 11 * lane % S::u32s::LEN,
         _ => lane_of::<S>(lane, step),
@@ -101,7 +101,7 @@ pub fn unscramble<S: Simd, V: SimdBase<S, ByteVector = S::u8s>>(vector: V, step:
 pub fn unscramble_wide<S: Simd>(vector: S::u32s, step: usize) -> [S::i64s; 2] {
     #[cfg(target_arch = "x86_64")]
     if let Level::Avx2(simd) = vector.token().level() {
-        // Widening within packs undoes the order of step 2.
+        // Widening within blocks undoes the order of step 2.
         let vector = permute(
             vector,
             #[inline(always)]
@@ -158,15 +158,11 @@ fn blend_thirds<R: Real, S: Simd>([a, b, c]: [R::Vector<S>; 3]) -> R::Vector<S> 
     sources.simd_eq(R::index(0)).select(a, sources.simd_eq(R::index(1)).select(b, c))
 }
 
-/// The even or the odd lanes of `a`, and then those of `b`. On AVX2, that is within each pack.
+/// The even or the odd lanes of `a`, and then those of `b`. On AVX2, that is within each block.
 #[inline(always)]
 fn unzip<R: Real, S: Simd>(a: R::Vector<S>, b: R::Vector<S>, phase: usize) -> R::Vector<S> {
-    #[cfg(target_arch = "x86_64")]
-    if let Level::Avx2(simd) = a.token().level() {
-        let low = a.bitcast::<S::f32s>();
-        let high = b.bitcast::<S::f32s>();
-        let phases = avx2::unzip(simd, low.as_slice(), high.as_slice());
-        return S::f32s::from_slice(a.token(), &phases[phase]).bitcast();
+    if stays_in_blocks::<S>() {
+        return blocks::unzip::<S>(a.bitcast(), b.bitcast())[phase].bitcast();
     }
     if phase == 0 { a.unzip_low(b) } else { a.unzip_high(b) }
 }
@@ -174,20 +170,8 @@ fn unzip<R: Real, S: Simd>(a: R::Vector<S>, b: R::Vector<S>, phase: usize) -> R:
 #[cfg(target_arch = "x86_64")]
 mod avx2 {
     use fearless_simd::prelude::*;
-    use fearless_simd::{f32x8, i64x4, kernel, u32x8};
+    use fearless_simd::{i64x4, kernel, u32x8};
     use std::arch::x86_64::*;
-
-    kernel!(
-        #[inline(always)]
-        pub fn unzip(simd: Avx2, a: &[f32], b: &[f32]) -> [[f32; 8]; 2] {
-            let a = f32x8::from_slice(simd, a).into();
-            let b = f32x8::from_slice(simd, b).into();
-            [
-                *f32x8::simd_from(simd, _mm256_shuffle_ps::<0b10_00_10_00>(a, b)),
-                *f32x8::simd_from(simd, _mm256_shuffle_ps::<0b11_01_11_01>(a, b)),
-            ]
-        }
-    );
 
     kernel!(
         #[inline(always)]

@@ -8,8 +8,6 @@ use bytemuck::{Pod, Zeroable};
 /// Elements before and after a chunk that may be read, but never count.
 pub const MARGIN: usize = 8 * MAX_LANES;
 
-pub const CACHE_LINE: usize = 64;
-
 /// A row of the input under a row of windows.
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
@@ -29,7 +27,7 @@ pub struct Windows<'a, R: Real> {
 
 /// What the first pass needs to know of a chunk.
 #[derive(Clone, Copy)]
-pub struct Layout<'a, R: Real> {
+pub struct ChunkLayout<'a, R: Real> {
     /// The innermost axis, and what one step along it adds to a position.
     pub axis: PoolAxis,
     pub step: usize,

@@ -36,8 +36,8 @@ mod sliding;
 mod unrolled;
 mod workspace;
 
-pub use sink::Output;
-pub use unrolled::Precision;
+pub use sink::PoolOutput;
+pub use unrolled::PoolPrecision;
 
 use super::scratch::Scratch;
 use crate::simd::prelude::*;
@@ -45,14 +45,14 @@ use crate::simd::{Codec, Format, Rounding};
 use crate::spec::element::{Element, Elements, typed};
 use crate::spec::pooling::{PoolAxis, Pooling};
 use chunks::{Chunk, Chunks};
-use layout::{Layout, MARGIN};
+use layout::{ChunkLayout, MARGIN};
 use passes::Passes;
-use plan::{FirstPass, Plan};
+use plan::{FirstPass, PoolPlan};
 
 use std::ops::Range;
 use tract_core::prelude::TractResult;
-use unrolled::{Call, Kernel};
-use workspace::{Buffers, Lengths, Tables};
+use unrolled::{ChunkCall, UnrolledKernel};
+use workspace::{Lengths, PassBuffers, Tables};
 
 pub struct Pooler<'a, R: Real> {
     level: Level,
@@ -61,16 +61,16 @@ pub struct Pooler<'a, R: Real> {
     codec: Codec<R>,
     /// Keeps the order of the elements, but perhaps not their values.
     order_codec: Codec<R>,
-    plan: Plan,
-    unrolled: Option<Kernel<R>>,
+    plan: PoolPlan,
+    unrolled: Option<UnrolledKernel<R>>,
     lengths: Lengths,
     pub chunks: Chunks<'a>,
 }
 
-impl<'a, R: Precision> Pooler<'a, R> {
+impl<'a, R: PoolPrecision> Pooler<'a, R> {
     /// The output is not empty.
     pub fn new(level: Level, pooling: &'a Pooling, input: Elements<'a>) -> TractResult<Self> {
-        let plan = Plan::new::<R>(&pooling.axes);
+        let plan = PoolPlan::new::<R>(&pooling.axes);
         let chunks = Chunks::new(pooling, plan.single_pass);
         let last = &pooling.axes[pooling.axes.len() - 1];
         let unrolled = R::UNROLLED(level, input.element, last, pooling.numbering.is_some())
@@ -94,9 +94,9 @@ impl<'a, R: Precision> Pooler<'a, R> {
     }
 
     /// Fills the output of some chunks.
-    pub fn run(&self, chunks: Range<usize>, mut output: Output, mut scratch: Scratch) {
+    pub fn run(&self, chunks: Range<usize>, mut output: PoolOutput, mut scratch: Scratch) {
         let mut tables = Tables::new(&self.lengths, &mut scratch);
-        let mut buffers = Buffers::new(&self.lengths, &mut scratch);
+        let mut buffers = PassBuffers::new(&self.lengths, &mut scratch);
         let largest = self.chunks.largest();
         let size = self.input.element.size();
         for chunk in chunks.map(|index| self.chunks.get(index)) {
@@ -117,11 +117,11 @@ impl<'a, R: Precision> Pooler<'a, R> {
     /// Starts `output` with the chunk's maxima. Returns false if it is sure of no NaN.
     fn pool_unrolled(
         &self,
-        kernel: Kernel<R>,
+        kernel: UnrolledKernel<R>,
         chunk: &Chunk,
-        layout: &Layout<R>,
-        buffers: &mut Buffers<R>,
-        output: &mut Output,
+        layout: &ChunkLayout<R>,
+        buffers: &mut PassBuffers<R>,
+        output: &mut PoolOutput,
     ) -> bool {
         let element = self.input.element;
         let size = element.size();
@@ -132,9 +132,9 @@ impl<'a, R: Precision> Pooler<'a, R> {
             clear_margins::<u8>(staged, MARGIN * size).copy_from_slice(bytes);
             staged
         });
-        let run = |output: Output| {
+        let run = |output: PoolOutput| {
             let first_index = chunk.first_index;
-            kernel(Call { level: self.level, layout, element, input, output, first_index })
+            kernel(ChunkCall { level: self.level, layout, element, input, output, first_index })
         };
         let len = chunk.output_len();
         if output.values.len() >= (len + MAX_LANES) * size {
@@ -142,7 +142,7 @@ impl<'a, R: Precision> Pooler<'a, R> {
         }
         // What follows is another thread's, or nobody's, so the last vector must not spill there.
         let values = bytemuck::cast_slice_mut(buffers.maxima.first.values);
-        let mut spare = Output { values, indices: buffers.spare_indices };
+        let mut spare = PoolOutput { values, indices: buffers.spare_indices };
         let may_have_nan = run(spare.reborrow());
         output.reborrow().split_off(len, size).copy_from(&spare);
         may_have_nan
@@ -152,9 +152,9 @@ impl<'a, R: Precision> Pooler<'a, R> {
     fn pool_in_passes(
         &self,
         chunk: &Chunk,
-        layout: &Layout<R>,
-        buffers: &mut Buffers<R>,
-        output: &mut Output,
+        layout: &ChunkLayout<R>,
+        buffers: &mut PassBuffers<R>,
+        output: &mut PoolOutput,
     ) -> bool {
         let data = match self.with_margins(chunk) {
             Some(bytes) if self.input.element == R::ELEMENT => typed(bytes),
@@ -175,9 +175,9 @@ impl<'a, R: Precision> Pooler<'a, R> {
     fn put_nan_back(
         &self,
         chunk: &Chunk,
-        layout: &Layout<R>,
-        buffers: &mut Buffers<R>,
-        output: Output,
+        layout: &ChunkLayout<R>,
+        buffers: &mut PassBuffers<R>,
+        output: PoolOutput,
     ) {
         let element = self.input.element;
         let input = self.bytes(chunk.inputs());

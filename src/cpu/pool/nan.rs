@@ -5,7 +5,7 @@
 
 use super::best::Maxima;
 use super::keys::{Halves, Keys};
-use super::sink::Output;
+use super::sink::PoolOutput;
 use crate::simd::prelude::*;
 use crate::spec::element::{Element, typed};
 use bytemuck::cast;
@@ -67,7 +67,7 @@ pub fn restore<R: Real>(
     input: &[u8],
     size: usize,
     first_index: i64,
-    output: Output,
+    output: PoolOutput,
 ) {
     let maxima = ranks.values.iter().zip(&*ranks.positions);
     let targets = output.values.chunks_exact_mut(size).zip(output.indices);

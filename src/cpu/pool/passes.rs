@@ -2,10 +2,10 @@
 
 use super::best::Maxima;
 use super::chunks::Chunk;
-use super::columns::{self, Pass};
-use super::keys::Floats;
-use super::layout::{Layout, MARGIN};
-use super::plan::{FirstPass, LaterPass, Plan};
+use super::columns::{self, OuterPass};
+use super::keys::OwnKeys;
+use super::layout::{ChunkLayout, MARGIN};
+use super::plan::{FirstPass, LaterPass, PoolPlan};
 use super::shuffle::{ANY, Shuffle};
 use super::sliding::slide;
 use super::workspace::MaximaBuffers;
@@ -14,9 +14,9 @@ use crate::simd::prelude::*;
 
 pub struct Passes<'a, R: Real> {
     pub level: Level,
-    pub plan: &'a Plan,
+    pub plan: &'a PoolPlan,
     pub chunk: &'a Chunk<'a>,
-    pub layout: &'a Layout<'a, R>,
+    pub layout: &'a ChunkLayout<'a, R>,
     /// Starts and ends with a margin.
     pub data: &'a [R],
 }
@@ -41,7 +41,7 @@ impl<R: Real + Pixel<R>> Passes<'_, R> {
             }
         }
         for (index, kernel) in plan.later.iter().enumerate().rev() {
-            let pass = Pass {
+            let pass = OuterPass {
                 outer: chunk.inputs_before(index),
                 axis: chunk.axis(index),
                 inner: chunk.outputs_from(index + 1),
@@ -67,7 +67,7 @@ impl<R: Real + Pixel<R>> Passes<'_, R> {
 
     fn shuffle_by<const STRIDE: usize, const INDICES: bool>(&self, to: &mut Maxima<R>) {
         let Self { layout, data, .. } = *self;
-        let shuffle = Shuffle::<R, Floats, ANY, STRIDE> { layout: *layout, keys: Floats, data };
+        let shuffle = Shuffle::<R, OwnKeys, ANY, STRIDE> { layout: *layout, keys: OwnKeys, data };
         dispatch!(self.level, simd => shuffle.pool::<_, INDICES>(simd, to.reborrow()));
     }
 }

@@ -42,7 +42,7 @@ pub enum LaterPass {
 }
 
 #[derive(Debug)]
-pub struct Plan {
+pub struct PoolPlan {
     pub first: FirstPass,
     /// For each axis that the first pass leaves, from the outermost.
     pub later: PerAxis<LaterPass>,
@@ -52,7 +52,7 @@ pub struct Plan {
     pub depth: usize,
 }
 
-impl Plan {
+impl PoolPlan {
     pub fn new<R: Real>(axes: &[PoolAxis]) -> Self {
         let (last, outer) = axes.split_last().expect("a window has an axis");
         let (first, row_cost) = first_pass::<R>(last);

@@ -34,33 +34,33 @@ impl<R: Real> Sink<R> for Maxima<'_, R> {
 }
 
 /// The output tensors, from a chunk's first element on.
-pub struct Output<'a> {
+pub struct PoolOutput<'a> {
     pub values: &'a mut [u8],
     /// Empty if there are none.
     pub indices: &'a mut [i64],
 }
 
-impl<'a> Output<'a> {
-    pub fn reborrow(&mut self) -> Output<'_> {
-        Output { values: self.values, indices: self.indices }
+impl<'a> PoolOutput<'a> {
+    pub fn reborrow(&mut self) -> PoolOutput<'_> {
+        PoolOutput { values: self.values, indices: self.indices }
     }
 
     /// Takes away the first `len` elements, whose values have `size` bytes.
-    pub fn split_off(&mut self, len: usize, size: usize) -> Output<'a> {
-        Output {
+    pub fn split_off(&mut self, len: usize, size: usize) -> PoolOutput<'a> {
+        PoolOutput {
             values: self.values.split_off_mut(..len * size).unwrap_or_default(),
             indices: self.indices.split_off_mut(..len).unwrap_or_default(),
         }
     }
 
     /// Fills this output from the start of a longer one.
-    pub fn copy_from(&mut self, source: &Output) {
+    pub fn copy_from(&mut self, source: &PoolOutput) {
         self.values.copy_from_slice(&source.values[..self.values.len()]);
         self.indices.copy_from_slice(&source.indices[..self.indices.len()]);
     }
 }
 
-/// An `Output` that takes keys, from windows that are not empty.
+/// A `PoolOutput` that takes keys, from windows that are not empty.
 pub struct TypedOutput<'a, K: Keys<f32>> {
     pub keys: K,
     pub values: &'a mut [K::Element],

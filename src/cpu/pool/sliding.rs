@@ -13,7 +13,7 @@
 //! earlier side of each comparison wins a tie.
 
 use super::best::{Best, Maxima};
-use super::columns::Pass;
+use super::columns::OuterPass;
 
 use crate::simd::prelude::*;
 
@@ -21,12 +21,12 @@ use crate::simd::prelude::*;
 #[inline(always)]
 pub fn slide<R: Real, S: Simd, const INDICES: bool>(
     simd: S,
-    pass: Pass,
+    pass: OuterPass,
     from: &mut Maxima<R>,
     tails: &mut Maxima<R>,
     to: &mut Maxima<R>,
 ) {
-    let Pass { axis, inner, .. } = pass;
+    let OuterPass { axis, inner, .. } = pass;
     let from = &from.reborrow();
     let tails = &mut tails.reborrow();
     let to = &mut to.reborrow();

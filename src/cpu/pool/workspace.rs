@@ -3,8 +3,8 @@
 use super::best::Maxima;
 use super::chunks::Chunk;
 use super::doubling;
-use super::layout::{InputRow, Layout, MARGIN, Windows, list_rows};
-use super::plan::{FirstPass, LaterPass, Plan};
+use super::layout::{ChunkLayout, InputRow, MARGIN, Windows, list_rows};
+use super::plan::{FirstPass, LaterPass, PoolPlan};
 use crate::cpu::scratch::Scratch;
 use crate::simd::prelude::*;
 use crate::spec::PerAxis;
@@ -22,7 +22,7 @@ pub struct Lengths {
 }
 
 impl Lengths {
-    pub fn new(plan: &Plan, largest: &Chunk) -> Self {
+    pub fn new(plan: &PoolPlan, largest: &Chunk) -> Self {
         let with_spare = |len: usize| len.saturating_add(MAX_LANES);
         let outer: PerAxis<_> = first_pass_axes(plan, largest).collect();
         let output_rows =
@@ -60,7 +60,7 @@ impl Lengths {
         }
     }
 
-    /// What `Tables::new` and `Buffers::new` take.
+    /// What `Tables::new` and `PassBuffers::new` take.
     pub fn bytes<R: Real>(&self) -> usize {
         let size = |count: usize, len| Scratch::size::<R>(len).saturating_mul(count);
         let sizes = [
@@ -77,12 +77,12 @@ impl Lengths {
 }
 
 /// The outer axes, as the first pass sees them.
-fn first_pass_axes(plan: &Plan, chunk: &Chunk) -> impl Iterator<Item = PoolAxis> {
+fn first_pass_axes(plan: &PoolPlan, chunk: &Chunk) -> impl Iterator<Item = PoolAxis> {
     let outer = (0..chunk.rank() - 1).map(|axis| chunk.axis(axis));
     outer.map(|axis| if plan.single_pass { axis } else { PoolAxis::identity(axis.input) })
 }
 
-/// The tables of a `Layout`, which are kept from one chunk to the next.
+/// The tables of a `ChunkLayout`, which are kept from one chunk to the next.
 pub struct Tables<'a, R: Real> {
     rows: &'a mut [InputRow],
     windows: Windows<'a, R>,
@@ -103,10 +103,10 @@ impl<'a, R: Real> Tables<'a, R> {
     pub fn layout(
         &mut self,
         pooling: &Pooling,
-        plan: &Plan,
+        plan: &PoolPlan,
         largest: &Chunk,
         chunk: &Chunk,
-    ) -> Layout<'_, R> {
+    ) -> ChunkLayout<'_, R> {
         let last = chunk.rank() - 1;
         let axis = chunk.axis(last);
         let step = pooling.index_step(last);
@@ -133,7 +133,7 @@ impl<'a, R: Real> Tables<'a, R> {
             }
         }
         let rows = &self.rows[..chunk.planes * plane_rows];
-        Layout { axis, step, rows, depth, windows: &self.windows }
+        ChunkLayout { axis, step, rows, depth, windows: &self.windows }
     }
 }
 
@@ -144,14 +144,14 @@ pub struct MaximaBuffers<'a, R: Real> {
     pub partial: Maxima<'a, R>,
 }
 
-pub struct Buffers<'a, R: Real> {
+pub struct PassBuffers<'a, R: Real> {
     /// For a chunk's input, with margins.
     pub staging: &'a mut [R],
     pub maxima: MaximaBuffers<'a, R>,
     pub spare_indices: &'a mut [i64],
 }
 
-impl<'a, R: Real> Buffers<'a, R> {
+impl<'a, R: Real> PassBuffers<'a, R> {
     pub fn new(lengths: &Lengths, scratch: &mut Scratch<'a>) -> Self {
         let mut maxima = |len| Maxima { values: scratch.take(len), positions: scratch.take(len) };
         let maxima = MaximaBuffers {

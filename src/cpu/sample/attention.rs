@@ -9,9 +9,9 @@
 //! The attention weight is multiplied into the taps, so the kernel with a channel in each lane does
 //! all the work.
 
-use super::blend::{PixelSums, Precision};
+use super::blend::{PixelSums, SamplePrecision};
 use super::output_slice::Origin;
-use super::sampler::{Piece, Sampler};
+use super::sampler::{Sampler, Segment};
 use super::taps::{Form, Weighting};
 use crate::cpu::quantize::quantize;
 use crate::cpu::scratch::Scratch;
@@ -22,7 +22,7 @@ use std::ops::Range;
 /// Queries whose sums stay in the L1 cache while all their samples are added.
 pub const QUERIES: usize = 128;
 
-pub struct Attention<'a, R: Precision> {
+pub struct Attention<'a, R: SamplePrecision> {
     /// At least one. Each has `samples * queries` points per item.
     pub levels: &'a [(Sampler<'a, R>, &'a Quantizers)],
     pub queries: usize,
@@ -36,7 +36,7 @@ struct Sums<'a, R> {
     terms: &'a mut [R],
 }
 
-impl<R: Precision> Attention<'_, R> {
+impl<R: SamplePrecision> Attention<'_, R> {
     /// From the sums of one point to those of the next.
     fn pitch(&self) -> usize {
         let sampler = &self.levels[0].0;
@@ -123,7 +123,7 @@ impl<R: Precision> Attention<'_, R> {
         for start in (item * sampler.points + queries.start..end).step_by(samples * self.queries) {
             let len = (samples * queries.len()).min(end - start);
             let taps = &sampler.taps.make(start..start + len, form, weighting, &mut tile);
-            let piece = Piece {
+            let segment = Segment {
                 taps,
                 points: 0..len,
                 origin: Origin { item, ..Origin::default() },
@@ -132,7 +132,7 @@ impl<R: Precision> Attention<'_, R> {
             let accumulates = taps.factors.is_none();
             let values = if accumulates { &mut *sums.totals } else { &mut *sums.terms };
             let output = PixelSums { values, pitch, vectors: pitch / sampler.lanes, accumulates };
-            has_nan |= (sampler.kernels.by_channel)(level, &sampler.args(&piece, 0), output);
+            has_nan |= (sampler.kernels.by_channel)(level, &sampler.args(&segment, 0), output);
             if let Some(factors) = taps.factors {
                 let terms = &mut sums.terms[..len * pitch];
                 quantizers.samples.iter().for_each(|it| quantize(level, *it, terms));

@@ -1,7 +1,7 @@
 //! Walks a 2-D grid in bands of four rows for the permute kernel, and hands what that cannot take
 //! to the tiles.
 
-use super::blend::Precision;
+use super::blend::SamplePrecision;
 use super::blend::panel::{Panel, PermuteKernel, SQUARE_SIDE, SquareTaps};
 use super::output_slice::OutputSlice;
 use super::sampler::Sampler;
@@ -52,7 +52,7 @@ impl Bands {
             && Self::kernel(level, mode, image.data.element).is_some()
     }
 
-    pub fn new<R: Precision>(sampler: &Sampler<R>) -> Self {
+    pub fn new<R: SamplePrecision>(sampler: &Sampler<R>) -> Self {
         let axes = &sampler.taps.axes;
         Self {
             kernel: Self::kernel(
@@ -78,14 +78,14 @@ impl Bands {
         SQUARE_SIDE * width
     }
 
-    pub fn scratch_size<R: Precision>(sampler: &Sampler<R>) -> usize {
+    pub fn scratch_size<R: SamplePrecision>(sampler: &Sampler<R>) -> usize {
         size_of::<SquareTaps>()
             + Scratch::size::<Row<R>>(
                 sampler.taps.grid.interleaving_rows() + SQUARE_SIDE * (2 + sampler.image.channels),
             )
     }
 
-    pub(super) fn run<R: Precision>(
+    pub(super) fn run<R: SamplePrecision>(
         &self,
         sampler: &Sampler<R>,
         slice: &mut OutputSlice,
@@ -134,7 +134,7 @@ impl Bands {
     /// Writes the panel whose first point is `start` of the slice. Returns how many columns had to
     /// be gathered.
     #[expect(clippy::too_many_arguments)]
-    fn panel<R: Precision>(
+    fn panel<R: SamplePrecision>(
         &self,
         sampler: &Sampler<R>,
         slice: &mut OutputSlice,

@@ -12,7 +12,7 @@ mod taps;
 mod tiles;
 mod writer;
 
-pub use blend::{MAX_INTERLEAVED, Precision};
+pub use blend::{MAX_INTERLEAVED, SamplePrecision};
 pub use kernel::{Kernel, Method};
 pub use output_slice::{Origin, OutputSlice};
 pub use sampler::{Sampler, can_pack, pack_bytes};

@@ -1,7 +1,7 @@
 //! What `exec` asks of a sampler: whether a kernel takes a call, and then to run it.
 
 use super::bands::Bands;
-use super::blend::{MAX_INTERLEAVED, Precision};
+use super::blend::{MAX_INTERLEAVED, SamplePrecision};
 use super::kernel::Kernel;
 use super::output_slice::OutputSlice;
 use super::sampler::Sampler;
@@ -35,7 +35,7 @@ impl Kernel {
     }
 }
 
-impl<R: Precision> Sampler<'_, R> {
+impl<R: SamplePrecision> Sampler<'_, R> {
     /// Slices are cut at multiples of this many points.
     pub fn granule(&self) -> usize {
         match self.method.kernel {

@@ -1,7 +1,7 @@
 //! All that is set up once for a call, and shared by its tasks.
 
 use super::blend::relayout::Planes;
-use super::blend::{BlendArgs, KernelTable, Precision};
+use super::blend::{BlendArgs, KernelTable, SamplePrecision};
 use super::kernel::{Kernel, Method};
 use super::output_slice::Origin;
 use super::taps::{Batch, TapBuilder, Taps};
@@ -43,7 +43,7 @@ pub fn can_pack(image: &Image) -> bool {
     image.pixel_stride() == 1 && image.channels > 1 && image.pixels() >= MAX_LANES
 }
 
-impl<'a, R: Precision> Sampler<'a, R> {
+impl<'a, R: SamplePrecision> Sampler<'a, R> {
     pub fn new(
         method: Method,
         inputs: &'a SampleInputs,
@@ -109,19 +109,19 @@ impl<'a, R: Precision> Sampler<'a, R> {
         }
     }
 
-    /// The arguments of a kernel, from `channel` channels after the piece's first.
-    pub(super) fn args<'p>(&'p self, piece: &Piece<'p, R>, channel: usize) -> BlendArgs<'p, R> {
+    /// The arguments of a kernel, from `channel` channels after the segment's first.
+    pub(super) fn args<'p>(&'p self, segment: &Segment<'p, R>, channel: usize) -> BlendArgs<'p, R> {
         let image = self.image;
         let (bytes, channel_stride, pixel_stride) = match self.method.pack_width {
-            Some(width) => (&piece.packs[channel / width * pack_bytes(image, width)..], 1, width),
+            Some(width) => (&segment.packs[channel / width * pack_bytes(image, width)..], 1, width),
             None => {
-                let start = image.start(piece.origin.item, piece.origin.channel + channel);
+                let start = image.start(segment.origin.item, segment.origin.channel + channel);
                 (image.data.bytes_from(start), image.channel_stride(), image.pixel_stride())
             }
         };
         BlendArgs {
-            taps: piece.taps,
-            points: piece.points.clone(),
+            taps: segment.taps,
+            points: segment.points.clone(),
             image: bytes,
             channel_stride,
             pixel_stride,
@@ -132,7 +132,7 @@ impl<'a, R: Precision> Sampler<'a, R> {
 
 /// The points of a tile that belong to one item.
 #[derive(Clone)]
-pub(super) struct Piece<'a, R: Real> {
+pub(super) struct Segment<'a, R: Real> {
     pub taps: &'a Taps<'a, R>,
     /// Within the tile.
     pub points: Range<usize>,

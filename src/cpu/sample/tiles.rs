@@ -1,8 +1,8 @@
 //! Walks the points of a slice in tiles.
 
-use super::blend::Precision;
+use super::blend::SamplePrecision;
 use super::output_slice::{Origin, OutputSlice};
-use super::sampler::{Piece, Sampler};
+use super::sampler::{Sampler, Segment};
 use super::taps::{Form, TapTable, Taps, Tile, Weighting};
 use super::writer::Staging;
 use crate::cpu::scratch::{Scratch, TILE};
@@ -22,12 +22,12 @@ pub struct Prepared<'a> {
 /// A thread's working memory.
 pub(super) struct Workspace<'a, R: Real> {
     tile: Tile<'a, R>,
-    /// For the masked taps of a piece that is blended again.
+    /// For the masked taps of a segment that is blended again.
     spare: Tile<'a, R>,
     staging: Staging<'a, R>,
 }
 
-impl<R: Precision> Sampler<'_, R> {
+impl<R: SamplePrecision> Sampler<'_, R> {
     pub(super) fn workspace_size(&self) -> usize {
         2 * self.taps.scratch_size() + self.staging_size()
     }
@@ -77,9 +77,9 @@ impl<R: Precision> Sampler<'_, R> {
                 let mut rows = slice.rows(item);
                 let output =
                     rows.part(0..rows.count(), point * point_size..(point + count) * point_size);
-                let piece =
-                    Piece { taps, points: done..done + count, origin, packs: prepared.packs };
-                self.write_exactly(&piece, span.start + done, output, spare, staging);
+                let segment =
+                    Segment { taps, points: done..done + count, origin, packs: prepared.packs };
+                self.write_exactly(&segment, span.start + done, output, spare, staging);
                 done += count;
                 point += count;
                 if point == points {
@@ -101,9 +101,9 @@ impl<R: Precision> Sampler<'_, R> {
             let len = bytes.len() / size;
             let taps = &self.taps.make(start..start + len, Form::Zeroed, Weighting::Plain, tile);
             self.prefetch(origin.item, taps, 0..len);
-            let piece = Piece { taps, points: 0..len, origin, packs: &[] };
+            let segment = Segment { taps, points: 0..len, origin, packs: &[] };
             self.write_exactly(
-                &piece,
+                &segment,
                 start,
                 RowsMut::within(bytes, 1, len * size, len * size),
                 spare,
@@ -112,21 +112,21 @@ impl<R: Precision> Sampler<'_, R> {
         }
     }
 
-    /// Writes a piece again with masked taps if zeroed ones may have made a NaN. `first` is its first
+    /// Writes a segment again with masked taps if zeroed ones may have made a NaN. `first` is its first
     /// point, counted across items.
     fn write_exactly(
         &self,
-        piece: &Piece<R>,
+        segment: &Segment<R>,
         first: usize,
         mut output: RowsMut<u8>,
         spare: &mut Tile<R>,
         staging: &mut Staging<R>,
     ) {
-        if self.write(piece, output.reborrow(), staging) && !piece.taps.are_masked() {
-            let len = piece.points.len();
+        if self.write(segment, output.reborrow(), staging) && !segment.taps.are_masked() {
+            let len = segment.points.len();
             let taps = &self.taps.make(first..first + len, Form::Masked, Weighting::Plain, spare);
             if taps.are_masked() {
-                self.write(&Piece { taps, points: 0..len, ..*piece }, output, staging);
+                self.write(&Segment { taps, points: 0..len, ..*segment }, output, staging);
             }
         }
     }

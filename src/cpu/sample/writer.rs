@@ -1,8 +1,8 @@
-//! Calls the blending kernel for a piece of a tile, and converts its sums to the output's type.
+//! Calls the blending kernel for a segment of a tile, and converts its sums to the output's type.
 
-use super::blend::{PixelSums, Precision, relayout};
+use super::blend::{PixelSums, SamplePrecision, relayout};
 use super::kernel::Kernel;
-use super::sampler::{Piece, Sampler};
+use super::sampler::{Sampler, Segment};
 use crate::cpu::scratch::{ROW, Row, Scratch};
 use crate::simd::RowsMut;
 use crate::spec::element::typed_mut;
@@ -20,7 +20,7 @@ pub struct Staging<'a, R> {
     rows: &'a mut [Row<R>],
 }
 
-impl<R: Precision> Sampler<'_, R> {
+impl<R: SamplePrecision> Sampler<'_, R> {
     fn staged_pixels(&self) -> usize {
         match (self.method.kernel, self.output_format.layout) {
             (Kernel::Channels, Layout::Planar) => self.lanes * ROW,
@@ -40,24 +40,24 @@ impl<R: Precision> Sampler<'_, R> {
     /// Returns whether a sum is NaN.
     pub(super) fn write(
         &self,
-        piece: &Piece<R>,
+        segment: &Segment<R>,
         mut output: RowsMut<u8>,
         staging: &mut Staging<R>,
     ) -> bool {
         match (self.method.kernel, self.output_format.layout) {
-            (_, Layout::Planar) => self.write_planes(piece, output, staging),
-            (Kernel::Channels, _) => self.write_pixels(piece, output.row(0), staging.pixels),
-            _ => self.write_interleaved(piece, output.row(0), staging.rows),
+            (_, Layout::Planar) => self.write_planes(segment, output, staging),
+            (Kernel::Channels, _) => self.write_pixels(segment, output.row(0), staging.pixels),
+            _ => self.write_interleaved(segment, output.row(0), staging.rows),
         }
     }
 
     fn write_planes(
         &self,
-        piece: &Piece<R>,
+        segment: &Segment<R>,
         mut output: RowsMut<u8>,
         staging: &mut Staging<R>,
     ) -> bool {
-        let len = piece.points.len();
+        let len = segment.points.len();
         let channels = output.count();
         // Kernels write whole vectors of the working type.
         let in_place = self.output_format.element == R::ELEMENT && len >= self.lanes;
@@ -68,12 +68,12 @@ impl<R: Precision> Sampler<'_, R> {
             let count = step.min(channels - first);
             let mut output = output.part(first..first + count, 0..output.len());
             if in_place {
-                has_nan |= self.blend_rows(piece, first, output.cast(), staging.pixels);
+                has_nan |= self.blend_rows(segment, first, output.cast(), staging.pixels);
                 continue;
             }
             let rows =
                 RowsMut::within(staging.rows.as_flattened_mut(), count, len.max(self.lanes), ROW);
-            has_nan |= self.blend_rows(piece, first, rows, staging.pixels);
+            has_nan |= self.blend_rows(segment, first, rows, staging.pixels);
             for (channel, sums) in staging.rows[..count].iter().enumerate() {
                 self.codec.encode(self.method.level, self.rounding, sums, output.row(channel));
             }
@@ -84,19 +84,19 @@ impl<R: Precision> Sampler<'_, R> {
     /// Fills a row for each channel from `first` on.
     fn blend_rows(
         &self,
-        piece: &Piece<R>,
+        segment: &Segment<R>,
         first: usize,
         rows: RowsMut<R>,
         pixels: &mut [R],
     ) -> bool {
         let level = self.method.level;
-        let args = self.args(piece, first);
+        let args = self.args(segment, first);
         if self.method.kernel != Kernel::Channels {
             return (self.kernels.by_point)(level, &args, rows);
         }
         let is_whole = self.method.pack_width.is_some() || rows.count() == self.lanes;
         match self.kernels.by_channel_to_rows {
-            Some(kernel) if is_whole && !piece.taps.are_masked() => kernel(level, &args, rows),
+            Some(kernel) if is_whole && !segment.taps.are_masked() => kernel(level, &args, rows),
             _ => {
                 let sums =
                     PixelSums { values: pixels, pitch: self.lanes, vectors: 1, accumulates: false };
@@ -108,32 +108,37 @@ impl<R: Precision> Sampler<'_, R> {
     }
 
     /// A channel-last output, with a point in each lane.
-    fn write_interleaved(&self, piece: &Piece<R>, output: &mut [u8], rows: &mut [Row<R>]) -> bool {
+    fn write_interleaved(
+        &self,
+        segment: &Segment<R>,
+        output: &mut [u8],
+        rows: &mut [Row<R>],
+    ) -> bool {
         let level = self.method.level;
         let channels = self.image.channels;
         let sums = RowsMut::within(
             rows.as_flattened_mut(),
             channels,
-            piece.points.len().max(self.lanes),
+            segment.points.len().max(self.lanes),
             ROW,
         );
-        let has_nan = (self.kernels.by_point)(level, &self.args(piece, 0), sums);
+        let has_nan = (self.kernels.by_point)(level, &self.args(segment, 0), sums);
         let interleave = self.output_kernels.interleave.expect("the method suits the output");
         interleave(level, self.rounding, &rows[..channels], output);
         has_nan
     }
 
     /// A channel-last output, with a channel in each lane.
-    fn write_pixels(&self, piece: &Piece<R>, output: &mut [u8], staged: &mut [R]) -> bool {
+    fn write_pixels(&self, segment: &Segment<R>, output: &mut [u8], staged: &mut [R]) -> bool {
         let level = self.method.level;
         let channels = self.image.channels;
         let in_place = self.output_format.element == R::ELEMENT && channels >= self.lanes;
         let each = (CHUNK / channels).max(1);
         let mut has_nan = false;
         for (start, bytes) in
-            piece.points.clone().step_by(each).zip(output.chunks_mut(each * self.point_size()))
+            segment.points.clone().step_by(each).zip(output.chunks_mut(each * self.point_size()))
         {
-            let chunk = Piece { points: start..piece.points.end.min(start + each), ..*piece };
+            let chunk = Segment { points: start..segment.points.end.min(start + each), ..*segment };
             let values = if in_place { typed_mut(bytes) } else { &mut *staged };
             let mut blend = |first: usize, vectors: usize| {
                 let sums = PixelSums {

@@ -42,6 +42,7 @@ impl Unpooler<'_> {
         let row = 2 * doubling.input[2];
         let level = narrowed(self.level, row);
         match self.values.element.size() {
+            _ if output.is_empty() => false,
             // A build for a newer CPU has no narrow levels.
             _ if !specializes(level) || lane_count::<f32>(level) > row => false,
             1 => {

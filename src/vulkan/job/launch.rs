@@ -3,7 +3,7 @@
 use super::{Binding, Job};
 use crate::vulkan::commands::Launch;
 use crate::vulkan::parameters::Parameters;
-use crate::vulkan::shader::{Access, Program, Shader, WORKGROUP_THREADS};
+use crate::vulkan::shader::{Access, Shader, ShaderSource, WORKGROUP_THREADS};
 use crate::vulkan::supported;
 use crate::vulkan::tensor::{DeviceTensor, Pack4};
 use tract_core::internal::*;
@@ -63,7 +63,8 @@ impl Job<'_> {
         len: usize,
         bits: u32,
     ) -> TractResult<()> {
-        let shader = Shader::new(Program::Fill, 1).buffer("output", Access::Write(element_size));
+        let shader =
+            Shader::new(ShaderSource::Fill, 1).buffer("output", Access::Write(element_size));
         let parameters = Parameters::new().uint("output_base", binding.base).uint("bits", bits);
         self.run(&shader, &[binding], &parameters, len)
     }
@@ -76,7 +77,7 @@ impl Job<'_> {
     ) -> TractResult<DeviceTensor> {
         let size = from.element_size;
         let result = self.allocate(from.len, from.element_size, to)?;
-        let shader = Shader::new(Program::Relayout, 1)
+        let shader = Shader::new(ShaderSource::Relayout, 1)
             .constant("FROM_PACK4", from.pack4.is_some())
             .constant("TO_PACK4", to.is_some())
             .buffer("input", Access::Read(size))

@@ -4,7 +4,7 @@ use super::grid_expr::{taps_parameters, with_stored_grid, with_taps};
 use super::{Destination, scaled, slabs};
 use crate::spec::sampling::{Interpolation, SampleInputs};
 use crate::vulkan::job::Job;
-use crate::vulkan::shader::{Access, Program, Shader};
+use crate::vulkan::shader::{Access, Shader, ShaderSource};
 use crate::vulkan::supported;
 use tract_core::internal::*;
 
@@ -50,7 +50,7 @@ pub fn differentiate(
         let like = if of_grid { &tensors[2] } else { &tensors[1] };
         let len = if of_grid { grid_len } else { image_len };
         let propagates_nan = inputs.sampling.mode != Interpolation::Nearest;
-        let shader = with_taps(Shader::new(Program::Gradient, 1), inputs, propagates_nan)?
+        let shader = with_taps(Shader::new(ShaderSource::Gradient, 1), inputs, propagates_nan)?
             .constant("OF_GRID", of_grid)
             .buffer("output", Access::Array("atomic<u32>"))
             .buffer("upstream", Access::Read(4));

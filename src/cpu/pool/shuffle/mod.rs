@@ -21,7 +21,7 @@ mod window;
 use super::best::Best;
 use super::keys::Keys;
 use super::lanes::scramble;
-use super::layout::{InputRow, Layout};
+use super::layout::{ChunkLayout, InputRow};
 use super::sink::Sink;
 use crate::simd::prelude::*;
 use std::ops::Range;
@@ -48,7 +48,7 @@ pub const fn may_dilate(kernel: usize, stride: usize) -> bool {
 /// A constant `KERNEL` reads every tap, so its padding must fit the margin. It may only be dilated
 /// where `may_dilate` says so.
 pub struct Shuffle<'a, R: Real, K: Keys<R>, const KERNEL: usize, const STRIDE: usize> {
-    pub layout: Layout<'a, R>,
+    pub layout: ChunkLayout<'a, R>,
     pub keys: K,
     /// Starts and ends with a margin.
     pub data: &'a [K::Element],

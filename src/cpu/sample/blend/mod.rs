@@ -12,4 +12,4 @@ mod table;
 
 pub use points::MAX_INTERLEAVED;
 pub use sum::{BlendArgs, PixelSums};
-pub use table::{KernelTable, Pack, Precision};
+pub use table::{KernelTable, Pack, SamplePrecision};

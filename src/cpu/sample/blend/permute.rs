@@ -8,7 +8,7 @@ use super::panel::{Panel, PermuteKernel, SQUARE_SIDE, SQUARES, SquareTaps};
 use super::sum::{add_tap, finish};
 use crate::cpu::sample::taps::axis::{AxisMapper, AxisTaps};
 use crate::simd::patch::{
-    Cursor, Floats, Patch, SIDE, Strided, Words, least_halves, squares_to_rows,
+    Cursor, Floats, PixelPatch, SIDE, Strided, Words, least_halves, squares_to_rows,
 };
 use crate::simd::prelude::*;
 use crate::simd::{RowsMut, load_halves, prefetch};
@@ -151,10 +151,13 @@ fn blend<T: Pixel<f32>, const K: usize, const MASKED: bool>(
             // Squares take turns to prefetch the rows of the next band.
             prefetch(plane, origin + (SIDE + turn) * width + SIDE);
             let patch = match Strided::new(plane, origin, width, SIDE) {
-                Some(rows) => Patch::load(simd, rows),
+                Some(rows) => PixelPatch::load(simd, rows),
                 None => {
                     let copy = copy_patch(plane, origin, width);
-                    Patch::load(simd, Strided::new(&copy, 0, SIDE, SIDE).expect("a patch's pixels"))
+                    PixelPatch::load(
+                        simd,
+                        Strided::new(&copy, 0, SIDE, SIDE).expect("a patch's pixels"),
+                    )
                 }
             };
             let cursor = Cursor::from_floats(simd, &rows_of_taps[0], &rows_of_taps[1]);

@@ -179,11 +179,10 @@ fn spread_blocks<S: Simd>(simd: S, pixels: &[f32], mut rows: RowsMut<f32>) {
     let lanes = S::f32s::LEN;
     for start in vector_starts(rows.len(), lanes) {
         let pixels = &pixels[start * BLOCK..][..lanes * BLOCK];
-        let runs = Runs::gather(
+        let runs = Runs::gather::<f32, 1, BLOCK>(
             simd,
-            size_of::<[f32; BLOCK]>(),
             #[inline(always)]
-            |lane| cast_slice(&pixels[lane * BLOCK..]),
+            |lane| &pixels[lane * BLOCK..],
         );
         for channel in 0..BLOCK {
             if channel < rows.count() {

@@ -60,11 +60,11 @@ impl KernelTable<f32> {
 }
 
 /// A type that samples are computed in.
-pub trait Precision: Storable {
+pub trait SamplePrecision: Storable {
     fn kernels(format: Format) -> Option<KernelTable<Self>>;
 }
 
-impl Precision for f32 {
+impl SamplePrecision for f32 {
     fn kernels(format: Format) -> Option<KernelTable<Self>> {
         Some(match format {
             Format::Number(Element::F32) => KernelTable::of_packs::<f32>(),
@@ -82,7 +82,7 @@ impl Precision for f32 {
     }
 }
 
-impl Precision for f64 {
+impl SamplePrecision for f64 {
     fn kernels(format: Format) -> Option<KernelTable<Self>> {
         Self::select(format)
     }

@@ -14,7 +14,7 @@ use super::dots::{self, PackedChannels, PlanarChannels};
 use super::inputs::{GROUP, Gradient};
 use crate::cpu::grid_expr::interleave;
 use crate::cpu::sample::blend::relayout::Planes;
-use crate::cpu::sample::blend::{Pack, Precision};
+use crate::cpu::sample::blend::{Pack, SamplePrecision};
 use crate::cpu::sample::taps::{Form, Taps, Tile, Weighting};
 use crate::cpu::scratch::{ROW, Row, Scratch, TILE};
 use crate::simd::prelude::*;
@@ -29,7 +29,7 @@ struct GridWorkspace<'a, R: Real> {
     sums: &'a mut [Row<R>],
 }
 
-impl<R: Precision> Gradient<'_, R> {
+impl<R: SamplePrecision> Gradient<'_, R> {
     /// Fills `gradient` from point `first` on, counted across items.
     pub fn of_grid(&self, first: usize, gradient: &mut [R], mut scratch: Scratch) {
         let axes = self.taps.axes.len();

@@ -9,14 +9,14 @@
 
 use super::inputs::{GROUP, Gradient};
 use super::splat;
-use crate::cpu::sample::blend::{Pack, Precision, relayout};
+use crate::cpu::sample::blend::{Pack, SamplePrecision, relayout};
 use crate::cpu::sample::output_slice::{Origin, OutputSlice};
 use crate::cpu::sample::taps::{Form, Taps, Tile, Weighting};
 use crate::cpu::scratch::{Row, Scratch, TILE};
 use crate::simd::RowsMut;
 use std::ops::Range;
 
-impl<R: Precision> Gradient<'_, R> {
+impl<R: SamplePrecision> Gradient<'_, R> {
     /// Fills whole planes. Each is summed in one order, whatever the slice.
     pub fn of_image(&self, mut slice: OutputSlice, mut scratch: Scratch) {
         let mut tile = self.taps.tile(&mut scratch);

@@ -1,7 +1,7 @@
 //! What both gradients read.
 
 use crate::cpu::sample::blend::relayout::Planes;
-use crate::cpu::sample::blend::{Pack, Precision};
+use crate::cpu::sample::blend::{Pack, SamplePrecision};
 use crate::cpu::sample::sampler::pack_bytes;
 use crate::cpu::sample::taps::TapBuilder;
 use crate::cpu::scratch::{Row, Scratch};
@@ -31,7 +31,7 @@ pub struct Gradient<'a, R> {
     pub(super) pack: Option<Pack<R>>,
 }
 
-impl<'a, R: Precision> Gradient<'a, R> {
+impl<'a, R: SamplePrecision> Gradient<'a, R> {
     /// A pack is a vector wide or, for the gradient of the image, a block. To be packed, the image
     /// and the points of an item each fill a vector.
     pub fn new(

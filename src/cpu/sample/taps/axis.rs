@@ -114,7 +114,7 @@ impl<R: Real, S: Simd> AxisMapper<R, S> {
         normalized: R::Vector<S>,
         slope: bool,
     ) -> AxisTaps<R, S, K> {
-        let position = self.unnormalize::<K>(normalized);
+        let position = self.unnormalize(normalized);
         let floor = if K == 1 { position.round_ties_even() } else { position.floor() };
         let first = if K == 4 { floor - R::of(1.0) } else { floor };
         // As unsigned integers, the bits of a negative number or of NaN are above those of any size.
@@ -146,7 +146,7 @@ impl<R: Real, S: Simd> AxisMapper<R, S> {
         let zero = R::of(0.0);
         let one = self.constant(1.0);
         let mut taps = self.interior_taps::<K>(normalized, false);
-        if K == 4 {
+        if const { K == 4 } {
             // Only cubic padding costs more than a mispredicted branch.
             if taps.whole.any_false() {
                 taps = self.padded_taps(normalized, false);
@@ -157,11 +157,11 @@ impl<R: Real, S: Simd> AxisMapper<R, S> {
             return taps;
         }
         let padding = self.constants.padding;
-        let mut position = self.unnormalize::<K>(normalized);
+        let mut position = self.unnormalize(normalized);
         if padding == Padding::Reflection && self.is_inside(position).any_false() {
-            position = self.reflected::<K>(normalized).0;
+            position = self.reflected(normalized).0;
         }
-        if K == 1 {
+        if const { K == 1 } {
             let nearest = self.nearest::<K>(position);
             return AxisTaps {
                 weights: [nearest.whole.select(one, self.splat(zero)); K],
@@ -210,14 +210,14 @@ impl<R: Real, S: Simd> AxisMapper<R, S> {
         slope: bool,
     ) -> AxisTaps<R, S, K> {
         let AxisConstants { bounds: [low, high], padding, .. } = self.constants;
-        let mut position = self.unnormalize::<K>(normalized);
+        let mut position = self.unnormalize(normalized);
         let mut gain = self.splat(self.constants.scale);
         if padding == Padding::Reflection {
             let mirrored;
-            (position, mirrored) = self.reflected::<K>(normalized);
+            (position, mirrored) = self.reflected(normalized);
             gain = mirrored.select(-gain, gain);
         }
-        if K == 1 {
+        if const { K == 1 } {
             return self.nearest(position);
         }
         if self.constants.is_point && padding != Padding::Reflection {
@@ -231,8 +231,11 @@ impl<R: Real, S: Simd> AxisMapper<R, S> {
                 (position.simd_gt(low) & position.simd_lt(high)).select(gain, self.constant(0.0));
         }
         position = clamp::keeping_nan::<R, S>(position, [low, high]);
-        let AxisTaps { first, weights, whole, position } =
-            if K == 2 { self.linear(position, slope) } else { self.cubic(position, slope) };
+        let AxisTaps { first, weights, whole, position } = if const { K == 2 } {
+            self.linear(position, slope)
+        } else {
+            self.cubic(position, slope)
+        };
         let mut kept = [gain; K];
         for tap in 0..K {
             kept[tap] = if slope { weights[tap] * gain } else { weights[tap] };
@@ -242,8 +245,8 @@ impl<R: Real, S: Simd> AxisMapper<R, S> {
 
     /// As `reflect`, which could change the last bit of a position that is inside already.
     #[inline(always)]
-    fn reflected<const K: usize>(&self, normalized: R::Vector<S>) -> (R::Vector<S>, Mask<R, S>) {
-        let position = self.unnormalize::<K>(self.bounded(normalized));
+    fn reflected(&self, normalized: R::Vector<S>) -> (R::Vector<S>, Mask<R, S>) {
+        let position = self.unnormalize(self.bounded(normalized));
         let (folded, mirrored) = self.reflect(position);
         (self.is_inside(position).select(position, folded), mirrored)
     }
@@ -256,13 +259,9 @@ impl<R: Real, S: Simd> AxisMapper<R, S> {
         normalized.max(self.constant(-FAR)).min(self.constant(FAR)) + poison
     }
 
-    /// In pixels. Near a tie, `nearest` only picks the pixel that other runtimes do if 1 is added first,
-    /// and each step is rounded.
+    /// In pixels. Adding 1 first, with no fused multiply-add, rounds as other runtimes do.
     #[inline(always)]
-    fn unnormalize<const K: usize>(&self, normalized: R::Vector<S>) -> R::Vector<S> {
-        if K > 1 {
-            return (normalized + R::of(1.0)).mul_add(self.constants.scale, -self.constants.margin);
-        }
+    fn unnormalize(&self, normalized: R::Vector<S>) -> R::Vector<S> {
         self.round(
             self.round(self.round(normalized + R::of(1.0)) * self.constants.scale)
                 - self.constants.margin,

@@ -85,7 +85,7 @@ impl<R: Storable> AxisProduct<'_, R> {
             };
         }
         match padding {
-            _ if MASKED || K == 4 => {
+            _ if const { MASKED || K == 4 } => {
                 self.write::<S, K, AXES, MASKED>(simd, padding, self.interleaved, tile)
             }
             Padding::Zeros => write!(Padding::Zeros),
@@ -158,10 +158,11 @@ impl<R: Storable> AxisProduct<'_, R> {
                 unrolled::<AXES>(
                     #[inline(always)]
                     |axis| {
-                        all[axis] = match MASKED {
-                            true => mappers[axis]
-                                .masked_taps::<K>(coordinates[axis], self.slope == Some(axis)),
-                            false => mappers[axis].zeroed_taps::<K>(coordinates[axis]),
+                        all[axis] = if const { MASKED } {
+                            mappers[axis]
+                                .masked_taps::<K>(coordinates[axis], self.slope == Some(axis))
+                        } else {
+                            mappers[axis].zeroed_taps::<K>(coordinates[axis])
                         };
                         positions[axis] = all[axis].position;
                     },
