@@ -23,10 +23,13 @@ pub fn keeping_nan<R: Real, S: Simd>(values: R::Vector<S>, [low, high]: [R; 2]) 
 #[inline(always)]
 pub fn at_least<R: Real, S: Simd>(values: R::Vector<S>, low: R) -> R::Vector<S> {
     let low = R::Vector::<S>::splat(values.token(), low);
+    #[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
+    if let Some(result) = wasm::apply::<R, S>(|a, b| wasm::f32x4_pmax(a, b), low, values) {
+        return result;
+    }
     match () {
         _ if X86 => values.max(low),
         _ if NEON => values.max_precise(low),
-        // One instruction on wasm, whose `max` takes several on most hosts.
         _ => low.simd_lt(values).select(values, low),
     }
 }
@@ -40,6 +43,10 @@ pub fn at_most<R: Real, S: Simd>(values: R::Vector<S>, high: R) -> R::Vector<S> 
 /// Where `a` is NaN, `b`.
 #[inline(always)]
 pub fn smaller<R: Real, S: Simd>(a: R::Vector<S>, b: R::Vector<S>) -> R::Vector<S> {
+    #[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
+    if let Some(result) = wasm::apply::<R, S>(|a, b| wasm::f32x4_pmin(a, b), b, a) {
+        return result;
+    }
     match () {
         _ if X86 => a.min(b),
         _ if NEON => a.min_precise(b),
@@ -51,4 +58,27 @@ pub fn smaller<R: Real, S: Simd>(a: R::Vector<S>, b: R::Vector<S>) -> R::Vector<
 #[inline(always)]
 pub fn from_zero<R: Real, S: Simd>(values: R::Vector<S>, high: R) -> R::Vector<S> {
     at_most::<R, S>(at_least::<R, S>(values, R::of(0.0)), high)
+}
+
+/// wasm's `min` and `max` take several instructions on most hosts. These take one.
+#[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
+mod wasm {
+    use super::*;
+    use bytemuck::cast_slice;
+    use fearless_simd::f32x4;
+    pub use std::arch::wasm32::{f32x4_pmax, f32x4_pmin, v128};
+
+    /// `None` unless the lanes are f32.
+    #[inline(always)]
+    pub fn apply<R: Real, S: Simd>(
+        op: impl Fn(v128, v128) -> v128,
+        a: R::Vector<S>,
+        b: R::Vector<S>,
+    ) -> Option<R::Vector<S>> {
+        let simd = a.token().level().as_wasm_simd128().filter(|_| size_of::<R>() == 4)?;
+        let [first, second] =
+            [a, b].map(|it| f32x4::from_slice(simd, cast_slice(it.as_slice())).into());
+        let result = f32x4::simd_from(simd, op(first, second));
+        Some(R::Vector::<S>::from_slice(a.token(), cast_slice(result.as_slice())))
+    }
 }

@@ -37,15 +37,22 @@ impl Rounding {
         Self { tolerance: if needs_tolerance { tolerance } else { 0.0 }, quantization }
     }
 
+    /// Set if it is enough to multiply by this, and let the store truncate: a byte then grows by less
+    /// than half a step.
+    #[inline(always)]
+    pub fn factor<T>(self) -> Option<f64> {
+        (size_of::<T>() == 1 && self.quantization.is_none())
+            .then(|| 1.0 + self.tolerance.min(1.0 / 512.0))
+    }
+
     #[inline(always)]
     pub fn apply<R: Real, T: Pixel<R>, S: Simd>(self, values: R::Vector<S>) -> R::Vector<S> {
         let simd = values.token();
         if !T::INTEGER || (self.tolerance == 0.0 && self.quantization.is_none()) {
             return values;
         }
-        if size_of::<T>() == 1 && self.quantization.is_none() {
-            // The store truncates, and a byte grows by less than half a step.
-            return values * R::of(1.0 + self.tolerance.min(1.0 / 512.0));
+        if let Some(factor) = self.factor::<T>() {
+            return values * R::of(factor);
         }
         let whole = values.round_ties_even();
         let is_whole = (values - whole).abs().simd_le(values.abs() * R::of(self.tolerance));

@@ -40,6 +40,9 @@ pub fn store_pixels<T: Narrow, S: Simd, const CHANNELS: usize>(
     }
 
     let bytes: &mut [u8] = must_cast_slice_mut(pixels);
+    if pixel_bytes == WORD {
+        return vectors[0].to_bytes().store_slice(&mut bytes[..S::u8s::LEN]);
+    }
     let pitch = BLOCK / word_count * pixel_bytes;
     let gapless = S::u8s::from_fn(simd, |byte| {
         let byte = byte % SPILL % pitch;

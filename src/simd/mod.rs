@@ -23,8 +23,6 @@ pub use codec::{Codec, Rounding};
 pub use gather::{Gather, Lanes, Offsets, prefetch};
 pub use level::{SimdLevel, narrowed, specializes};
 pub use nan_check::NanCheck;
-#[cfg(target_arch = "x86_64")]
-pub use pixel::load_halves;
 pub use pixel::{ForPixel, Format, Narrow, Pixel, Raw, Storable, load_every};
 pub use real::{MAX_LANES, Mask, Real, lane_count, lanes, unrolled, vector_starts};
 pub use rows_mut::RowsMut;

@@ -1,10 +1,11 @@
 //! A patch of 8 by 8 pixels in AVX-512 registers, where one permute does the work of a gather.
 
-use super::pixel::{Pixel, load_halves};
-use super::real::MAX_LANES;
+use super::pixel::{Pixel, load_bytes};
+use super::real::{MAX_LANES, Real};
+use bytemuck::{must_cast_slice, must_cast_slice_mut, pod_read_unaligned};
 use fearless_simd::prelude::*;
 use fearless_simd::x86::Avx512;
-use fearless_simd::{f32x16, kernel, mask32x16, u16x32, u32x16};
+use fearless_simd::{f32x16, kernel, mask32x16, u8x16, u8x32, u16x32, u32x16, u64x2};
 use std::arch::x86_64::*;
 
 pub const SIDE: usize = 8;
@@ -63,6 +64,27 @@ kernel!(
         rows
     }
 );
+
+/// A vector of 16 lanes, from two runs of 8 pixels. Narrow ones are joined before they are widened.
+#[inline(always)]
+pub fn load_halves<R: Real, T: Pixel<R>, S: Simd>(simd: S, low: &[T], high: &[T]) -> R::Vector<S> {
+    let mut joined = [T::zeroed(); MAX_LANES];
+    let low = must_cast_slice(low);
+    let high = must_cast_slice(high);
+    let bytes = must_cast_slice_mut(&mut joined);
+    match size_of::<T>() {
+        1 => u64x2::load_array(simd, [pod_read_unaligned(low), pod_read_unaligned(high)])
+            .to_bytes()
+            .store_slice(bytes),
+        2 => load_bytes::<S, u8x16<S>>(simd, low)
+            .combine(load_bytes::<S, u8x16<S>>(simd, high))
+            .store_slice(bytes),
+        _ => load_bytes::<S, u8x32<S>>(simd, low)
+            .combine(load_bytes::<S, u8x32<S>>(simd, high))
+            .store_slice(bytes),
+    }
+    T::load(simd, &joined)
+}
 
 /// The smaller of each half of the lanes, in every lane.
 #[inline(always)]

@@ -4,9 +4,9 @@ use super::real::{MAX_LANES, Real, lanes};
 use super::runs::Runs;
 use super::{clamp, half_float};
 use crate::spec::element::Element;
-use bytemuck::{Pod, Zeroable, must_cast_slice, must_cast_slice_mut, pod_read_unaligned};
+use bytemuck::{Pod, Zeroable, must_cast_slice, must_cast_slice_mut};
+use fearless_simd::Level;
 use fearless_simd::prelude::*;
-use fearless_simd::{Level, u8x16, u8x32, u64x2};
 use half::{bf16, f16};
 
 /// An element type that kernels of precision `R` can read and write.
@@ -80,31 +80,10 @@ pub fn store_some<R: Real, T: Pixel<R>, S: Simd>(simd: S, values: R::Vector<S>, 
 
 /// As `from_slice`, which can leave a test for null at every address.
 #[inline(always)]
-fn load_bytes<S: Simd, V: SimdBase<S, Element = u8>>(simd: S, bytes: &[u8]) -> V {
+pub fn load_bytes<S: Simd, V: SimdBase<S, Element = u8>>(simd: S, bytes: &[u8]) -> V {
     let mut vector = V::splat(simd, 0);
     vector.as_mut_slice().copy_from_slice(bytes);
     vector
-}
-
-/// A vector of 16 lanes, from two runs of 8 pixels. Narrow ones are joined before they are widened.
-#[inline(always)]
-pub fn load_halves<R: Real, T: Pixel<R>, S: Simd>(simd: S, low: &[T], high: &[T]) -> R::Vector<S> {
-    let mut joined = [T::zeroed(); MAX_LANES];
-    let low = must_cast_slice(low);
-    let high = must_cast_slice(high);
-    let bytes = must_cast_slice_mut(&mut joined);
-    match size_of::<T>() {
-        1 => u64x2::load_array(simd, [pod_read_unaligned(low), pod_read_unaligned(high)])
-            .to_bytes()
-            .store_slice(bytes),
-        2 => load_bytes::<S, u8x16<S>>(simd, low)
-            .combine(load_bytes::<S, u8x16<S>>(simd, high))
-            .store_slice(bytes),
-        _ => load_bytes::<S, u8x32<S>>(simd, low)
-            .combine(load_bytes::<S, u8x32<S>>(simd, high))
-            .store_slice(bytes),
-    }
-    T::load(simd, &joined)
 }
 
 /// Every `STEP`th pixel of the first `STEP` vectors, from pixel `phase`, which is a constant.

@@ -25,7 +25,7 @@ pub trait Real: SimdFloatElement + Pod + Into<f64> + PartialOrd + Send + Sync {
     /// Keeps the low bits, so negative numbers wrap.
     fn index(value: i64) -> Self::Index;
 
-    /// Converts whole numbers that are not negative.
+    /// Converts whole numbers from 0 to 2^23 in f32, and to 2^52 in f64.
     fn to_indices<S: Simd>(values: Self::Vector<S>) -> Self::Indices<S>;
 
     #[inline(always)]
@@ -96,6 +96,12 @@ macro_rules! real {
 
             #[inline(always)]
             fn to_indices<S: Simd>(values: S::$vector) -> S::$indices {
+                if cfg!(target_arch = "wasm32") {
+                    // Its conversion saturates, which takes many instructions. Next to this power of
+                    // two, a whole number is the low bits.
+                    let shift = 1.0 / $float::EPSILON;
+                    return (values + shift).to_bits() - shift.to_bits();
+                }
                 // Below AVX-512, x86 only converts to signed integers.
                 values.to_int::<S::$signed>().bitcast()
             }

@@ -23,6 +23,8 @@ pub struct Sampler<'a, R: Real> {
     pub(super) width: usize,
     pub output_format: OutputFormat,
     pub(super) lanes: usize,
+    /// Of one pack, if there are any.
+    pack_bytes: usize,
     pub(super) taps: TapBuilder<'a, R>,
     /// For the pixels that are blended: those of the packs, if there are any.
     pub(super) kernels: KernelTable<R>,
@@ -72,6 +74,7 @@ impl<'a, R: SamplePrecision> Sampler<'a, R> {
             width: inputs.width,
             output_format,
             lanes: lane_count::<R>(level),
+            pack_bytes: pack_bytes(&inputs.image, pixel_stride),
             taps,
             kernels: if method.pack_width.is_some() {
                 kernels_of(R::ELEMENT)?
@@ -101,9 +104,7 @@ impl<'a, R: SamplePrecision> Sampler<'a, R> {
         let (Some(width), Some(pack)) = (self.method.pack_width, self.image_kernels.pack) else {
             unreachable!("the method has no packs")
         };
-        for (channel, pixels) in
-            channels.step_by(width).zip(packs.chunks_mut(pack_bytes(image, width)))
-        {
+        for (channel, pixels) in channels.step_by(width).zip(packs.chunks_mut(self.pack_bytes)) {
             let planes = Planes::of(image, item, channel, width);
             pack(self.method.level, planes, self.zero_point, width, typed_mut(pixels));
         }
@@ -113,7 +114,7 @@ impl<'a, R: SamplePrecision> Sampler<'a, R> {
     pub(super) fn args<'p>(&'p self, segment: &Segment<'p, R>, channel: usize) -> BlendArgs<'p, R> {
         let image = self.image;
         let (bytes, channel_stride, pixel_stride) = match self.method.pack_width {
-            Some(width) => (&segment.packs[channel / width * pack_bytes(image, width)..], 1, width),
+            Some(width) => (&segment.packs[channel / width * self.pack_bytes..], 1, width),
             None => {
                 let start = image.start(segment.origin.item, segment.origin.channel + channel);
                 (image.data.bytes_from(start), image.channel_stride(), image.pixel_stride())

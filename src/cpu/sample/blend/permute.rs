@@ -8,10 +8,10 @@ use super::panel::{Panel, PermuteKernel, SQUARE_SIDE, SQUARES, SquareTaps};
 use super::sum::{add_tap, finish};
 use crate::cpu::sample::taps::axis::{AxisMapper, AxisTaps};
 use crate::simd::patch::{
-    Cursor, Floats, PixelPatch, SIDE, Strided, Words, least_halves, squares_to_rows,
+    Cursor, Floats, PixelPatch, SIDE, Strided, Words, least_halves, load_halves, squares_to_rows,
 };
 use crate::simd::prelude::*;
-use crate::simd::{RowsMut, load_halves, prefetch};
+use crate::simd::{RowsMut, prefetch};
 use crate::spec::element::{Element, typed};
 use crate::spec::sampling::Interpolation;
 use fearless_simd::x86::Avx512;

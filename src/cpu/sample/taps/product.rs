@@ -119,7 +119,6 @@ impl<R: Storable> AxisProduct<'_, R> {
         let tries_interior = !MASKED && K == 2 && padding != Padding::Border;
         let mut exits = 0;
         let mut next_after_edge = 0;
-        let is_dense = self.axes[first].stride == 1;
         let vectors = self.len.min(TILE).div_ceil(lanes);
         let interleaved =
             interleaved.filter(|_| AXES > 1).map(|grid| &grid[..vectors * lanes * AXES]);
@@ -175,8 +174,7 @@ impl<R: Storable> AxisProduct<'_, R> {
                 #[inline(always)]
                 |axis| {
                     let taps = all[axis];
-                    let index = R::to_indices::<S>(taps.first);
-                    offset += if axis == 0 && is_dense { index } else { index * strides[axis] };
+                    offset += R::to_indices::<S>(taps.first) * strides[axis];
                     bias = taps.position.is_nan().select(undefined, bias);
                     if MASKED {
                         special |= !taps.whole
