@@ -1,9 +1,9 @@
 //! Estimates what sampling costs, in hundredths of a cycle.
 //!
-//! The constants are a fit to the times of every method on the sampling and camera workloads of
-//! `benches/workloads.py`, at AVX2 and SSE4.2 on one Zen 3 core. A single estimate is typically 30%
-//! off, but the method that they pick takes 1.004x as long as the best on average, and 1.13x at worst.
-//! Their size sets the number of threads.
+//! The constants are rounded from a fit to the times of every method on the sampling and camera
+//! workloads of `benches/workloads.py`, at AVX2 and SSE4.2 on one Zen 3 core. They know nothing of the
+//! grid, so an estimate is typically 30% off. Their ratios pick the method, and their size the number
+//! of threads.
 
 use crate::cpu::sample::{Kernel, Method, pack_bytes};
 use crate::simd::lane_count;
@@ -13,7 +13,7 @@ use crate::spec::sampling::SampleInputs;
 const COORDINATE: u64 = 670;
 const WEIGHT: u64 = 180;
 
-/// With a point in each lane: the load of a run from a plane, that of up to 16 interleaved bytes, and
+/// With a point in each lane: the load of one or two taps from a plane, that of up to 16 interleaved bytes, and
 /// adding one tap of a vector.
 const PLANAR_LOAD: u64 = 100;
 const INTERLEAVED_LOAD: u64 = 90;
@@ -85,7 +85,7 @@ fn blending(inputs: &SampleInputs, method: Method, lanes: u64) -> u64 {
     // Other kernels than the batch's fill a vector with the points of one item.
     let padded = if method.kernel == Kernel::Batch { points } else { points.max(lanes) };
     let adding = POINT_TAP * padded * channels * taps / lanes;
-    let loading = PLANAR_LOAD * padded * channels * lines;
+    let loading = PLANAR_LOAD * padded * channels * lines * run.div_ceil(2);
     match method.kernel {
         Kernel::Channels if is_planar => {
             fetching + CHANNEL_GATHER * points * channels.max(lanes) * taps

@@ -94,7 +94,17 @@ fn choose<R: SamplePrecision>(
         && can_pack(image)
         && inputs.points >= MAX_LANES
         && group_bytes <= MAX_PACK_BYTES;
-    if fits && packed < planar { (Some(width), packed) } else { (None, planar) }
+    // Threads share out the image's gradient by planes or by packs. The grid's is summed in another
+    // order from packs, so threads have no say in its choice.
+    let threads = if adds { ThreadBudget::for_work(Cost::cycles(packed)).threads } else { 1 };
+    let time = |cost: u64, width: usize| {
+        cost / threads.min(inputs.batch() * image.channels.div_ceil(width)) as u64
+    };
+    if fits && time(packed, width) < time(planar, 1) {
+        (Some(width), packed)
+    } else {
+        (None, planar)
+    }
 }
 
 struct GradientTasks<'a, 'b, R: SamplePrecision> {

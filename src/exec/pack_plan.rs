@@ -53,15 +53,14 @@ impl PackPlan {
                 .points
                 .div_ceil(point_shares)
                 .saturating_mul((1 + inputs.taps()) * size_of::<f32>());
-            // Taps serve several packs if either all the taps or all the packs are kept: whichever is less.
-            let fits = table_bytes < (packs_per_task * pack_bytes).min(room - pack_bytes);
-            let group = ((if fits {
-                GROUP_BYTES.min(room - table_bytes)
-            } else {
-                room.min(MAX_PACK_BYTES)
-            }) / pack_bytes)
-                .clamp(1, packs_per_task);
-            let keeps_taps = fits && group < packs_per_task;
+            // For taps to serve several packs, a task keeps all its taps or all its packs.
+            let prefers_table = table_bytes < (packs_per_task * pack_bytes).min(room - pack_bytes);
+            let group_bytes = match prefers_table {
+                true => GROUP_BYTES.min(room - table_bytes),
+                false => room.min(MAX_PACK_BYTES),
+            };
+            let group = (group_bytes / pack_bytes).clamp(1, packs_per_task);
+            let keeps_taps = prefers_table && group < packs_per_task;
             let tap_passes = if keeps_taps { 1 } else { packs_per_task.div_ceil(group) };
             let per_pack = (cost.packing + cost.blending / point_shares as u64) / packs as u64;
             let task = per_pack * packs_per_task as u64
@@ -81,7 +80,7 @@ impl PackPlan {
     }
 }
 
-/// Scratch memory stays below the size of the inputs, counting the grid as f32, and pixels as the
+/// The scratch memory of all threads. It is the size of the inputs, counting the grid as f32, and pixels as the
 /// wider of the image's and the output's types.
 fn room(SampleCall { inputs, output_format, .. }: &SampleCall) -> usize {
     let image = &inputs.image;

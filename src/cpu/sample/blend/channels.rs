@@ -12,6 +12,7 @@
 use super::general;
 use super::sum::{BlendArgs, PixelSums, add_tap, finish, no_taps};
 use crate::cpu::scratch::{Row, TILE};
+use crate::simd::blocks::BLOCK;
 use crate::simd::prelude::*;
 use crate::simd::{Gather, NanCheck, Narrow, RowsMut, transpose, vector_starts};
 use crate::spec::element::typed;
@@ -141,9 +142,18 @@ fn fill_squares<T: Narrow, S: Simd>(
         let pixels = gather.lanes(at, lanes);
         let mut square = [no_taps::<f32, T, S>(simd); MAX_LANES];
         for (&delta, weights) in deltas.iter().zip(weights) {
+            let vector = f32::read(simd, weights, start);
             for (point, sum) in square[..lanes].iter_mut().enumerate() {
                 let values = <T as Pixel<f32>>::load(simd, pixels.run(point, delta));
-                let weight = S::f32s::splat(simd, weights[start + point]);
+                // SSE cannot broadcast from memory, so it loads four weights at once.
+                let weight = match lanes {
+                    BLOCK if cfg!(target_arch = "x86_64") => {
+                        vector.swizzle_dyn_within_blocks(S::u8s::from_fn(simd, |byte| {
+                            (4 * point + byte % 4) as u8
+                        }))
+                    }
+                    _ => S::f32s::splat(simd, weights[start + point]),
+                };
                 *sum = add_tap::<f32, T, S, false>(*sum, weight, values, zero_point);
             }
         }

@@ -10,11 +10,12 @@
 //! ```
 //!
 //! Images of two or three axes take all their axes in one pass, with loops of constant length.
-//! Other ranks take one pass for each axis.
+//! Other ranks take one pass for each axis. A vector of points that is away from the edges skips
+//! the padding, as long as the branch on that can be predicted.
 
-use super::axis::{AxisConstants, AxisMapper, SampleAxis};
+use super::axis::{AxisConstants, AxisMapper, AxisTaps, SampleAxis};
 use super::tile::Tile;
-use crate::cpu::scratch::TILE;
+use crate::cpu::scratch::{Row, TILE};
 use crate::simd::blocks::{self, BLOCK};
 use crate::simd::prelude::*;
 use crate::simd::{NanCheck, Storable, load_every, prefetch, unrolled};
@@ -23,10 +24,6 @@ use bytemuck::must_cast_slice;
 
 /// Points from the one in use to the one whose coordinates are prefetched.
 const LOOKAHEAD: usize = TILE;
-
-/// Vectors of points away from the edges skip the padding. Once a tile has left the interior this
-/// often, the branch on that is taken to be unpredictable, and the rest is padded.
-const MAX_EXITS: usize = 4;
 
 #[derive(Clone, Copy)]
 pub struct AxisProduct<'a, R> {
@@ -117,8 +114,7 @@ impl<R: Storable> AxisProduct<'_, R> {
         }
         // Clamping to the border costs no more than the test.
         let tries_interior = !MASKED && K == 2 && padding != Padding::Border;
-        let mut exits = 0;
-        let mut next_after_edge = 0;
+        let mut edges = EdgeHistory::default();
         let vectors = self.len.min(TILE).div_ceil(lanes);
         let interleaved =
             interleaved.filter(|_| AXES > 1).map(|grid| &grid[..vectors * lanes * AXES]);
@@ -135,40 +131,14 @@ impl<R: Storable> AxisProduct<'_, R> {
                 0 => (R::splat_index(simd, 0), R::splat(simd, 0.0)),
                 _ => (R::read_indices(simd, offsets, start), R::read(simd, nan_bias, start)),
             };
-            let mut coordinates = [undefined; AXES];
-            let mut positions = [undefined; AXES];
-            match interleaved {
-                Some(grid) => coordinates = deinterleave(simd, &grid[start * AXES..]),
-                None => {
-                    for (coordinates, row) in coordinates.iter_mut().zip(rows) {
-                        *coordinates = R::read(simd, row, start);
-                    }
-                }
-            }
-            let mut all = [mappers[0].interior_taps::<K>(undefined, false); AXES];
-            let mut whole = Mask::<R, S>::splat(simd, true);
-            for (axis, taps) in all.iter_mut().enumerate() {
-                *taps = mappers[axis].interior_taps(coordinates[axis], false);
-                whole &= taps.whole;
-            }
-            if !(tries_interior && exits < MAX_EXITS && whole.all_true()) {
-                exits += usize::from(vector != next_after_edge);
-                next_after_edge = vector + 1;
-                unrolled::<AXES>(
-                    #[inline(always)]
-                    |axis| {
-                        all[axis] = if const { MASKED } {
-                            mappers[axis]
-                                .masked_taps::<K>(coordinates[axis], self.slope == Some(axis))
-                        } else {
-                            mappers[axis].zeroed_taps::<K>(coordinates[axis])
-                        };
-                        positions[axis] = all[axis].position;
-                    },
-                );
-                if !MASKED && K > 1 {
-                    nan.see::<R>(&positions);
-                }
+            let coordinates = match interleaved {
+                Some(grid) => deinterleave::<R, S, AXES>(simd, &grid[start * AXES..]),
+                None => read_rows::<R, S, AXES>(simd, rows, start),
+            };
+            let (mut all, is_interior) = interior_taps::<R, S, K, AXES>(&mappers, coordinates);
+            if !(tries_interior && edges.is_predictable() && is_interior) {
+                edges.note(vector);
+                all = self.padded_taps::<S, K, AXES, MASKED>(&mappers, coordinates, all, &mut nan);
             }
             unrolled::<AXES>(
                 #[inline(always)]
@@ -201,6 +171,84 @@ impl<R: Storable> AxisProduct<'_, R> {
         }
         special.any_true() || nan.found()
     }
+
+    /// Replaces `taps` by those that are right at the edges too.
+    #[inline(always)]
+    fn padded_taps<S: Simd, const K: usize, const AXES: usize, const MASKED: bool>(
+        &self,
+        mappers: &[AxisMapper<R, S>; AXES],
+        coordinates: [R::Vector<S>; AXES],
+        mut taps: [AxisTaps<R, S, K>; AXES],
+        nan: &mut NanCheck<R, S>,
+    ) -> [AxisTaps<R, S, K>; AXES] {
+        let mut positions = coordinates;
+        unrolled::<AXES>(
+            #[inline(always)]
+            |axis| {
+                taps[axis] = if const { MASKED } {
+                    mappers[axis].masked_taps(coordinates[axis], self.slope == Some(axis))
+                } else {
+                    mappers[axis].zeroed_taps(coordinates[axis])
+                };
+                positions[axis] = taps[axis].position;
+            },
+        );
+        if !MASKED && K > 1 {
+            nan.see::<R>(&positions);
+        }
+        taps
+    }
+}
+
+/// How often the vectors of a tile have gone from the interior to an edge.
+#[derive(Default)]
+struct EdgeHistory {
+    exits: usize,
+    /// The vector after the last that was at an edge.
+    after_edge: usize,
+}
+
+impl EdgeHistory {
+    const MAX_EXITS: usize = 4;
+
+    #[inline(always)]
+    fn note(&mut self, vector_at_edge: usize) {
+        self.exits += usize::from(vector_at_edge != self.after_edge);
+        self.after_edge = vector_at_edge + 1;
+    }
+
+    #[inline(always)]
+    fn is_predictable(&self) -> bool {
+        self.exits < Self::MAX_EXITS
+    }
+}
+
+/// The taps without padding, and whether no point needs any.
+#[inline(always)]
+fn interior_taps<R: Real, S: Simd, const K: usize, const AXES: usize>(
+    mappers: &[AxisMapper<R, S>; AXES],
+    coordinates: [R::Vector<S>; AXES],
+) -> ([AxisTaps<R, S, K>; AXES], bool) {
+    let mut all = [mappers[0].interior_taps(coordinates[0], false); AXES];
+    let mut whole = all[0].whole;
+    for axis in 1..AXES {
+        all[axis] = mappers[axis].interior_taps(coordinates[axis], false);
+        whole &= all[axis].whole;
+    }
+    (all, whole.all_true())
+}
+
+#[inline(always)]
+fn read_rows<R: Real, S: Simd, const AXES: usize>(
+    simd: S,
+    rows: &[Row<R>],
+    start: usize,
+) -> [R::Vector<S>; AXES] {
+    let mut coordinates = [R::splat(simd, 0.0); AXES];
+    for (coordinates, row) in coordinates.iter_mut().zip(rows) {
+        *coordinates = R::read(simd, row, start);
+    }
+    coordinates
 }
 
 /// The coordinates of a vector of points, from the start of `grid`.
@@ -215,6 +263,7 @@ fn deinterleave<R: Storable, S: Simd, const AXES: usize>(
         prefetch(grid, LOOKAHEAD * AXES + axis * lanes::<R, S>());
         *coordinates = load_every::<R, R, S, AXES>(simd, grid, axis);
     }
+    // Two coordinates need only one shuffle each, if the loads put their blocks in order.
     if AXES == 2 && size_of::<R>() == size_of::<f32>() {
         let mut halves = [S::f32s::splat(simd, 0.0); 2];
         for (half, points) in halves.iter_mut().enumerate() {
