@@ -28,14 +28,14 @@ fn best_seconds(plan: &Arc<TypedRunnableModel>, inputs: &[TValue]) -> f64 {
     (0..20).map(once).fold(f64::MAX, f64::min)
 }
 
-/// `inputs` makes the inputs for a multiple of the work.
-fn report(name: &str, op: impl TypedOp + Clone, inputs: impl Fn(usize) -> TVec<TValue>) {
+/// `inputs` makes the inputs for a multiple of the work. No op is kept, as it would keep the pool.
+fn report<O: TypedOp>(name: &str, op: impl Fn() -> O, inputs: impl Fn(usize) -> TVec<TValue>) {
     let bytes =
         |tensors: &[TValue]| tensors.iter().map(|tensor| tensor.as_bytes().len()).sum::<usize>();
     let small = inputs(1);
     let large = inputs(10);
     let before = heap::live();
-    let model = plan(op.clone(), &small);
+    let model = plan(op(), &small);
     let outputs = bytes(&model.run(small.clone()).unwrap());
     let scratch = heap::live() - before - outputs;
     let faults = status(PAGE_FAULTS);
@@ -45,7 +45,7 @@ fn report(name: &str, op: impl TypedOp + Clone, inputs: impl Fn(usize) -> TVec<T
     let faults = (status(PAGE_FAULTS) - faults) / 20;
     drop(model);
     let kept = heap::live().saturating_sub(before);
-    let growth = best_seconds(&plan(op, &large), &large) / seconds;
+    let growth = best_seconds(&plan(op(), &large), &large) / seconds;
     println!(
         "| {name} | {} | {} | {allocated} | {faults} | {kept} | {growth:.1} |",
         bytes(&small) >> 10,
@@ -107,14 +107,14 @@ fn main() {
         "| op | inputs, KiB | scratch, KiB | bytes allocated per warm run | page faults | bytes left by the model | time for 10x |"
     );
     let sampler = || GridSample::new(Sampling::default());
-    report("sample, 3 channels", sampler(), |times| {
+    report("sample, 3 channels", sampler, |times| {
         tvec![noise(F32, &[times, 3, 720, 1280]), warp(times, 720, 1280)]
     });
-    report("sample, 64 channels", sampler(), |times| {
+    report("sample, 64 channels", sampler, |times| {
         tvec![noise(F32, &[4 * times, 64, 128, 224]), warp(4 * times, 128, 224)]
     });
-    report("pool, 2x2", pool(2, 2, 0), |times| tvec![noise(F32, &[times, 64, 360, 480])]);
-    report("pool, 9x9", pool(9, 1, 4), |times| tvec![noise(F32, &[1, 1, 480 * times, 640])]);
+    report("pool, 2x2", || pool(2, 2, 0), |times| tvec![noise(F32, &[times, 64, 360, 480])]);
+    report("pool, 9x9", || pool(9, 1, 4), |times| tvec![noise(F32, &[1, 1, 480 * times, 640])]);
     soak(&DefaultRuntime);
     #[cfg(feature = "vulkan")]
     soak(&tract_spatial::Vulkan::new(tract_spatial::VulkanOptions::default()).unwrap());
