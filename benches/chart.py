@@ -11,7 +11,7 @@ from pathlib import Path
 import matplotlib
 from matplotlib.figure import Figure
 
-ROWS_PER_COLUMN = 32
+ROWS_PER_COLUMN = 60
 ROW_INCHES = 0.15
 COLUMN_INCHES = 3.4
 STYLE = {"svg.fonttype": "none", "svg.hashsalt": "chart", "font.size": 7, "font.sans-serif": ["DejaVu Sans", "Arial"]}
@@ -28,7 +28,7 @@ def draw(ratios: dict[str, float]) -> Figure:
     columns = math.ceil(len(names) / ROWS_PER_COLUMN)
     rows = math.ceil(len(names) / columns)
     low, high = min(1, *ratios.values()) / 1.2, max(2, *ratios.values()) * 1.8
-    ticks = [2.0**power for power in range(math.ceil(math.log2(low)), math.floor(math.log2(high)) + 1)]
+    ticks = [2.0**power for power in range(math.ceil(math.log2(low)), math.floor(math.log2(high)) + 1, 2)]
 
     figure = Figure(figsize=(COLUMN_INCHES * max(columns, 2), ROW_INCHES * rows + 0.5), layout="constrained")
     figure.supxlabel("time of the fastest peer / time of tract-spatial", fontsize=8)

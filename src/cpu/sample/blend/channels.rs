@@ -32,7 +32,7 @@ pub fn to_pixels<T: Narrow>(level: Level, args: &BlendArgs<f32>, mut sums: Pixel
     let mut first = 0;
     macro_rules! fill {
         ($($vectors:literal),*) => {$(
-            while first + $vectors <= sums.vectors {
+            while sums.vectors - first >= $vectors {
                 has_nan |= match taps.deltas.len() {
                     BILINEAR if const { !<T as Narrow>::VERBATIM } => dispatch!(level, simd => fill_pixels::<T, _, $vectors>(simd, args, BILINEAR, first, &mut sums)),
                     count => dispatch!(level, simd => fill_pixels::<T, _, $vectors>(simd, args, count, first, &mut sums)),
