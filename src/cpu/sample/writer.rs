@@ -64,7 +64,10 @@ impl<R: SamplePrecision> Sampler<'_, R> {
         let by_point = self.method.kernel != Kernel::Channels;
         let step = if in_place && by_point { channels } else { self.lanes };
         let mut has_nan = false;
+        // The last vector of a channel-last image overlaps the one before it, and so stays in its pixel.
+        let overlaps = !by_point && self.method.pack_width.is_none();
         for first in (0..channels).step_by(step) {
+            let first = if overlaps { first.min(channels.saturating_sub(step)) } else { first };
             let count = step.min(channels - first);
             let mut output = output.part(first..first + count, 0..output.len());
             if in_place {
