@@ -7,6 +7,11 @@ use tract_nnef::ser::{array, invocation, numeric, string};
 pub type Dumped = TractResult<Option<Arc<RValue>>>;
 pub type Named = Vec<(&'static str, RValue)>;
 
+pub trait InNnef {
+    /// Declares the operator, with the functions that load and save it.
+    fn register(registry: &mut Registry);
+}
+
 /// Declares an op whose first parameter is the list of its inputs.
 pub fn declare(
     registry: &mut Registry,

@@ -13,7 +13,8 @@ mod utility;
 pub use file::read_nnef;
 
 use crate::extension::WithSpatial;
-use crate::ops::Operator;
+use crate::ops::list::each_operator;
+use arguments::InNnef;
 use tract_nnef::internal::*;
 
 /// Also the name under which the registry appears in files. An incompatible change takes a new one.
@@ -30,17 +31,7 @@ impl WithSpatial for Nnef {
         }
         stock::register(self);
         let mut registry = Registry::new(REGISTRY);
-        for operator in Operator::ALL {
-            let register = match operator {
-                Operator::GridSample => sampling::register_grid_sample,
-                Operator::GridSampleGrad => sampling::register_gradient,
-                Operator::DeformableAttention => sampling::register_attention,
-                Operator::AffineGrid => sampling::register_affine_grid,
-                Operator::MaxPoolWithIndices => pooling::register_pool,
-                Operator::MaxUnpool => pooling::register_unpool,
-            };
-            register(&mut registry);
-        }
+        each_operator!(O => O::register(&mut registry));
         utility::register(&mut registry);
         self.registries.push(registry);
     }

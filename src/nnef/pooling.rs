@@ -1,6 +1,6 @@
 //! MaxPoolWithIndices and MaxUnpool.
 
-use super::arguments::{Arguments, Dumped, Named, declare, dims, integers, invoke};
+use super::arguments::{Arguments, Dumped, InNnef, Named, declare, dims, integers, invoke};
 use crate::ops::shape_input::Extents;
 use crate::ops::{MaxPoolWithIndices, MaxUnpool, Target};
 use crate::spec::pooling::{Numbering, Pads, Window};
@@ -18,69 +18,77 @@ const ADDRESSINGS: [(&str, Addressing); 4] = [
     ("within_plane", Addressing::ScatterWithinPlane),
 ];
 
-pub fn register_pool(registry: &mut Registry) {
-    declare(
-        registry,
-        "max_pool",
-        &format!("{WINDOW}, column_major: logical, per_plane: logical"),
-        2,
-        |builder, invocation| {
-            let mut arguments = Arguments { builder, invocation };
-            let numbering = Numbering {
-                column_major: arguments.get("column_major")?,
-                per_plane: arguments.get("per_plane")?,
-            };
-            let op = MaxPoolWithIndices::numbered(load_window(&mut arguments)?, Some(numbering));
-            arguments.wire(op)
-        },
-    );
-    declare(registry, "peak_pool", WINDOW, 1, |builder, invocation| {
-        let mut arguments = Arguments { builder, invocation };
-        let window = load_window(&mut arguments)?;
-        ensure!(
-            window.strides.iter().all(|&stride| stride == 1),
-            "strides is {:?}, expected ones",
-            window.strides
+impl InNnef for MaxPoolWithIndices {
+    fn register(registry: &mut Registry) {
+        declare(
+            registry,
+            "max_pool",
+            &format!("{WINDOW}, column_major: logical, per_plane: logical"),
+            2,
+            |builder, invocation| {
+                let mut arguments = Arguments { builder, invocation };
+                let numbering = Numbering {
+                    column_major: arguments.get("column_major")?,
+                    per_plane: arguments.get("per_plane")?,
+                };
+                let op =
+                    MaxPoolWithIndices::numbered(load_window(&mut arguments)?, Some(numbering));
+                arguments.wire(op)
+            },
         );
-        arguments.wire(MaxPoolWithIndices::numbered(window, None))
-    });
-    registry.register_dumper(dump_pool);
+        declare(registry, "peak_pool", WINDOW, 1, |builder, invocation| {
+            let mut arguments = Arguments { builder, invocation };
+            let window = load_window(&mut arguments)?;
+            ensure!(
+                window.strides.iter().all(|&stride| stride == 1),
+                "strides is {:?}, expected ones",
+                window.strides
+            );
+            arguments.wire(MaxPoolWithIndices::numbered(window, None))
+        });
+        registry.register_dumper(dump_pool);
+    }
 }
 
-pub fn register_unpool(registry: &mut Registry) {
-    declare(
-        registry,
-        "max_unpool",
-        &format!("{WINDOW}, extents: string[], background: integer"),
-        1,
-        |builder, invocation| {
-            let mut arguments = Arguments { builder, invocation };
-            let target = Target::Window(
-                load_window(&mut arguments)?,
-                Extents(arguments.dims("extents")?.into_vec()),
-            );
-            wire_unpool(&mut arguments, target)
-        },
-    );
-    declare(
-        registry,
-        "scatter_unpool",
-        "addressing: string, planes: string[], shape: string[], background: integer",
-        1,
-        |builder, invocation| {
-            let mut arguments = Arguments { builder, invocation };
-            let name: String = arguments.get("addressing")?;
-            let &(_, addressing) = ADDRESSINGS
-                .iter()
-                .find(|(known, _)| *known == name)
-                .with_context(|| format!("addressing {name:?} is not known"))?;
-            let planes =
-                arguments.dims("planes")?.pop().context("planes is empty, expected one value")?;
-            let target = Target::Scatter { addressing, planes, shape: arguments.dims("shape")? };
-            wire_unpool(&mut arguments, target)
-        },
-    );
-    registry.register_dumper(dump_unpool);
+impl InNnef for MaxUnpool {
+    fn register(registry: &mut Registry) {
+        declare(
+            registry,
+            "max_unpool",
+            &format!("{WINDOW}, extents: string[], background: integer"),
+            1,
+            |builder, invocation| {
+                let mut arguments = Arguments { builder, invocation };
+                let target = Target::Window(
+                    load_window(&mut arguments)?,
+                    Extents(arguments.dims("extents")?.into_vec()),
+                );
+                wire_unpool(&mut arguments, target)
+            },
+        );
+        declare(
+            registry,
+            "scatter_unpool",
+            "addressing: string, planes: string[], shape: string[], background: integer",
+            1,
+            |builder, invocation| {
+                let mut arguments = Arguments { builder, invocation };
+                let name: String = arguments.get("addressing")?;
+                let &(_, addressing) = ADDRESSINGS
+                    .iter()
+                    .find(|(known, _)| *known == name)
+                    .with_context(|| format!("addressing {name:?} is not known"))?;
+                let planes = arguments
+                    .dims("planes")?
+                    .pop()
+                    .context("planes is empty, expected one value")?;
+                let target =
+                    Target::Scatter { addressing, planes, shape: arguments.dims("shape")? };
+                wire_unpool(&mut arguments, target)
+            },
+        );
+        registry.register_dumper(dump_unpool);
+    }
 }
 
 fn dump_window(window: &Window) -> Named {

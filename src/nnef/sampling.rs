@@ -1,6 +1,6 @@
 //! GridSample, its gradient, AffineGrid and DeformableAttention.
 
-use super::arguments::{Arguments, Dumped, Named, declare, dims, invoke, list};
+use super::arguments::{Arguments, Dumped, InNnef, Named, declare, dims, invoke, list};
 use super::grid_expr;
 use crate::ops::attention::DeformableAttention;
 use crate::ops::{AffineGrid, Fusion, Gradients, GridSample, GridSampleGrad};
@@ -30,74 +30,83 @@ pub fn register_plain(core: &mut Registry) {
     }
 }
 
-pub fn register_grid_sample(registry: &mut Registry) {
-    let grid_expr = grid_expr::TYPE;
-    let fusion = format!(
-        "grid: {grid_expr}[], channel_last: logical[], output_type: string[], requantization: (integer, string, integer)[]"
-    );
-    declare(registry, "grid_sample", &format!("{SAMPLING}, {fusion}"), 1, load_fused);
-    registry.register_dumper(dump_fused);
+impl InNnef for GridSample {
+    fn register(registry: &mut Registry) {
+        let grid_expr = grid_expr::TYPE;
+        let fusion = format!(
+            "grid: {grid_expr}[], channel_last: logical[], output_type: string[], requantization: (integer, string, integer)[]"
+        );
+        declare(registry, "grid_sample", &format!("{SAMPLING}, {fusion}"), 1, load_fused);
+        registry.register_dumper(dump_fused);
+    }
 }
 
-pub fn register_attention(registry: &mut Registry) {
-    let grid_expr = grid_expr::TYPE;
-    let levels = format!(
-        "samplings: (string, string, logical)[], images: (integer, string[], string[])[], recipes: {grid_expr}[], \
+impl InNnef for DeformableAttention {
+    fn register(registry: &mut Registry) {
+        let grid_expr = grid_expr::TYPE;
+        let levels = format!(
+            "samplings: (string, string, logical)[], images: (integer, string[], string[])[], recipes: {grid_expr}[], \
          quantizers: (string[], string[])[] = []"
-    );
-    declare(
-        registry,
-        "deformable_attention",
-        &format!("shape: string[], {levels}"),
-        1,
-        load_attention,
-    );
-    registry.register_dumper(dump_attention);
+        );
+        declare(
+            registry,
+            "deformable_attention",
+            &format!("shape: string[], {levels}"),
+            1,
+            load_attention,
+        );
+        registry.register_dumper(dump_attention);
+    }
 }
 
-pub fn register_gradient(registry: &mut Registry) {
-    declare(
-        registry,
-        "grid_sample_grad",
-        &format!("{SAMPLING}, wanted: logical[]"),
-        1,
-        |builder, invocation| {
-            let mut arguments = Arguments { builder, invocation };
-            let wanted = arguments.flags("wanted")?;
-            let op = GridSampleGrad::new(load_sampling(&mut arguments)?, Gradients::of(wanted)?);
-            arguments.wire(op)
-        },
-    );
-    registry.register_dumper(|ast, node, op: &GridSampleGrad| {
-        let named = [
-            dump_sampling(op.forward.sampling),
-            vec![("wanted", list(op.gradients.wanted(), logical))],
-        ];
-        invoke(ast, node, "grid_sample_grad", &named.concat())
-    });
+impl InNnef for GridSampleGrad {
+    fn register(registry: &mut Registry) {
+        declare(
+            registry,
+            "grid_sample_grad",
+            &format!("{SAMPLING}, wanted: logical[]"),
+            1,
+            |builder, invocation| {
+                let mut arguments = Arguments { builder, invocation };
+                let wanted = arguments.flags("wanted")?;
+                let op =
+                    GridSampleGrad::new(load_sampling(&mut arguments)?, Gradients::of(wanted)?);
+                arguments.wire(op)
+            },
+        );
+        registry.register_dumper(|ast, node, op: &GridSampleGrad| {
+            let named = [
+                dump_sampling(op.forward.sampling),
+                vec![("wanted", list(op.gradients.wanted(), logical))],
+            ];
+            invoke(ast, node, "grid_sample_grad", &named.concat())
+        });
+    }
 }
 
-pub fn register_affine_grid(registry: &mut Registry) {
-    declare(
-        registry,
-        "affine_grid",
-        "align_corners: logical, extents: string[]",
-        1,
-        |builder, invocation| {
-            let mut arguments = Arguments { builder, invocation };
-            let mut op = AffineGrid::new(arguments.get("align_corners")?);
-            op.extents.0 = arguments.dims("extents")?.into_vec();
-            arguments.wire(op)
-        },
-    );
-    registry.register_dumper(|ast, node, op: &AffineGrid| {
-        invoke(
-            ast,
-            node,
+impl InNnef for AffineGrid {
+    fn register(registry: &mut Registry) {
+        declare(
+            registry,
             "affine_grid",
-            &[("align_corners", logical(op.align_corners)), ("extents", dims(&op.extents.0))],
-        )
-    });
+            "align_corners: logical, extents: string[]",
+            1,
+            |builder, invocation| {
+                let mut arguments = Arguments { builder, invocation };
+                let mut op = AffineGrid::new(arguments.get("align_corners")?);
+                op.extents.0 = arguments.dims("extents")?.into_vec();
+                arguments.wire(op)
+            },
+        );
+        registry.register_dumper(|ast, node, op: &AffineGrid| {
+            invoke(
+                ast,
+                node,
+                "affine_grid",
+                &[("align_corners", logical(op.align_corners)), ("extents", dims(&op.extents.0))],
+            )
+        });
+    }
 }
 
 fn dump_sampling(sampling: Sampling) -> Named {

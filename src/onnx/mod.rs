@@ -10,16 +10,11 @@ mod typed_op_adapter;
 mod workarounds;
 
 use crate::extension::WithSpatial;
-use crate::ops::Operator;
 pub(crate) use nodes::shape_input;
 use stock::{Builder, Built};
 use tract_onnx::Onnx;
 use tract_onnx::model::ParsingContext;
 use tract_onnx::pb::NodeProto;
-
-fn our_builders() -> impl Iterator<Item = (&'static str, Builder)> {
-    Operator::ALL.iter().flat_map(nodes::builders).copied().chain(workarounds::BUILDERS)
-}
 
 /// A builder is a plain function, so the one that `build` calls is registered under this name.
 fn inner_name(op_type: &str) -> String {
@@ -32,7 +27,7 @@ impl WithSpatial for Onnx {
         if builders.contains_key(&inner_name("GridSample")) {
             return;
         }
-        for (op_type, builder) in our_builders() {
+        for (op_type, builder) in nodes::builders().chain(workarounds::BUILDERS) {
             // A builder that the user has registered stays.
             if builders.get(op_type).is_none_or(|current| stock::is_stock(op_type, *current)) {
                 builders.insert(op_type.into(), builder);

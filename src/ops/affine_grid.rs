@@ -1,5 +1,6 @@
 //! AffineGrid.
 
+use super::list::Operator;
 use super::shape_input::{self, Extents};
 use super::{exactly, output_fact, set_symbols_in_dims};
 use crate::exec;
@@ -65,6 +66,10 @@ impl AffineGrid {
         let grid = affine::bind(Elements::of(theta, "theta")?, points, self.align_corners);
         Ok((shape, grid))
     }
+}
+
+impl Operator for AffineGrid {
+    const SHAPE_INPUT: Option<usize> = Some(1);
 }
 
 impl Op for AffineGrid {

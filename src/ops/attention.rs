@@ -1,5 +1,6 @@
 //! Multi-scale deformable attention, which only a rewrite builds.
 
+use super::list::Operator;
 use super::{output_fact, set_symbols_in_dims};
 use crate::exec;
 use crate::host::buffers::Buffers;
@@ -56,6 +57,10 @@ impl DeformableAttention {
             other => Ok(tvec![sums.cast_to_dt(other)?.into_owned().into()]),
         }
     }
+}
+
+impl Operator for DeformableAttention {
+    const SHAPE_INPUT: Option<usize> = None;
 }
 
 impl Op for DeformableAttention {

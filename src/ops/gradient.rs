@@ -1,5 +1,6 @@
 //! GridSampleGrad.
 
+use super::list::Operator;
 use super::{GridSample, exactly};
 use crate::exec;
 use crate::host::buffers::Buffers;
@@ -102,6 +103,10 @@ impl GridSampleGrad {
         check_upstream(inputs[0].shape(), &call.shape)?;
         Ok(call.inputs)
     }
+}
+
+impl Operator for GridSampleGrad {
+    const SHAPE_INPUT: Option<usize> = None;
 }
 
 impl Op for GridSampleGrad {

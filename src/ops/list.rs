@@ -1,48 +1,38 @@
 //! The one list of our operators.
 //!
-//! ONNX, NNEF and the offload each match on it, so a new operator does not compile until all three
-//! have a case for it.
+//! ONNX, NNEF and the offload each have a trait that they ask of every operator on it, so a new one
+//! does not compile until it has all three.
 
-use super::attention::DeformableAttention;
-use super::{AffineGrid, GridSample, GridSampleGrad, MaxPoolWithIndices, MaxUnpool};
 use tract_core::internal::*;
 
-macro_rules! operators {
-    ($($name:ident),* $(,)?) => {
-        #[derive(Clone, Copy)]
-        pub enum Operator {
-            $($name),*
-        }
-
-        impl Operator {
-            pub const ALL: &[Self] = &[$(Self::$name),*];
-        }
-
-        /// An op, downcast to the one of ours that it is.
-        #[derive(Clone, Copy)]
-        #[cfg_attr(not(feature = "vulkan"), expect(dead_code))]
-        pub enum SpatialOp<'a> {
-            $($name(&'a $name)),*
-        }
-
-        impl<'a> SpatialOp<'a> {
-            pub fn of(op: &'a dyn Op) -> Option<Self> {
-                None$(.or_else(|| op.downcast_ref().map(Self::$name)))*
-            }
-        }
-    };
+pub trait Operator: TypedOp {
+    /// The input whose values decide the shape of the output.
+    const SHAPE_INPUT: Option<usize>;
 }
 
-operators!(
-    GridSample,
-    GridSampleGrad,
-    DeformableAttention,
-    AffineGrid,
-    MaxPoolWithIndices,
-    MaxUnpool
-);
+/// An array with `$value` for each operator, in which `$operator` names its type.
+macro_rules! each_operator {
+    ($operator:ident => $value:expr) => {
+        $crate::ops::list::each_operator!(
+            $operator => $value;
+            GridSample,
+            GridSampleGrad,
+            DeformableAttention,
+            AffineGrid,
+            MaxPoolWithIndices,
+            MaxUnpool
+        )
+    };
+    ($operator:ident => $value:expr; $($name:ident),*) => {
+        [$({
+            type $operator = $crate::ops::$name;
+            $value
+        }),*]
+    };
+}
+pub(crate) use each_operator;
 
 /// Whether a node is one of the list, and not offloaded.
 pub fn is_spatial(node: &TypedNode) -> bool {
-    SpatialOp::of(node.op()).is_some()
+    each_operator!(O => node.op_is::<O>()).contains(&true)
 }

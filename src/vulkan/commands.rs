@@ -120,7 +120,7 @@ impl<'g> Commands<'g> {
     /// Runs a shader after all earlier commands.
     ///
     /// # Safety
-    /// The set has a buffer for each binding of the pipeline, and with these parameters the shader
+    /// The set has a buffer for each binding of the pipeline, and the shader
     /// stays inside them. Until `wait` returns or `self` is dropped, their memory stays allocated
     /// and the host leaves it alone.
     pub unsafe fn launch(&mut self, launch: Launch) -> TractResult<()> {

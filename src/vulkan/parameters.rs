@@ -114,11 +114,11 @@ pub fn declaration(fields: &[Field]) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::vulkan::shader::{Access, Shader, ShaderSource};
+    use crate::vulkan::shader::{Access, Shader, source};
 
     #[test]
     fn a_shader_compiles_only_with_the_names_that_it_reads() {
-        let shader = Shader::new(ShaderSource::Fill, 1).buffer("output", Access::Write(4));
+        let shader = Shader::new(source!("fill"), 1).buffer("output", Access::Write(4));
         let compiles =
             |parameters: Parameters| shader.compile(parameters.for_threads(0..1).fields()).is_ok();
         let base = || Parameters::new().uint("output_base", 0);

@@ -4,6 +4,7 @@ use super::Unsupported;
 use super::parameters::{self, Field};
 use crate::spec::element::Element;
 use naga::back::spv;
+use naga::proc::{BoundsCheckPolicies, BoundsCheckPolicy};
 use std::fmt::{Display, Write};
 use tract_core::internal::*;
 
@@ -25,18 +26,37 @@ pub enum Access {
     Array(&'static str),
 }
 
-/// Which WGSL files make up a shader.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum ShaderSource {
-    AffineGrid,
-    Attention,
-    Fill,
-    Gradient,
-    GridSample,
-    MaxPool,
-    MaxUnpool,
-    Relayout,
+/// WGSL files of `shaders`, one after another. `source!` makes it.
+#[derive(Clone, Copy, Debug)]
+pub struct ShaderSource {
+    pub files: &'static str,
+    pub text: &'static str,
 }
+
+/// By the names of the files, since every launch looks its shader up.
+impl PartialEq for ShaderSource {
+    fn eq(&self, other: &Self) -> bool {
+        self.files == other.files
+    }
+}
+
+impl Eq for ShaderSource {}
+
+impl Hash for ShaderSource {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.files.hash(state);
+    }
+}
+
+macro_rules! source {
+    ($($file:literal),*) => {
+        $crate::vulkan::shader::ShaderSource {
+            files: concat!($($file, " "),*),
+            text: concat!($(include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/shaders/", $file, ".wgsl"))),*),
+        }
+    };
+}
+pub(super) use source;
 
 /// A source file, and all that specializes it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -53,27 +73,6 @@ struct ShaderBuffer {
     access: Access,
     /// If not, only code that the constants switch off names it, and it takes no binding.
     is_used: bool,
-}
-
-macro_rules! sources {
-    ($($file:literal),*) => {
-        concat!($(include_str!(concat!("../../shaders/", $file, ".wgsl"))),*)
-    };
-}
-
-impl ShaderSource {
-    fn text(self) -> &'static str {
-        match self {
-            Self::AffineGrid => sources!("affine_grid"),
-            Self::Attention => sources!("taps", "blend", "attention"),
-            Self::Fill => sources!("fill"),
-            Self::Gradient => sources!("taps", "gradient"),
-            Self::GridSample => sources!("taps", "blend", "grid_sample"),
-            Self::MaxPool => sources!("max_pool"),
-            Self::MaxUnpool => sources!("max_unpool"),
-            Self::Relayout => sources!("relayout"),
-        }
-    }
 }
 
 /// The name of an element type in `prelude.wgsl`.
@@ -124,17 +123,17 @@ impl Shader {
 
     fn text(&self, fields: &[Field]) -> String {
         let parameters = parameters::declaration(fields);
-        let mut source = [&self.header, &parameters, PRELUDE, self.source.text()].concat();
+        let mut source = [&self.header, &parameters, PRELUDE, self.source.text].concat();
         let mut binding = 0;
         for ShaderBuffer { name, access, is_used } in &self.buffers {
             let (template, size) = match *access {
-                Access::Read(size) => (sources!("access/read").into(), size),
-                Access::Write(4) => (sources!("access/write", "access/write_lanes").into(), 4),
+                Access::Read(size) => (source!("access/read").text.into(), size),
+                Access::Write(4) => (source!("access/write", "access/write_lanes").text.into(), 4),
                 Access::Write(size) => {
-                    (sources!("access/write_narrow", "access/write_lanes").into(), size)
+                    (source!("access/write_narrow", "access/write_lanes").text.into(), size)
                 }
-                Access::ReadPacks(size) => (sources!("access/read_packs").into(), size),
-                Access::WritePacks(size) => (sources!("access/write_packs").into(), size),
+                Access::ReadPacks(size) => (source!("access/read_packs").text.into(), size),
+                Access::WritePacks(size) => (source!("access/write_packs").text.into(), size),
                 Access::Array(of) => (format!("var<storage, read_write> $name: array<{of}>;\n"), 4),
             };
             let pack = if size == 1 { "u32".into() } else { format!("vec{size}<u32>") };
@@ -165,6 +164,12 @@ impl Shader {
             capabilities: Some([spv::Capability::Shader].into_iter().collect()),
             // Every loop has a bound of its own, and a counter would keep drivers from unrolling.
             force_loop_bounding: false,
+            // No index leaves its array or its buffer, so a wrong parameter cannot corrupt memory.
+            bounds_check_policies: BoundsCheckPolicies {
+                index: BoundsCheckPolicy::Restrict,
+                buffer: BoundsCheckPolicy::Restrict,
+                ..BoundsCheckPolicies::default()
+            },
             ..spv::Options::default()
         };
         Ok(spv::write_vec(&module, &info, &options, None)?)

@@ -10,6 +10,7 @@ mod selection;
 pub mod strategy;
 mod trace;
 
+use super::list::Operator;
 use super::pattern::{Patch, Rule, rewrite};
 use super::quantization::is_byte;
 use super::{exactly, output_fact, set_symbols_in_dims};
@@ -154,6 +155,10 @@ pub(super) fn rules(model: &TypedModel, node: &TypedNode) -> &'static [Rule<Grid
         ("AffineGrid", computed_grid::fuse_affine),
         ("the computation of the grid", computed_grid::fuse_arithmetic),
     ]
+}
+
+impl Operator for GridSample {
+    const SHAPE_INPUT: Option<usize> = None;
 }
 
 impl Op for GridSample {

@@ -4,6 +4,7 @@ mod plane_indices;
 mod quantized;
 pub mod stock;
 
+use super::list::Operator;
 use super::pattern::{Patch, Rule, rewrite};
 use super::{exactly, output_fact};
 use crate::exec;
@@ -63,6 +64,10 @@ impl MaxPoolWithIndices {
         Pooling::element(input.datum_type())?;
         Pooling::new(&self.window, self.numbering, input.shape())
     }
+}
+
+impl Operator for MaxPoolWithIndices {
+    const SHAPE_INPUT: Option<usize> = None;
 }
 
 impl Op for MaxPoolWithIndices {

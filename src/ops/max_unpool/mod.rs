@@ -3,6 +3,7 @@
 mod quantized;
 pub mod scatter;
 
+use super::list::Operator;
 use super::pattern::{Patch, rewrite};
 use super::shape_input::{self, Extents};
 use super::{output_fact, set_symbols_in_dims};
@@ -159,6 +160,10 @@ fn unpooled_shape(
         "output_shape is {given:?}, expected the rank, batch and channels of the input {values:?}"
     );
     Ok(given)
+}
+
+impl Operator for MaxUnpool {
+    const SHAPE_INPUT: Option<usize> = Some(2);
 }
 
 impl Op for MaxUnpool {

@@ -1,7 +1,10 @@
 //! Moves a model's spatial operators to a Vulkan device.
 
 mod auto_tuner;
+mod call;
 mod node;
+mod pooling;
+mod sampling;
 
 use super::pattern::{branches, keeps_order};
 use super::{MaxUnpool, is_spatial};

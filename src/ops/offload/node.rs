@@ -1,8 +1,9 @@
 //! An op that runs on the device, or on the CPU where the device cannot take a call.
 
 use super::auto_tuner::{AutoTuner, DeviceLost};
+use super::call::{DeviceCall, OnDevice, bad_input};
 use crate::host::buffers::Buffers;
-use crate::ops::list::SpatialOp;
+use crate::ops::list::{Operator, each_operator};
 use crate::ops::pattern::constant;
 use crate::vulkan::kernels::{self, Destination};
 use crate::vulkan::{Gpu, Job, Resident, Unsupported, supported};
@@ -45,13 +46,10 @@ impl Offloaded {
         device_lost: Option<Arc<DeviceLost>>,
     ) -> Self {
         // The host reads shapes.
-        let shape_input = match SpatialOp::of(node.op()) {
-            Some(SpatialOp::AffineGrid(_)) => Some(1),
-            Some(SpatialOp::MaxUnpool(_)) => Some(2),
-            _ => None,
-        };
+        let shape_inputs = each_operator!(O => O::SHAPE_INPUT.filter(|_| node.op_is::<O>()));
         let slot = |(index, input): (usize, &OutletId)| {
-            (constant(model, *input).is_some() && shape_input != Some(index)).then(OnceLock::new)
+            (constant(model, *input).is_some() && !shape_inputs.contains(&Some(index)))
+                .then(OnceLock::new)
         };
         let constants = node.inputs.iter().enumerate().map(slot).collect();
         let shared = Shared {
@@ -92,57 +90,16 @@ impl Offloaded {
         let Shared { gpu, keep, buffers, .. } = &*self.shared;
         let inputs = &self.with_constants(inputs)?;
         let to = Destination { buffers, keep };
-        let job = || Job::new(gpu);
-        // Bad input is no fault of the device. The CPU refuses it with the same words.
-        let bad = |error: TractError| TractError::new(Unsupported(format!("{error:#}")));
-        let outputs = match SpatialOp::of(op) {
-            Some(SpatialOp::GridSample(op)) => {
-                let call = op.bind(inputs, symbols).map_err(bad)?;
-                kernels::sample(job(), &call, to)
-            }
-            Some(SpatialOp::MaxPoolWithIndices(op)) => {
-                let pooling = op.bind(inputs).map_err(bad)?;
-                kernels::pool(job(), &pooling, &inputs[0], to)
-            }
-            Some(SpatialOp::MaxUnpool(op)) => {
-                let (unpooling, shape) = op.bind(inputs, symbols).map_err(bad)?;
-                kernels::unpool(job(), unpooling, inputs, &shape, to)
-            }
-            Some(SpatialOp::AffineGrid(op)) => {
-                let (shape, grid) = op.bind(inputs, symbols).map_err(bad)?;
-                kernels::store_grid(job(), &grid, inputs[0].datum_type(), &shape, to)
-            }
-            Some(SpatialOp::DeformableAttention(op)) => {
-                let (shape, levels) = op.bind(inputs, symbols).map_err(bad)?;
-                // The host converts the sums to any other type.
-                let keep = [keep[0] && inputs[op.levels[0].input].datum_type() == DatumType::F32];
-                let mut sums =
-                    kernels::attend(job(), shape, &levels, Destination { keep: &keep, ..to })?;
-                op.output(sums.remove(0), inputs)
-            }
-            Some(SpatialOp::GridSampleGrad(op)) => {
-                let bound = op.bind(inputs, symbols).map_err(bad)?;
-                kernels::differentiate(job(), &bound, inputs, op.gradients.wanted(), to)
-            }
+        let call = || DeviceCall { job: Job::new(gpu), inputs, symbols, to };
+        let launched = each_operator!(O => op.downcast_ref::<O>().map(|op| op.launch(call())));
+        let outputs = match launched.into_iter().flatten().next() {
+            Some(outputs) => outputs?,
             // The only other nodes that are placed are reshapes.
             None => {
                 supported!(Resident::on(gpu, &inputs[0]).is_some(), "its input is on the host");
-                let input = inputs[0].datum_type().fact(inputs[0].shape());
-                let mut shape = input.shape.to_tvec();
-                if let Some(op) = op.downcast_ref::<AxisOp>() {
-                    let concrete =
-                        |dims: &[TDim]| dims.iter().map(|dim| dim.eval(symbols)).collect();
-                    let op = if let AxisOp::Reshape(at, from, to) = op {
-                        AxisOp::Reshape(*at, concrete(from), concrete(to))
-                    } else {
-                        op.clone()
-                    };
-                    op.change_shape_array(&mut shape, false).map_err(bad)?;
-                }
-                let shape = crate::ops::shape_input::concrete(&shape).map_err(bad)?;
-                kernels::reshape(job(), &inputs[0], &shape).map(|output| tvec![output])
+                tvec![reshape(op, call())?]
             }
-        }?;
+        };
         gpu.count(|statistics| statistics.nodes += 1);
         Ok(outputs)
     }
@@ -154,6 +111,23 @@ impl Offloaded {
         };
         self.op.eval(context, inputs.iter().map(fetch).collect::<TractResult<_>>()?)
     }
+}
+
+fn reshape(
+    op: &dyn Op,
+    DeviceCall { job, inputs, symbols, .. }: DeviceCall,
+) -> TractResult<TValue> {
+    let concrete = |dims: &[TDim]| dims.iter().map(|dim| dim.eval(symbols)).collect();
+    let change = op.downcast_ref::<AxisOp>().map(|op| match op {
+        AxisOp::Reshape(at, from, to) => AxisOp::Reshape(*at, concrete(from), concrete(to)),
+        other => other.clone(),
+    });
+    let mut shape = inputs[0].datum_type().fact(inputs[0].shape()).shape.to_tvec();
+    if let Some(change) = change {
+        change.change_shape_array(&mut shape, false).map_err(bad_input)?;
+    }
+    let shape = crate::ops::shape_input::concrete(&shape).map_err(bad_input)?;
+    kernels::reshape(job, &inputs[0], &shape)
 }
 
 impl PartialEq for Offloaded {

@@ -3,7 +3,7 @@
 use super::{Binding, Job};
 use crate::vulkan::commands::Launch;
 use crate::vulkan::parameters::Parameters;
-use crate::vulkan::shader::{Access, Shader, ShaderSource, WORKGROUP_THREADS};
+use crate::vulkan::shader::{Access, Shader, WORKGROUP_THREADS, source};
 use crate::vulkan::supported;
 use crate::vulkan::tensor::{DeviceTensor, Pack4};
 use tract_core::internal::*;
@@ -48,8 +48,7 @@ impl Job<'_> {
                 workgroups,
             };
             // SAFETY: there is a buffer for each binding, and `commands` holds their blocks.
-            // Shaders do not check bounds: this trusts the callers, all within `vulkan`, to derive
-            // the parameters and the bindings from the same validated shapes.
+            // `Shader::compile` keeps every access inside its buffer.
             unsafe { self.commands.launch(launch) }?;
         }
         Ok(())
@@ -63,8 +62,7 @@ impl Job<'_> {
         len: usize,
         bits: u32,
     ) -> TractResult<()> {
-        let shader =
-            Shader::new(ShaderSource::Fill, 1).buffer("output", Access::Write(element_size));
+        let shader = Shader::new(source!("fill"), 1).buffer("output", Access::Write(element_size));
         let parameters = Parameters::new().uint("output_base", binding.base).uint("bits", bits);
         self.run(&shader, &[binding], &parameters, len)
     }
@@ -77,7 +75,7 @@ impl Job<'_> {
     ) -> TractResult<DeviceTensor> {
         let size = from.element_size;
         let result = self.allocate(from.len, from.element_size, to)?;
-        let shader = Shader::new(ShaderSource::Relayout, 1)
+        let shader = Shader::new(source!("relayout"), 1)
             .constant("FROM_PACK4", from.pack4.is_some())
             .constant("TO_PACK4", to.is_some())
             .buffer("input", Access::Read(size))

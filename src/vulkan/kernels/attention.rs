@@ -5,7 +5,7 @@ use super::{Destination, scaled, slabs};
 use crate::spec::attention::BoundLevel;
 use crate::vulkan::job::{Binding, Job};
 use crate::vulkan::parameters::Parameters;
-use crate::vulkan::shader::{Access, Shader, ShaderSource, type_name};
+use crate::vulkan::shader::{Access, Shader, source, type_name};
 use crate::vulkan::supported;
 use tract_core::internal::*;
 
@@ -37,7 +37,8 @@ pub fn attend(
             (1..=MAX_SAMPLES).contains(&samples) && level.batch() * level.points < 1 << 31,
             "a level has {samples} samples for each of {queries} queries"
         );
-        let mut shader = with_taps(Shader::new(ShaderSource::Attention, channels), level, true)?;
+        let mut shader =
+            with_taps(Shader::new(source!("taps", "blend", "attention"), channels), level, true)?;
         shader.header += &format!(
             "fn item_start(item: u32) -> u32 {{ return {}; }}\n",
             position(&image.items, "item")

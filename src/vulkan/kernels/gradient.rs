@@ -4,7 +4,7 @@ use super::grid_expr::{taps_parameters, with_stored_grid, with_taps};
 use super::{Destination, scaled, slabs};
 use crate::spec::sampling::{Interpolation, SampleInputs};
 use crate::vulkan::job::Job;
-use crate::vulkan::shader::{Access, Shader, ShaderSource};
+use crate::vulkan::shader::{Access, Shader, source};
 use crate::vulkan::supported;
 use tract_core::internal::*;
 
@@ -50,10 +50,11 @@ pub fn differentiate(
         let like = if of_grid { &tensors[2] } else { &tensors[1] };
         let len = if of_grid { grid_len } else { image_len };
         let propagates_nan = inputs.sampling.mode != Interpolation::Nearest;
-        let shader = with_taps(Shader::new(ShaderSource::Gradient, 1), inputs, propagates_nan)?
-            .constant("OF_GRID", of_grid)
-            .buffer("output", Access::Array("atomic<u32>"))
-            .buffer("upstream", Access::Read(4));
+        let shader =
+            with_taps(Shader::new(source!("taps", "gradient"), 1), inputs, propagates_nan)?
+                .constant("OF_GRID", of_grid)
+                .buffer("output", Access::Array("atomic<u32>"))
+                .buffer("upstream", Access::Read(4));
         let shader = with_stored_grid(shader, grid)?.buffer_if(of_grid, "image", Access::Read(4));
         let output = job.output(to.buffers, DatumType::F32, like.shape(), keep, None)?;
         for items in slabs(items, job.units_per_slab(items, &item_bytes, false))? {

@@ -6,7 +6,7 @@ use crate::spec::element::Element;
 use crate::spec::formula::BoundGridExpr;
 use crate::vulkan::job::Job;
 use crate::vulkan::parameters::Parameters;
-use crate::vulkan::shader::{Access, Shader, ShaderSource, type_name};
+use crate::vulkan::shader::{Access, Shader, source, type_name};
 use tract_core::internal::*;
 
 pub fn store_grid(
@@ -18,7 +18,7 @@ pub fn store_grid(
 ) -> TractResult<TVec<TValue>> {
     let element = Element::of(datum_type, "the grid")?;
     let axes = grid_expr.formulas.len();
-    let shader = Shader::new(ShaderSource::AffineGrid, 1)
+    let shader = Shader::new(source!("affine_grid"), 1)
         .number("AXES", axes)
         .constant("OUTPUT", type_name(element)?);
     let output = job.output(to.buffers, datum_type, shape, to.keep[0], None)?;

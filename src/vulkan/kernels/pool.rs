@@ -7,7 +7,7 @@ use crate::spec::pooling::{PoolAxis, Pooling};
 use crate::spec::sampling::Layout;
 use crate::vulkan::job::{Binding, Job};
 use crate::vulkan::parameters::Parameters;
-use crate::vulkan::shader::{Access, Shader, ShaderSource, type_name};
+use crate::vulkan::shader::{Access, Shader, source, type_name};
 use crate::vulkan::supported;
 use crate::vulkan::tensor::Pack4;
 use tract_core::internal::*;
@@ -53,7 +53,7 @@ pub fn pool(
     let row_major = pack4.is_none().then(|| job.row_major(input)).transpose()?;
     let reads = if pack4.is_some() { Access::ReadPacks(size) } else { Access::Read(size) };
     let writes = if pack4.is_some() { Access::WritePacks(size) } else { Access::Write(size) };
-    let shader = Shader::new(ShaderSource::MaxPool, pooling.planes)
+    let shader = Shader::new(source!("max_pool"), pooling.planes)
         .constant("INPUT", kind)
         .constant("KERNEL", each_axis(|axis| axis.kernel).vec3())
         .constant("STRIDE", each_axis(|axis| axis.stride).vec3())

@@ -6,7 +6,7 @@ use super::sample_slabs::{Slab, cut};
 use super::{Destination, pack4_input, scaled};
 use crate::spec::sampling::{Layout, SampleCall};
 use crate::vulkan::job::Job;
-use crate::vulkan::shader::{Access, Shader, ShaderSource, type_name};
+use crate::vulkan::shader::{Access, Shader, source, type_name};
 use crate::vulkan::tensor::Pack4;
 use tract_core::internal::*;
 
@@ -26,7 +26,7 @@ pub fn sample(mut job: Job, call: &SampleCall, to: Destination) -> TractResult<T
     let axes = image.sizes.len();
     let input_size = image.data.element.size();
     let output_size = output_format.element.size();
-    let shader = Shader::new(ShaderSource::GridSample, channels);
+    let shader = Shader::new(source!("taps", "blend", "grid_sample"), channels);
     let shader = with_taps(shader, inputs, output_format.propagates_nan(inputs))?
         .constant("IMAGE", type_name(image.data.element)?)
         .constant("OUTPUT", type_name(output_format.element)?)

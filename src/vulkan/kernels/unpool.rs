@@ -6,7 +6,7 @@ use crate::spec::element::Element;
 use crate::spec::unpooling::{Addressing, Doubling, Unpooling};
 use crate::vulkan::job::{Binding, Job, JobInput, Output};
 use crate::vulkan::parameters::Parameters;
-use crate::vulkan::shader::{Access, Shader, ShaderSource, type_name};
+use crate::vulkan::shader::{Access, Shader, source, type_name};
 use crate::vulkan::supported;
 use std::ops::Range;
 use tract_core::internal::*;
@@ -58,7 +58,7 @@ impl Unpooler<'_, '_> {
         };
         let addressing = self.unpooling.addressing;
         let words = Access::Array("atomic<u32>");
-        Shader::new(ShaderSource::MaxUnpool, 1)
+        Shader::new(source!("max_unpool"), 1)
             .constant("STAGE", name)
             .number("AXES", axes)
             .constant("COUNTS_PER_PLANE", self.unpooling.counts_per_plane())
