@@ -70,6 +70,39 @@ fn symbolic_chain() -> TractResult<TypedModel> {
     Ok(model)
 }
 
+/// Outputs of a few MiB whose size changes in every run, beside outputs of one size.
+fn varying_sizes() -> TractResult<()> {
+    const RUNS: usize = 200;
+    let mut model = TypedModel::default();
+    let height = model.symbols.sym("h").to_dim();
+    let image = model.add_source("image", f32::fact([1, 3, 240, 320]))?;
+    let grid = model.add_source("grid", f32::fact(dims![1, height, 640, 2]))?;
+    let output = model.wire_node("warp", GridSample::new(Sampling::default()), &[image, grid])?;
+    model.select_output_outlets(&output)?;
+    let plan = model.into_runnable()?;
+
+    let image = noise(F32, &[1, 3, 240, 320]);
+    let grids: Vec<_> = (0..RUNS).map(|run| warp(1, 300 + run * 73 % RUNS, 640)).collect();
+    for (name, repeats) in [("each size twice, the second run", true), ("a new size", false)] {
+        let mut faults = 0;
+        let mut seconds = 0.0;
+        for grid in &grids {
+            let run = || plan.run(tvec![image.clone(), grid.clone()]).map(drop);
+            if repeats {
+                run()?;
+            }
+            let faults_before = status(PAGE_FAULTS);
+            let start = Instant::now();
+            run()?;
+            seconds += start.elapsed().as_secs_f64();
+            faults += status(PAGE_FAULTS) - faults_before;
+        }
+        let milliseconds = 1e3 * seconds / RUNS as f64;
+        println!("{name}: {milliseconds:.3} ms and {} page faults a run", faults / RUNS);
+    }
+    Ok(())
+}
+
 /// 100,000 runs of changing shapes, from four threads.
 fn soak(runtime: &dyn Runtime) {
     let plan = runtime.prepare(symbolic_chain().unwrap()).unwrap();
@@ -115,6 +148,7 @@ fn main() {
     });
     report("pool, 2x2", || pool(2, 2, 0), |times| tvec![noise(F32, &[times, 64, 360, 480])]);
     report("pool, 9x9", || pool(9, 1, 4), |times| tvec![noise(F32, &[1, 1, 480 * times, 640])]);
+    varying_sizes().unwrap();
     soak(&DefaultRuntime);
     #[cfg(feature = "vulkan")]
     soak(&tract_spatial::Vulkan::new(tract_spatial::VulkanOptions::default()).unwrap());

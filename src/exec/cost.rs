@@ -55,11 +55,12 @@ impl Cost {
             let each = if pack_bytes(image, width) <= CACHED_BYTES { PACK } else { PACK_UNCACHED };
             image.pixels() as u64 * image.channels.next_multiple_of(width) as u64 * each
         });
-        Self {
-            taps: inputs.points as u64 * per_vector / lanes,
-            packing,
-            blending: blending(inputs, method, lanes),
+        let mut taps = inputs.points as u64 * per_vector / lanes;
+        if method.kernel == Kernel::Nearest {
+            // Half of that time hides behind its loads.
+            taps /= 2;
         }
+        Self { taps, packing, blending: blending(inputs, method, lanes) }
     }
 
     /// For all items.

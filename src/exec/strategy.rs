@@ -66,7 +66,7 @@ fn direct_methods(
     precision: Element,
     call: &SampleCall,
 ) -> impl Iterator<Item = Method> {
-    [Kernel::Batch, Kernel::Points, Kernel::Permute, Kernel::Channels]
+    [Kernel::Batch, Kernel::Nearest, Kernel::Points, Kernel::Permute, Kernel::Channels]
         .into_iter()
         .filter(move |kernel| kernel.takes(level, precision, call))
         .map(move |kernel| Method {
@@ -121,6 +121,7 @@ impl fmt::Display for Strategy {
         f.write_str(match self.method.kernel {
             Kernel::Points => "a point in each lane",
             Kernel::Batch => "a point in each lane, across the batch",
+            Kernel::Nearest => "a point in each lane, straight from the grid",
             Kernel::Permute => "squares of points, from registers",
             Kernel::Channels => "a channel in each lane",
         })?;

@@ -57,7 +57,7 @@ impl TapCache {
             precision: R::ELEMENT,
             lanes: crate::simd::lane_count::<R>(sampler.method.level),
             image_sizes: image.sizes.clone(),
-            pixel_stride: sampler.method.pack_width.unwrap_or(image.pixel_stride()),
+            pixel_stride: sampler.method.pixel_stride(image),
         };
         if self.0.get().is_none() {
             let mut scratch = buffers.scratch(sampler.scratch_size())?;

@@ -3,6 +3,7 @@
 use super::gather::prefetch;
 use super::pixel::{ForPixel, Format, Pixel, Storable, load_every, store_some};
 use super::real::{MAX_LANES, Real, lanes};
+use super::rounding::Rounding;
 use crate::spec::element::{typed, typed_mut};
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch};
@@ -10,60 +11,6 @@ use tract_core::internal::*;
 
 /// Runs come one after another, so reading one prefetches this many values ahead.
 const LOOKAHEAD: usize = 512;
-
-/// How computed values become integers. Other types ignore it.
-#[derive(Clone, Copy, Debug)]
-pub struct Rounding {
-    /// A value within this relative error of a whole number is that number: weights do not sum to
-    /// exactly 1, and a flat area must stay flat.
-    tolerance: f64,
-    /// The scale and the zero point to quantize with. Without them, values are truncated.
-    quantization: Option<(f32, i32)>,
-}
-
-impl Rounding {
-    /// For values that are whole already.
-    pub const EXACT: Self = Self { tolerance: 0.0, quantization: None };
-
-    pub fn new(tolerance: f64, quantization: Option<(f32, i32)>) -> Self {
-        // Quantizing rounds to the nearest step. That keeps an area flat by itself, unless some byte
-        // is scaled to a tie.
-        let needs_tolerance = quantization.is_none_or(|(scale, _)| {
-            (1..=u8::MAX).map(|byte| f32::from(byte) * scale.abs()).fold(false, |found, steps| {
-                let fraction = steps - steps as i32 as f32;
-                found | ((fraction - 0.5).abs() <= 2.0 * tolerance as f32 * steps)
-            })
-        });
-        Self { tolerance: if needs_tolerance { tolerance } else { 0.0 }, quantization }
-    }
-
-    /// Set if it is enough to multiply by this, and let the store truncate: a byte then grows by less
-    /// than half a step.
-    #[inline(always)]
-    pub fn factor<T>(self) -> Option<f64> {
-        (size_of::<T>() == 1 && self.quantization.is_none())
-            .then(|| 1.0 + self.tolerance.min(1.0 / 512.0))
-    }
-
-    #[inline(always)]
-    pub fn apply<R: Real, T: Pixel<R>, S: Simd>(self, values: R::Vector<S>) -> R::Vector<S> {
-        let simd = values.token();
-        if !T::INTEGER || (self.tolerance == 0.0 && self.quantization.is_none()) {
-            return values;
-        }
-        if let Some(factor) = self.factor::<T>() {
-            return values * R::of(factor);
-        }
-        let whole = values.round_ties_even();
-        let is_whole = (values - whole).abs().simd_le(values.abs() * R::of(self.tolerance));
-        let Some((scale, zero_point)) = self.quantization else {
-            return is_whole.select(whole, values.trunc());
-        };
-        let values = if self.tolerance == 0.0 { values } else { is_whole.select(whole, values) };
-        let steps = (values * R::of(scale.into())).round_ties_even();
-        steps.is_nan().select(R::splat(simd, 0.0), steps) + R::of(zero_point.into())
-    }
-}
 
 type Decode<R> = fn(Level, &[u8], usize, usize, &mut [R]);
 type Encode<R> = fn(Level, Rounding, &[R], &mut [u8]);
@@ -164,12 +111,21 @@ fn decode_every<R: Real, T: Pixel<R>, S: Simd, const STEP: usize>(
 #[inline(always)]
 fn encode<R: Real, T: Pixel<R>, S: Simd>(simd: S, rounding: Rounding, row: &[R], pixels: &mut [T]) {
     let lanes = lanes::<R, S>();
-    let whole = pixels.len() / lanes * lanes;
-    for (vector, pixels) in row.chunks_exact(lanes).zip(pixels.chunks_exact_mut(lanes)) {
-        T::store(simd, rounding.apply::<R, T, S>(R::read(simd, vector, 0)), pixels);
+    let mut groups = pixels.chunks_exact_mut(4 * lanes);
+    let done = groups.len() * 4 * lanes;
+    for (pixels, group) in (&mut groups).zip(row.chunks_exact(4 * lanes)) {
+        // The next call of most callers writes on from where this one ends.
+        prefetch(pixels, done);
+        let mut vectors = [R::splat(simd, 0.0); 4];
+        for (index, values) in vectors.iter_mut().enumerate() {
+            *values = R::read(simd, group, index * lanes);
+        }
+        rounding.apply::<R, T, S>(&mut vectors);
+        T::store_four(simd, vectors, pixels);
     }
-    if whole < pixels.len() {
-        let last = rounding.apply::<R, T, S>(R::read(simd, row, whole));
-        store_some::<R, T, S>(simd, last, &mut pixels[whole..]);
+    for (index, pixels) in groups.into_remainder().chunks_mut(lanes).enumerate() {
+        let mut vector = [R::read(simd, row, done + index * lanes)];
+        rounding.apply::<R, T, S>(&mut vector);
+        store_some::<R, T, S>(simd, vector[0], pixels);
     }
 }

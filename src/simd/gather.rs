@@ -14,9 +14,18 @@ impl<'a, R: Real> Offsets<'a, R> {
     /// Takes the whole vectors of `values`.
     #[inline(always)]
     pub fn new<S: Simd>(simd: S, values: &'a [R::Index]) -> Self {
-        let values = &values[..values.len() - values.len() % lanes::<R, S>()];
-        let mut max = R::splat_index(simd, 0);
-        for vector in values.chunks_exact(lanes::<R, S>()) {
+        let lanes = lanes::<R, S>();
+        let values = &values[..values.len() - values.len() % lanes];
+        // Four chains, so that no comparison waits for the one before it.
+        let mut chains = [R::splat_index(simd, 0); 4];
+        let mut groups = values.chunks_exact(chains.len() * lanes);
+        for group in &mut groups {
+            for (chain, max) in chains.iter_mut().enumerate() {
+                *max = (*max).max(R::read_indices(simd, group, chain * lanes));
+            }
+        }
+        let mut max = chains[0].max(chains[1]).max(chains[2].max(chains[3]));
+        for vector in groups.remainder().chunks_exact(lanes) {
             max = max.max(R::read_indices(simd, vector, 0));
         }
         Self { values, max: usize::try_from(max.reduce_max().into()).unwrap_or(usize::MAX) }
@@ -69,10 +78,34 @@ impl<'a, R: Real> Offsets<'a, R> {
         #[inline(always)]
         move |point| {
             let start = self.get(point);
-            // SAFETY: both constructors keep every offset at or below `max`, for which the
+            // SAFETY: all constructors keep every offset at or below `max`, for which the
             // assertion above has checked this range.
             unsafe { data.get_unchecked(start..start + span) }
         }
+    }
+}
+
+/// The last `N` vectors of offsets, none above a bound.
+pub struct OffsetRing<const N: usize> {
+    vectors: [[u32; MAX_LANES]; N],
+    max: u32,
+}
+
+impl<const N: usize> OffsetRing<N> {
+    #[inline(always)]
+    pub fn new(max: usize) -> Self {
+        Self { vectors: [[0; MAX_LANES]; N], max: max.try_into().unwrap_or(u32::MAX) }
+    }
+
+    /// Lowers any offset above the bound to it.
+    #[inline(always)]
+    pub fn set<S: Simd>(&mut self, vector: usize, offsets: S::u32s) {
+        f32::write_indices::<S>(offsets.min(self.max), &mut self.vectors[vector % N], 0);
+    }
+
+    #[inline(always)]
+    pub fn get(&self, vector: usize) -> Offsets<'_, f32> {
+        Offsets { values: &self.vectors[vector % N], max: self.max as usize }
     }
 }
 

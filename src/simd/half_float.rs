@@ -5,7 +5,7 @@ use fearless_simd::prelude::*;
 #[cfg(target_arch = "x86_64")]
 mod x86 {
     use fearless_simd::prelude::*;
-    use fearless_simd::{f32x8, f32x16, kernel, u32x8, u32x16};
+    use fearless_simd::{f32x8, f32x16, kernel, u16x8, u16x16, u32x8, u32x16};
     use std::arch::x86_64::*;
 
     kernel!(
@@ -29,8 +29,10 @@ mod x86 {
     kernel!(
         #[inline(always)]
         pub fn widen_8(simd: Avx2, words: &[u32]) -> [f32; 8] {
-            let (low, high) = (u32x8::from_slice(simd, words) & 0xffff).split();
-            *f32x8::simd_from(simd, _mm256_cvtph_ps(_mm_packus_epi32(low.into(), high.into())))
+            // The optimizer sees through a plain shuffle, and cancels it against a widening load.
+            let halves: u16x16<_> = u32x8::from_slice(simd, words).bitcast();
+            let low = u16x8::from_fn(simd, |lane| halves[2 * lane]);
+            *f32x8::simd_from(simd, _mm256_cvtph_ps(low.into()))
         }
     );
 

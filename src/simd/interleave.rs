@@ -4,6 +4,7 @@
 //! pixels. If a pixel does not fill its words, one shuffle closes the gaps.
 
 use super::blocks::{self, BLOCK};
+use super::bytes;
 use super::pixel::Narrow;
 use bytemuck::must_cast_slice_mut;
 use fearless_simd::prelude::*;
@@ -15,12 +16,16 @@ const WORD: usize = size_of::<u32>();
 pub const SPILL: usize = BLOCK * WORD;
 
 /// Writes a pixel for each lane. Unless the pixels fill their words, `pixels` has `SPILL` more bytes.
+/// For integer types, no value is NaN or above 2^31.
 #[inline(always)]
 pub fn store_pixels<T: Narrow, S: Simd, const CHANNELS: usize>(
     simd: S,
     channels: [S::f32s; CHANNELS],
     pixels: &mut [T],
 ) {
+    if const { T::INTEGER && size_of::<T>() == 1 } {
+        return store_bytes(simd, channels, pixels);
+    }
     let pixel_bytes = CHANNELS * size_of::<T>();
     let padded_bytes = pixel_bytes.next_power_of_two().max(WORD);
     let word_count = padded_bytes / WORD;
@@ -59,5 +64,29 @@ pub fn store_pixels<T: Narrow, S: Simd, const CHANNELS: usize>(
         let pixels: u8x16<S> =
             blocks::extract::<S>(vectors[block % word_count], block / word_count).to_bytes();
         pixels.store_slice(&mut bytes[block * pitch..][..SPILL]);
+    }
+}
+
+/// One shuffle turns the packed bytes of a block into its four pixels.
+#[inline(always)]
+fn store_bytes<T: Narrow, S: Simd, const CHANNELS: usize>(
+    simd: S,
+    channels: [S::f32s; CHANNELS],
+    pixels: &mut [T],
+) {
+    let channel = |index: usize| channels[index.min(CHANNELS - 1)];
+    let packed = bytes::pack(simd, [channel(0), channel(1), channel(2), channel(3)], T::SIGNED);
+    let pitch = BLOCK * CHANNELS;
+    let interleaved = packed.swizzle_dyn_within_blocks(S::u8s::from_fn(simd, |byte| {
+        let byte = byte % SPILL % pitch;
+        (byte % CHANNELS * BLOCK + byte / CHANNELS) as u8
+    }));
+    let bytes: &mut [u8] = must_cast_slice_mut(pixels);
+    if pitch == SPILL {
+        return interleaved.store_slice(&mut bytes[..S::u8s::LEN]);
+    }
+    let bytes = &mut bytes[..(S::f32s::LEN / BLOCK - 1) * pitch + SPILL];
+    for (block, pixels) in interleaved.as_slice().chunks_exact(SPILL).enumerate() {
+        bytes[block * pitch..][..SPILL].copy_from_slice(pixels);
     }
 }

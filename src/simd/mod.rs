@@ -4,6 +4,7 @@
 //! instructions of the `dispatch!` that calls it.
 
 pub mod blocks;
+mod bytes;
 pub mod clamp;
 mod codec;
 mod gather;
@@ -15,16 +16,20 @@ mod nan_check;
 pub mod patch;
 mod pixel;
 mod real;
+mod rounding;
 mod rows_mut;
 pub mod runs;
 mod transpose;
 
-pub use codec::{Codec, Rounding};
-pub use gather::{Gather, Lanes, Offsets, prefetch};
+pub use codec::Codec;
+pub use gather::{Gather, Lanes, OffsetRing, Offsets, prefetch};
 pub use level::{SimdLevel, narrowed, specializes};
 pub use nan_check::NanCheck;
 pub use pixel::{ForPixel, Format, Narrow, Pixel, Raw, Storable, load_every};
-pub use real::{MAX_LANES, Mask, Real, lane_count, lanes, unrolled, vector_starts};
+pub use real::{
+    MAX_INDEX_IN_F32, MAX_LANES, Mask, Real, lane_count, lanes, unrolled, vector_starts,
+};
+pub use rounding::Rounding;
 pub use rows_mut::RowsMut;
 pub use transpose::transpose;
 

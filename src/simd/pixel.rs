@@ -2,7 +2,7 @@
 
 use super::real::{MAX_LANES, Real, lanes};
 use super::runs::Runs;
-use super::{clamp, half_float};
+use super::{bytes, clamp, half_float};
 use crate::spec::element::Element;
 use bytemuck::{Pod, Zeroable, must_cast_slice, must_cast_slice_mut};
 use fearless_simd::Level;
@@ -64,6 +64,23 @@ pub trait Pixel<R: Real>: Pod {
 
     /// Overwrites the first vector of `pixels`. Integer types truncate and saturate.
     fn store<S: Simd>(simd: S, values: R::Vector<S>, pixels: &mut [Self]);
+
+    /// As `store` for four vectors. For integer types, no value is NaN or above 2^31.
+    #[inline(always)]
+    fn store_four<S: Simd>(simd: S, vectors: [R::Vector<S>; 4], pixels: &mut [Self]) {
+        store_each::<R, Self, S>(simd, vectors, pixels);
+    }
+}
+
+#[inline(always)]
+fn store_each<R: Real, T: Pixel<R>, S: Simd>(
+    simd: S,
+    vectors: [R::Vector<S>; 4],
+    pixels: &mut [T],
+) {
+    for (index, &values) in vectors.iter().enumerate() {
+        T::store(simd, values, &mut pixels[index * lanes::<R, S>()..]);
+    }
 }
 
 /// Stores as much of `values` as `pixels` has room for.
@@ -139,6 +156,8 @@ pub trait Narrow: Pod {
     type Bits: Pod + Into<u32>;
     const VERBATIM: bool = false;
     const INTEGER: bool = false;
+    /// Of an integer type.
+    const SIGNED: bool = false;
 
     /// Ignores the bits above the type's.
     fn from_words<S: Simd>(simd: S, words: S::u32s) -> S::f32s;
@@ -188,13 +207,27 @@ impl<T: Narrow> Pixel<f32> for T {
         let bytes: &mut [u8] = must_cast_slice_mut(pixels);
         bytes.copy_from_slice(&packed.as_slice()[..bytes.len()]);
     }
+
+    #[inline(always)]
+    fn store_four<S: Simd>(simd: S, vectors: [S::f32s; 4], pixels: &mut [Self]) {
+        if const { !T::INTEGER || size_of::<T>() > 1 } {
+            return store_each::<f32, T, S>(simd, vectors, pixels);
+        }
+        let lanes = S::f32s::LEN;
+        let in_order = S::u8s::from_fn(simd, |byte| {
+            let (vector, lane) = (byte / lanes, byte % lanes);
+            (lane / 4 * 16 + vector * 4 + lane % 4) as u8
+        });
+        let packed = bytes::pack(simd, vectors, T::SIGNED).swizzle_dyn(in_order);
+        packed.store_slice(must_cast_slice_mut(&mut pixels[..4 * lanes]));
+    }
 }
 
 macro_rules! narrow {
-    ($type:ty: $bits:ty $(, $flag:ident)?; |$simd:pat_param, $words:ident| $from:expr, |$values:ident| $to:expr) => {
+    ($type:ty: $bits:ty $(, $flag:ident = $value:expr)*; |$simd:pat_param, $words:ident| $from:expr, |$values:ident| $to:expr) => {
         impl Narrow for $type {
             type Bits = $bits;
-            $(const $flag: bool = true;)?
+            $(const $flag: bool = $value;)*
 
             #[inline(always)]
             fn from_words<S: Simd>($simd: S, $words: S::u32s) -> S::f32s {
@@ -211,7 +244,7 @@ macro_rules! narrow {
 
 macro_rules! narrow_integer {
     ($($type:ty: $bits:ty),*) => {$(
-        narrow!($type: $bits, INTEGER;
+        narrow!($type: $bits, INTEGER = true, SIGNED = <$type>::MIN != 0;
             |_, words| match <$type>::MIN {
                 0 => (words & u32::from(<$bits>::MAX)).bitcast::<S::i32s>().to_float(),
                 _ => ((words << (32 - <$type>::BITS)).bitcast::<S::i32s>() >> (32 - <$type>::BITS)).to_float(),
@@ -224,9 +257,9 @@ macro_rules! narrow_integer {
 narrow!(f32: u32; |_, words| words.bitcast(), |values| values.bitcast());
 narrow!(f16: u16; |simd, words| half_float::from_f16(simd, words), |values| half_float::to_f16(simd, values));
 narrow!(bf16: u16; |_, words| (words << 16).bitcast(), |values| half_float::to_bf16::<S>(values));
-narrow!(Raw<u8>: u8, VERBATIM; |_, words| words.bitcast(), |values| values.bitcast());
-narrow!(Raw<u16>: u16, VERBATIM; |_, words| words.bitcast(), |values| values.bitcast());
-narrow!(Raw<u32>: u32, VERBATIM; |_, words| words.bitcast(), |values| values.bitcast());
+narrow!(Raw<u8>: u8, VERBATIM = true; |_, words| words.bitcast(), |values| values.bitcast());
+narrow!(Raw<u16>: u16, VERBATIM = true; |_, words| words.bitcast(), |values| values.bitcast());
+narrow!(Raw<u32>: u32, VERBATIM = true; |_, words| words.bitcast(), |values| values.bitcast());
 narrow_integer!(u8: u8, i8: u8, u16: u16, i16: u16);
 
 /// Pixels of the f64 kernels are converted one by one, which the compiler vectorizes if it can.

@@ -7,6 +7,9 @@ use fearless_simd::prelude::*;
 /// The most lanes that any vector has.
 pub const MAX_LANES: usize = 16;
 
+/// The largest number that `Real::to_indices` converts in f32.
+pub const MAX_INDEX_IN_F32: usize = 1 << 23;
+
 pub type Mask<R, S> = <R as Real>::Mask<S>;
 
 /// A float with an unsigned integer of the same width, so that values and positions share lanes.
@@ -122,8 +125,28 @@ pub const fn lanes<R: Real, S: Simd>() -> usize {
 #[inline(always)]
 pub fn vector_starts(len: usize, lanes: usize) -> impl Iterator<Item = usize> {
     let last = len.max(lanes) - lanes;
-    (0..len.div_ceil(lanes)).map(move |vector| (vector * lanes).min(last))
+    let mut next = usize::from(len == 0);
+    std::iter::from_fn(
+        #[inline(always)]
+        move || {
+            // A branch, which unlike `min` adds nothing to the chain that each address waits for.
+            if next > last {
+                rarely();
+                if next >= len {
+                    return None;
+                }
+                next = last;
+            }
+            next += lanes;
+            Some(next - lanes)
+        },
+    )
 }
+
+/// Marks the branch that calls it as unlikely.
+#[cold]
+#[inline(always)]
+fn rarely() {}
 
 /// Calls `step` with each of `0..N`, as constants. The compiler would keep a loop around a large body.
 #[inline(always)]

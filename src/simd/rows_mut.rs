@@ -3,11 +3,12 @@
 use bytemuck::Pod;
 use std::marker::PhantomData;
 use std::ops::Range;
+use std::ptr::NonNull;
 use tract_core::ndarray::ArrayViewMut2;
 
 /// Rows of one length at one pitch. Unlike a list of slices, they share a bounds check.
 pub struct RowsMut<'a, T> {
-    start: *mut T,
+    start: NonNull<T>,
     pitch: usize,
     count: usize,
     len: usize,
@@ -22,7 +23,8 @@ impl<'a> RowsMut<'a, u8> {
             panic!("rows in order")
         };
         assert!(step == 1 || len == 1);
-        Self { start: view.as_mut_ptr(), pitch: pitch as usize, count, len, rows: PhantomData }
+        let start = NonNull::new(view.as_mut_ptr()).expect("a view has an address");
+        Self { start, pitch: pitch as usize, count, len, rows: PhantomData }
     }
 }
 
@@ -30,7 +32,7 @@ impl<'a, T: Pod> RowsMut<'a, T> {
     /// `count` rows of `len` elements, `pitch` apart.
     pub fn within(data: &'a mut [T], count: usize, len: usize, pitch: usize) -> Self {
         assert!(len <= pitch && count.saturating_mul(pitch) <= data.len());
-        Self { start: data.as_mut_ptr(), pitch, count, len, rows: PhantomData }
+        Self { start: NonNull::from(data).cast(), pitch, count, len, rows: PhantomData }
     }
 
     #[inline(always)]
@@ -56,7 +58,7 @@ impl<'a, T: Pod> RowsMut<'a, T> {
     #[inline(always)]
     pub fn part(&mut self, rows: Range<usize>, elements: Range<usize>) -> RowsMut<'_, T> {
         assert!(rows.start < rows.end && rows.end <= self.count);
-        let start = self.row(rows.start)[elements.clone()].as_mut_ptr();
+        let start = NonNull::from(&mut self.row(rows.start)[elements.clone()]);
         // The pointer is made from `self.start` again, whose borrow covers the later rows too.
         RowsMut {
             start: self.start.with_addr(start.addr()),
@@ -82,6 +84,8 @@ impl<'a, T: Pod> RowsMut<'a, T> {
         assert!(index < self.count);
         // SAFETY: every constructor borrows `count` aligned rows of this length and pitch for `'a`,
         // any bits are a `T`, and `&mut self` lends one row at a time.
-        unsafe { std::slice::from_raw_parts_mut(self.start.add(index * self.pitch), self.len) }
+        unsafe {
+            NonNull::slice_from_raw_parts(self.start.add(index * self.pitch), self.len).as_mut()
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! Planes past 2^31 elements. They run with `--ignored`.
+//! Planes with more pixels than an f32 or an i32 can number. The latter run with `--ignored`.
 
 use crate::support::*;
 use tract_core::internal::TypedOp;
@@ -16,6 +16,31 @@ fn plane() -> Tensor {
 
 fn eval(op: impl TypedOp, inputs: TVec<TValue>) -> TVec<TValue> {
     op.eval_out_of_plan(inputs).unwrap().unwrap()
+}
+
+#[test]
+fn offsets_past_2_to_the_24_are_right() -> TractResult<()> {
+    const SIDE: usize = 4097;
+    let mut plane = Tensor::zero::<u8>(&[1, 1, SIDE, SIDE])?;
+    let last_rows = &mut plane.as_bytes_mut()[(SIDE - 2) * SIDE..];
+    for (at, pixel) in last_rows.iter_mut().enumerate() {
+        *pixel = (at % SIDE % 251) as u8;
+    }
+    // With 4096 steps between its corners, these coordinates are exact.
+    let columns = 3000..3600;
+    let points =
+        columns.clone().flat_map(|column| [column as f32 / 2048.0 - 1.0, 1.0 - 1.0 / 4096.0]);
+    let grid = tensor1(&points.collect::<Vec<_>>()).into_shape(&[1, 1, columns.len(), 2])?;
+    let expected: Vec<_> = columns.map(|column| (column % 251) as u8).collect();
+
+    let inputs = tvec![TValue::from(plane), grid.into()];
+    for mode in [Interpolation::Linear, Interpolation::Nearest] {
+        for level in simd_levels() {
+            let op = GridSample::new(Sampling { mode, align_corners: true, ..Sampling::default() });
+            assert_eq!(level.scope(|| eval(op, inputs.clone()))[0].as_bytes(), expected);
+        }
+    }
+    Ok(())
 }
 
 #[test]

@@ -110,6 +110,34 @@ fn smooth_grids_match_the_oracle() {
     });
 }
 
+/// With this many points, one or two planes are copied straight from the grid.
+#[test]
+fn nearest_on_many_points_matches_the_oracle() {
+    for_seeds(60, |rng| {
+        let sampling = Sampling { mode: Interpolation::Nearest, ..any_sampling(rng) };
+        let axes = rng.usize(2..=3);
+        let items = rng.usize(1..=2);
+        let mut image = vec![items, rng.usize(1..=2)];
+        image.extend((0..axes).map(|_| rng.usize(1..12)));
+        let grid = [&[items][..], &vec![1; axes - 1], &[rng.usize(256..1100), axes]].concat();
+        let datum_type = pick(rng, &[F32, U8]);
+        check(sampling, any_values(rng, datum_type, &image), any_grid(rng, F32, &grid))
+    });
+}
+
+/// Points between the centres of the outer pixels skip the padding. These are a few bits to either side.
+#[test]
+fn points_at_the_rim_of_the_interior_match_the_oracle() {
+    for_seeds(60, |rng| {
+        let sampling = Sampling { mode: Interpolation::Linear, ..any_sampling(rng) };
+        let side = rng.usize(2..30);
+        let rim = if sampling.align_corners { 1.0 } else { 1.0 - 1.0 / side as f64 };
+        let reach = rim + f64::from(rng.i8(-12..4)) * f64::from(f32::EPSILON);
+        let grid = tensor(F32, &[1, 1, 40, 2], || pick(rng, &[-reach, reach]));
+        check(sampling, any_values(rng, F32, &[1, 1, side, side]), grid)
+    });
+}
+
 #[test]
 fn pixels_that_are_not_finite_only_reach_the_samples_that_include_them() {
     for_seeds(150, |rng| {

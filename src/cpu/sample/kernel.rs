@@ -1,5 +1,6 @@
 //! The ways in which a call can be sampled.
 
+use crate::spec::sampling::Image;
 use fearless_simd::Level;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -8,6 +9,8 @@ pub enum Kernel {
     Points,
     /// The same across many small images of one channel, as if they were one image.
     Batch,
+    /// A lane is a point, whose nearest pixel is copied without a tile of taps.
+    Nearest,
     /// A lane is a point of a 4x4 square, picked from pixels in registers.
     Permute,
     /// A lane is a channel.
@@ -20,4 +23,11 @@ pub struct Method {
     pub kernel: Kernel,
     /// Set if the kernel reads packs: f32 copies of this many planes, as channel-last images.
     pub pack_width: Option<usize>,
+}
+
+impl Method {
+    /// Elements from one pixel to the next in what the kernel reads: a pack, or else the image.
+    pub fn pixel_stride(&self, image: &Image) -> usize {
+        self.pack_width.unwrap_or(image.pixel_stride())
+    }
 }

@@ -5,6 +5,7 @@ mod bands;
 mod blend;
 pub mod gradient;
 mod kernel;
+mod nearest;
 mod output_slice;
 mod run;
 mod sampler;

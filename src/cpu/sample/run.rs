@@ -3,12 +3,13 @@
 use super::bands::Bands;
 use super::blend::{MAX_INTERLEAVED, SamplePrecision};
 use super::kernel::Kernel;
+use super::nearest;
 use super::output_slice::OutputSlice;
 use super::sampler::Sampler;
 use super::taps::{Batch, TapTable};
 use super::tiles::Prepared;
 use crate::cpu::scratch::{Scratch, TILE};
-use crate::simd::Format;
+use crate::simd::{Format, MAX_LANES};
 use crate::spec::element::Element;
 use crate::spec::sampling::SampleCall;
 use fearless_simd::Level;
@@ -27,6 +28,7 @@ impl Kernel {
             (Self::Points, 1) => true,
             (Self::Points, _) => interleaves(),
             (Self::Batch, _) => Batch::takes(inputs),
+            (Self::Nearest, _) => precision == Element::F32 && nearest::takes(level, call),
             (Self::Permute, _) => precision == Element::F32 && Bands::takes(level, inputs),
             // With one point, a planar output is channel-last too.
             (Self::Channels, 1) => inputs.points == 1,
@@ -80,17 +82,14 @@ impl<R: SamplePrecision> Sampler<'_, R> {
 
     pub fn run(&self, mut slice: OutputSlice, prepared: Prepared, mut scratch: Scratch) {
         let mut workspace = self.workspace(&mut scratch);
+        let (items, _, bytes) = slice.output.dim();
+        let points = bytes / self.point_size();
         match self.method.kernel {
             Kernel::Batch => self.run_batch(slice, &mut workspace),
             Kernel::Permute => Bands::new(self).run(self, &mut slice, &mut workspace, scratch),
-            Kernel::Points | Kernel::Channels => {
-                let (items, _, bytes) = slice.output.dim();
-                self.run_tiles(
-                    &mut slice,
-                    0..items * bytes / self.point_size(),
-                    prepared,
-                    &mut workspace,
-                );
+            Kernel::Nearest if points >= MAX_LANES => nearest::run(self, slice),
+            Kernel::Nearest | Kernel::Points | Kernel::Channels => {
+                self.run_tiles(&mut slice, 0..items * points, prepared, &mut workspace);
             }
         }
     }

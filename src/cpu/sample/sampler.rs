@@ -63,7 +63,7 @@ impl<'a, R: SamplePrecision> Sampler<'a, R> {
         let codec = Codec::new(format(output_format.element))?;
         // Sums are staged by the lanes of a vector, so all stages share a level.
         let level = (codec.level)((image_kernels.level)(method.level));
-        let pixel_stride = method.pack_width.unwrap_or(inputs.image.pixel_stride());
+        let pixel_stride = method.pixel_stride(&inputs.image);
         let mut taps =
             TapBuilder::new(level, inputs, pixel_stride, output_format.propagates_nan(inputs))?;
         taps.batch = (method.kernel == Kernel::Batch).then(|| Batch::new(inputs));
@@ -111,13 +111,14 @@ impl<'a, R: SamplePrecision> Sampler<'a, R> {
     }
 
     /// The arguments of a kernel, from `channel` channels after the segment's first.
+    #[inline(always)]
     pub(super) fn args<'p>(&'p self, segment: &Segment<'p, R>, channel: usize) -> BlendArgs<'p, R> {
         let image = self.image;
-        let (bytes, channel_stride, pixel_stride) = match self.method.pack_width {
-            Some(width) => (&segment.packs[channel / width * self.pack_bytes..], 1, width),
+        let (bytes, channel_stride) = match self.method.pack_width {
+            Some(width) => (&segment.packs[channel / width * self.pack_bytes..], 1),
             None => {
                 let start = image.start(segment.origin.item, segment.origin.channel + channel);
-                (image.data.bytes_from(start), image.channel_stride(), image.pixel_stride())
+                (image.data.bytes_from(start), image.channel_stride())
             }
         };
         BlendArgs {
@@ -125,7 +126,7 @@ impl<'a, R: SamplePrecision> Sampler<'a, R> {
             points: segment.points.clone(),
             image: bytes,
             channel_stride,
-            pixel_stride,
+            pixel_stride: self.method.pixel_stride(image),
             zero_point: self.zero_point,
         }
     }

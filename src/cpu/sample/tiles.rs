@@ -3,11 +3,11 @@
 use super::blend::SamplePrecision;
 use super::output_slice::{Origin, OutputSlice};
 use super::sampler::{Sampler, Segment};
-use super::taps::{Form, TapTable, Taps, Tile, Weighting};
+use super::taps::{Form, TapTable, Tile, Weighting};
 use super::writer::Staging;
 use crate::cpu::scratch::{Scratch, TILE};
+use crate::simd::RowsMut;
 use crate::simd::prelude::*;
-use crate::simd::{RowsMut, prefetch};
 use std::ops::Range;
 
 /// What was made for a slice beforehand.
@@ -68,9 +68,9 @@ impl<R: SamplePrecision> Sampler<'_, R> {
                 let count = (len - done).min(points - point);
                 let origin = Origin { item: slice.origin.item + item, ..slice.origin };
                 if self.points < TILE && done + count < len {
-                    self.prefetch(
+                    taps.prefetch(
+                        self.image,
                         origin.item + 1,
-                        taps,
                         done + count..len.min(done + count + points),
                     );
                 }
@@ -100,7 +100,7 @@ impl<R: SamplePrecision> Sampler<'_, R> {
             let origin = Origin { item: start / self.points, ..slice.origin };
             let len = bytes.len() / size;
             let taps = &self.taps.make(start..start + len, Form::Zeroed, Weighting::Plain, tile);
-            self.prefetch(origin.item, taps, 0..len);
+            taps.prefetch(self.image, origin.item, 0..len);
             let segment = Segment { taps, points: 0..len, origin, packs: &[] };
             self.write_exactly(
                 &segment,
@@ -128,16 +128,6 @@ impl<R: SamplePrecision> Sampler<'_, R> {
             if taps.are_masked() {
                 self.write(&Segment { taps, points: 0..len, ..*segment }, output, staging);
             }
-        }
-    }
-
-    /// A few points in each of many images miss the cache in a way that no hardware predicts.
-    fn prefetch(&self, item: usize, taps: &Taps<R>, points: Range<usize>) {
-        let image = self.image;
-        let plane = image.data.bytes_from(image.start(item, 0));
-        let furthest = taps.furthest();
-        for point in points.step_by(4) {
-            prefetch(plane, (taps.offsets.get(point) + furthest) * image.data.element.size());
         }
     }
 }

@@ -66,8 +66,10 @@ impl<R: SamplePrecision> Sampler<'_, R> {
         let mut has_nan = false;
         // The last vector of a channel-last image overlaps the one before it, and so stays in its pixel.
         let overlaps = !by_point && self.method.pack_width.is_none();
-        for first in (0..channels).step_by(step) {
-            let first = if overlaps { first.min(channels.saturating_sub(step)) } else { first };
+        let mut next = 0;
+        while next < channels {
+            let first = if overlaps { next.min(channels.saturating_sub(step)) } else { next };
+            next += step;
             let count = step.min(channels - first);
             let mut output = output.part(first..first + count, 0..output.len());
             if in_place {
@@ -85,6 +87,7 @@ impl<R: SamplePrecision> Sampler<'_, R> {
     }
 
     /// Fills a row for each channel from `first` on.
+    #[inline(always)]
     fn blend_rows(
         &self,
         segment: &Segment<R>,

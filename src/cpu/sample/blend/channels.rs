@@ -5,29 +5,53 @@
 //!     output[point][..] = sum(weights[tap][point] * image[offsets[point] + deltas[tap]][..])
 //! ```
 //!
-//! 1. A tap is one plain load, and its weight one broadcast from memory. Nothing is shuffled.
+//! 1. A tap is one plain load, and its weight one broadcast. No pixel is shuffled.
 //! 2. For a channel-last output, several vectors of channels share each broadcast.
 //! 3. For a planar output, a square of points by channels is transposed just before it is stored.
 
 use super::general;
 use super::sum::{BlendArgs, PixelSums, add_tap, finish, no_taps};
 use crate::cpu::scratch::{Row, TILE};
-use crate::simd::blocks::BLOCK;
+use crate::simd::blocks::{self, BLOCK};
 use crate::simd::prelude::*;
-use crate::simd::{Gather, NanCheck, Narrow, RowsMut, transpose, vector_starts};
+use crate::simd::{Gather, NanCheck, Narrow, RowsMut, lane_count, transpose, vector_starts};
 use crate::spec::element::typed;
+use bytemuck::must_cast_slice;
 
 /// The taps of bilinear sampling, for which the loop over taps is unrolled.
 const BILINEAR: usize = 4;
 
 /// A channel-last output.
-pub fn to_pixels<T: Narrow>(level: Level, args: &BlendArgs<f32>, mut sums: PixelSums<f32>) -> bool {
+pub fn to_pixels<T: Narrow>(level: Level, args: &BlendArgs<f32>, sums: PixelSums<f32>) -> bool {
     let taps = args.taps;
-    let lanes = crate::simd::lane_count::<f32>(level);
-    let fits = taps.offsets.fit(typed::<T>(args.image), taps.furthest() + sums.vectors * lanes);
-    if taps.are_masked() || args.channel_stride != 1 || !fits || !specializes(level) {
+    if taps.are_masked() || args.channel_stride != 1 || !specializes(level) {
         return general::by_channel::<f32, T>(level, args, sums);
     }
+    let span = taps.furthest() + sums.vectors * lane_count::<f32>(level);
+    let len = typed::<T>(args.image).len();
+    if taps.offsets.max().saturating_add(span) <= len {
+        return whole_vectors::<T>(level, args, sums);
+    }
+
+    // At the last pixel, a vector that is wider than the channels would pass the end of the tensor.
+    let fits = |point: usize| taps.offsets.get(point) + span <= len;
+    let mut has_nan = false;
+    let mut start = args.points.start;
+    while start < args.points.end {
+        let is_whole = fits(start);
+        let end = (start..args.points.end).find(|&point| fits(point) != is_whole);
+        let run = BlendArgs { points: start..end.unwrap_or(args.points.end), ..*args };
+        let values = &mut sums.values[(start - args.points.start) * sums.pitch..];
+        let kernel = if is_whole { whole_vectors::<T> } else { general::by_channel::<f32, T> };
+        has_nan |= kernel(level, &run, PixelSums { values, ..sums });
+        start = run.points.end;
+    }
+    has_nan
+}
+
+/// The image holds whole vectors at all taps.
+fn whole_vectors<T: Narrow>(level: Level, args: &BlendArgs<f32>, mut sums: PixelSums<f32>) -> bool {
+    let taps = args.taps;
     let mut has_nan = false;
     let mut first = 0;
     macro_rules! fill {
@@ -71,8 +95,8 @@ fn fill_pixels<T: Narrow, S: Simd, const VECTORS: usize>(
     let lanes = S::f32s::LEN;
     let width = VECTORS * lanes;
     let image = &typed::<T>(args.image)[first * lanes..];
-    let gather = Gather::new(image, taps.offsets.slice(0, points.end), taps.furthest(), width)
-        .expect("the vectors fit");
+    let offsets = taps.offsets.slice(0, points.end);
+    let span = taps.furthest() + width;
     let weights = &taps.weights[..count];
     let mut copy = [0; BILINEAR];
     let deltas = in_registers(&taps.deltas[..count], &mut copy);
@@ -80,10 +104,10 @@ fn fill_pixels<T: Narrow, S: Simd, const VECTORS: usize>(
     let mut at = first * lanes;
     let values = &mut *sums.values;
     for point in points.start..points.end.min(TILE) {
-        let pixels = gather.lanes(point, 1);
+        let pixels = &image[offsets.get(point)..][..span];
         let mut totals = [no_taps::<f32, T, S>(simd); VECTORS];
         for (&delta, weights) in deltas.iter().zip(weights) {
-            let pixel = pixels.run(0, delta);
+            let pixel = &pixels[delta..][..width];
             let weight = S::f32s::splat(simd, weights[point]);
             for (vector, total) in totals.iter_mut().enumerate() {
                 let channels = <T as Pixel<f32>>::load(simd, &pixel[vector * lanes..]);
@@ -129,30 +153,35 @@ fn fill_squares<T: Narrow, S: Simd>(
     let BlendArgs { taps, ref points, zero_point, .. } = *args;
     let lanes = S::f32s::LEN;
     let len = rows.len();
-    let offsets = taps.offsets.slice(points.start, len);
+    let first_point = points.start;
+    let offsets = taps.offsets.slice(first_point, len);
     let gather = Gather::new(typed::<T>(args.image), offsets, taps.furthest(), lanes)
         .expect("a whole vector");
     let weights: &[Row<f32>] = &taps.weights[..count];
     let mut copy = [0; BILINEAR];
     let deltas = in_registers(&taps.deltas[..count], &mut copy);
-    assert!(len >= lanes && len <= TILE && points.start <= TILE);
+    assert!(len >= lanes && len <= TILE);
+    let spreads = spreads(simd);
     let mut nan = NanCheck::<f32, S>::new(simd);
     for at in vector_starts(len, lanes) {
-        let start = (points.start + at) % TILE;
         let pixels = gather.lanes(at, lanes);
         let mut square = [no_taps::<f32, T, S>(simd); MAX_LANES];
         for (&delta, weights) in deltas.iter().zip(weights) {
-            let vector = f32::read(simd, weights, start);
+            let weights = &weights[first_point..][..len][at..][..lanes];
+            let first_block = blocks::load(simd, must_cast_slice(weights));
+            let first_block = blocks::join(
+                simd,
+                #[inline(always)]
+                |_| first_block,
+            );
             for (point, sum) in square[..lanes].iter_mut().enumerate() {
                 let values = <T as Pixel<f32>>::load(simd, pixels.run(point, delta));
-                // SSE cannot broadcast from memory, so it loads four weights at once.
-                let weight = match lanes {
-                    BLOCK if cfg!(target_arch = "x86_64") => {
-                        vector.swizzle_dyn_within_blocks(S::u8s::from_fn(simd, |byte| {
-                            (4 * point + byte % 4) as u8
-                        }))
+                // x86 is short of loads here, and SSE cannot broadcast from memory at all.
+                let weight = match point {
+                    ..BLOCK if cfg!(target_arch = "x86_64") => {
+                        first_block.swizzle_dyn_within_blocks(spreads[point])
                     }
-                    _ => S::f32s::splat(simd, weights[start + point]),
+                    _ => S::f32s::splat(simd, weights[point]),
                 };
                 *sum = add_tap::<f32, T, S, false>(*sum, weight, values, zero_point);
             }
@@ -166,6 +195,17 @@ fn fill_squares<T: Narrow, S: Simd>(
         }
     }
     nan.found()
+}
+
+/// For each lane of a block, the shuffle that fills the block with it.
+#[inline(always)]
+fn spreads<S: Simd>(simd: S) -> [S::u8s; BLOCK] {
+    let mut spreads = [S::u8s::splat(simd, 0); BLOCK];
+    for (lane, spread) in spreads.iter_mut().enumerate() {
+        *spread = S::u8s::from_fn(simd, |byte| (4 * lane + byte % 4) as u8);
+    }
+    // Where it can, the compiler would turn such a shuffle back into a load.
+    if S::f32s::LEN > BLOCK { std::hint::black_box(spreads) } else { spreads }
 }
 
 /// The compiler cannot tell that stores leave the deltas alone, unless they are a local copy.

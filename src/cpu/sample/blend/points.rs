@@ -19,6 +19,7 @@ use crate::simd::prelude::*;
 use crate::simd::runs::{Runs, loaded_len};
 use crate::simd::{Gather, Lanes, NanCheck, Narrow, RowsMut, prefetch, unrolled, vector_starts};
 use crate::spec::element::typed;
+use std::ops::Range;
 
 /// The most channels that may be interleaved.
 pub const MAX_INTERLEAVED: usize = 4;
@@ -66,7 +67,7 @@ fn blend_runs<T: Narrow, const PLANES: usize, const CHANNELS: usize>(
     args: &BlendArgs<f32>,
     rows: RowsMut<f32>,
 ) -> Option<bool> {
-    let lines = args.taps.deltas.len() / args.taps.run;
+    let lines = args.taps.lines;
     macro_rules! fill {
         ($run:literal, $lines:expr, $zero_point:expr) => {
             dispatch!(level, simd => fill::<T, _, PLANES, CHANNELS, $run>(simd, args, rows, $lines, $zero_point))
@@ -83,6 +84,7 @@ fn blend_runs<T: Narrow, const PLANES: usize, const CHANNELS: usize>(
         (2, 2) if const { <T as Narrow>::INTEGER } && args.zero_point == 0.0 => fill!(2, 2, 0.0),
         (2, 2) => fill!(2, 2, args.zero_point),
         _ if const { PLANES > 1 } => None,
+        (2, 4) if const { size_of::<T>() == 4 && CHANNELS <= 2 } => fill!(2, 4, args.zero_point),
         (2, _) => fill!(2, lines, args.zero_point),
         (4, _) => fill!(4, lines, args.zero_point),
         _ => None,
@@ -106,12 +108,11 @@ fn fill<T: Narrow, S: Simd, const PLANES: usize, const CHANNELS: usize, const RU
     let weights = &taps.weights.as_chunks::<RUN>().0[..lines];
     let deltas = &taps.deltas.as_chunks::<RUN>().0[..lines];
     let last = if lines == 1 { 0 } else { deltas[lines - 1][0].checked_sub(spare)? };
-    let offsets = taps.offsets.slice(points.start, len);
+    let first_point = points.start;
+    let offsets = taps.offsets.slice(first_point, len);
     let furthest = (PLANES - 1) * channel_stride + last;
     let gather = Gather::new(typed::<T>(args.image), offsets, furthest, loaded)?;
-    assert!(
-        len >= lanes && len <= TILE && points.start <= TILE && rows.count() == PLANES * CHANNELS
-    );
+    assert!(len >= lanes && len <= TILE && rows.count() == PLANES * CHANNELS);
     // The next row of most grids reads the next line of the image.
     let ahead = last + taps.line_stride;
     let lanes_per_prefetch =
@@ -119,9 +120,14 @@ fn fill<T: Narrow, S: Simd, const PLANES: usize, const CHANNELS: usize, const RU
 
     let mut nan = NanCheck::<f32, S>::new(simd);
     for at in vector_starts(len, lanes) {
-        let start = (points.start + at) % TILE;
-        let reader =
-            LineReader { simd, lanes: gather.lanes(at, lanes), channel_stride, start, zero_point };
+        let reader = LineReader {
+            simd,
+            lanes: gather.lanes(at, lanes),
+            channel_stride,
+            points: first_point..first_point + len,
+            at,
+            zero_point,
+        };
         for plane in 0..PLANES {
             for lane in (0..lanes).step_by(lanes_per_prefetch) {
                 prefetch(reader.lanes.run(lane, plane * channel_stride), ahead);
@@ -146,8 +152,10 @@ struct LineReader<'a, T, S> {
     simd: S,
     lanes: Lanes<'a, T>,
     channel_stride: usize,
-    /// The first of the points, in their tile.
-    start: usize,
+    /// All that are blended, in their tile.
+    points: Range<usize>,
+    /// Where the vector starts among them.
+    at: usize,
     zero_point: f32,
 }
 
@@ -173,7 +181,8 @@ impl<T: Narrow, S: Simd> LineReader<'_, T, S> {
                 unrolled::<RUN>(
                     #[inline(always)]
                     |tap| {
-                        let weight = f32::read(self.simd, &weights[tap], self.start);
+                        let weight =
+                            f32::read(self.simd, &weights[tap][self.points.clone()], self.at);
                         for (channel, sum) in sums[plane].iter_mut().enumerate() {
                             let byte = (skipped + tap * CHANNELS + channel) * size_of::<T>();
                             let pixels = T::from_words(self.simd, runs.words_at(byte));

@@ -144,39 +144,14 @@ fn encode<T: Narrow, S: Simd, const CHANNELS: usize>(
     rows: [&Row<f32>; CHANNELS],
     output: &mut [T],
 ) {
-    // Frames of bytes get a loop with no branch.
-    match rounding.factor::<T>().filter(|_| <T as Narrow>::INTEGER) {
-        Some(factor) => store_rows(
-            simd,
-            #[inline(always)]
-            |sums| sums * factor as f32,
-            rows,
-            output,
-        ),
-        None => store_rows(
-            simd,
-            #[inline(always)]
-            |sums| rounding.apply::<f32, T, S>(sums),
-            rows,
-            output,
-        ),
-    }
-}
-
-#[inline(always)]
-fn store_rows<T: Narrow, S: Simd, const CHANNELS: usize>(
-    simd: S,
-    round: impl Fn(S::f32s) -> S::f32s,
-    rows: [&Row<f32>; CHANNELS],
-    output: &mut [T],
-) {
     let lanes = S::f32s::LEN;
     let mut last = [T::zeroed(); 4 * MAX_LANES + SPILL];
-    for at in (0..output.len() / CHANNELS).step_by(lanes) {
+    for at in (0..TILE.min(output.len() / CHANNELS)).step_by(lanes) {
         let mut channels = [S::f32s::splat(simd, 0.0); CHANNELS];
         for (values, &row) in channels.iter_mut().zip(&rows) {
-            *values = round(f32::read(simd, row, at));
+            *values = f32::read(simd, row, at);
         }
+        rounding.apply::<f32, T, S>(&mut channels);
         let rest = &mut output[at * CHANNELS..];
         for line in (0..lanes * CHANNELS).step_by(CACHE_LINE / size_of::<T>()) {
             prefetch(rest, TILE * CHANNELS + line);

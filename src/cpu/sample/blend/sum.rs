@@ -48,7 +48,12 @@ pub fn add_tap<R: Real, T: Pixel<R>, S: Simd, const MASKED: bool>(
 ) -> R::Vector<S> {
     if T::VERBATIM {
         let zero = R::splat(sum.token(), 0.0);
-        return weight.simd_gt(zero).select(pixels, zero);
+        if MASKED {
+            return weight.simd_gt(zero).select(pixels, zero);
+        }
+        // A weight is 0 or 1. x86 takes one instruction less to tell them apart as integers.
+        let is_left_out = weight.bitcast::<R::Indices<S>>().simd_eq(R::index(0));
+        return is_left_out.select(zero, pixels);
     }
     let pixels = if T::INTEGER { pixels - zero_point } else { pixels };
     let added = pixels.mul_add(weight, sum);

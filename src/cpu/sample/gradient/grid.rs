@@ -94,6 +94,11 @@ impl<R: SamplePrecision> Gradient<'_, R> {
 
     fn dots_of_planes(&self, taps: &Taps<R>, tile: Range<usize>, dots: &mut [Row<R>]) {
         let mut done = 0;
+        for (item, points) in self.by_item(tile.clone()).filter(|_| self.points < TILE) {
+            taps.prefetch(self.image, item, done..done + points.len());
+            done += points.len();
+        }
+        let mut done = 0;
         for (item, points) in self.by_item(tile) {
             let channels = PlanarChannels {
                 count: self.image.channels,

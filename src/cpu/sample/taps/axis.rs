@@ -30,6 +30,14 @@ impl SampleAxis {
         self.size.min(self.sampling.mode.taps())
     }
 
+    /// A coordinate that is closer to 0 than this lies between the centres of the outer pixels, where
+    /// linear taps need no padding.
+    pub fn interior(&self) -> f64 {
+        let margin = if self.sampling.align_corners { 0.0 } else { 1.0 / self.size as f64 };
+        // Well above the three roundings on the way to a position.
+        1.0 - margin - 8.0 * f64::from(f32::EPSILON)
+    }
+
     pub fn constants<R: Real>(&self) -> AxisConstants<R> {
         let Sampling { mode, padding, align_corners } = self.sampling;
         let span = (self.size - usize::from(align_corners)) as f64;
@@ -87,6 +95,19 @@ pub struct AxisTaps<R: Real, S: Simd, const K: usize> {
     pub whole: Mask<R, S>,
     /// In pixels. Where it is NaN, the sample is undefined.
     pub position: R::Vector<S>,
+}
+
+/// The row-major number of the first tap's pixel, in an image of at most `MAX_INDEX_IN_F32` pixels.
+#[inline(always)]
+pub fn first_pixel<R: Real, S: Simd, const K: usize, const AXES: usize>(
+    taps: &[AxisTaps<R, S, K>; AXES],
+    sizes: &[R::Vector<S>; AXES],
+) -> R::Indices<S> {
+    let mut pixel = taps[AXES - 1].first;
+    for axis in (0..AXES - 1).rev() {
+        pixel = pixel.mul_add(sizes[axis], taps[axis].first);
+    }
+    R::to_indices::<S>(pixel)
 }
 
 #[derive(Clone, Copy)]

@@ -42,7 +42,10 @@ pub struct TapBuilder<'a, R> {
     /// In the order of a point's coordinates.
     pub axes: PerAxis<SampleAxis>,
     constants: PerAxis<AxisConstants<R>>,
+    /// The smallest `SampleAxis::interior`.
+    interior: R,
     deltas: SmallVec<[usize; 16]>,
+    lines: usize,
     pub propagates_nan: bool,
     /// Two or three axes, each with room for all its taps: one pass takes them together.
     is_usual: bool,
@@ -81,6 +84,8 @@ impl<'a, R: Storable> TapBuilder<'a, R> {
             lanes: lane_count::<R>(level),
             grid: Evaluator::new(level, &inputs.grid)?,
             constants: axes.iter().map(SampleAxis::constants).collect(),
+            interior: R::of(axes.iter().map(SampleAxis::interior).fold(1.0, f64::min)),
+            lines: axes[1..].iter().map(SampleAxis::slots).product(),
             axes,
             deltas,
             propagates_nan,
@@ -109,6 +114,7 @@ impl<'a, R: Storable> TapBuilder<'a, R> {
     }
 
     /// `points` counts across batch items, and is at most a tile.
+    #[inline]
     pub fn make<'t>(
         &'t self,
         points: Range<usize>,
@@ -139,6 +145,7 @@ impl<'a, R: Storable> TapBuilder<'a, R> {
     }
 
     /// The zeroed taps of `len` points, from the rows that `make` has left.
+    #[inline(always)]
     pub fn stored<'t>(
         &'t self,
         len: usize,
@@ -152,6 +159,7 @@ impl<'a, R: Storable> TapBuilder<'a, R> {
             nan_bias: None,
             factors: None,
             run: self.axes[0].slots(),
+            lines: self.lines,
             line_stride: self.axes.get(1).map_or(0, |axis| axis.stride),
         }
     }
@@ -172,6 +180,7 @@ impl<'a, R: Storable> TapBuilder<'a, R> {
             first: 0,
             interleaved: None,
             len: points.len(),
+            interior: self.interior,
             slope,
             propagates_nan: self.propagates_nan,
         };

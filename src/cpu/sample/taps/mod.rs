@@ -7,10 +7,13 @@ pub mod axis;
 mod batch;
 mod builder;
 mod product;
+mod stored;
 mod table;
 mod tile;
+mod writer;
 
 pub use batch::Batch;
 pub use builder::{Form, TapBuilder, Weighting};
+pub use stored::deinterleave;
 pub use table::TapTable;
 pub use tile::{Taps, Tile};

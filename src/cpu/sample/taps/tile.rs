@@ -1,8 +1,10 @@
 //! The taps of a tile of points: the product of each axis's taps.
 
 use crate::cpu::scratch::{Row, TILE};
-use crate::simd::Offsets;
 use crate::simd::prelude::*;
+use crate::simd::{Offsets, prefetch};
+use crate::spec::sampling::Image;
+use std::ops::Range;
 
 /// Sample `p` is the sum, over each tap `t`, of `weights[t][p]` times the pixel at
 /// `offsets[p] + deltas[t]`. Offsets and deltas count elements.
@@ -21,8 +23,9 @@ pub struct Taps<'a, R: Real> {
     pub nan_bias: Option<&'a Row<R>>,
     /// What each sample is still to be multiplied by, if that could not go into the weights.
     pub factors: Option<&'a Row<R>>,
-    /// Taps come in runs of this many neighbouring pixels.
+    /// Taps come in runs of this many neighbouring pixels, one on each of `lines` lines of the image.
     pub run: usize,
+    pub lines: usize,
     /// From one line of the image to the next.
     pub line_stride: usize,
 }
@@ -37,6 +40,17 @@ impl<R: Real> Taps<'_, R> {
     #[inline(always)]
     pub fn furthest(&self) -> usize {
         self.deltas.last().copied().unwrap_or(0)
+    }
+
+    /// A few points in each of many images miss the cache in a way that no hardware predicts.
+    pub fn prefetch(&self, image: &Image, item: usize, points: Range<usize>) {
+        let plane = image.data.bytes_from(image.start(item, 0));
+        let furthest = self.furthest();
+        let size = image.data.element.size();
+        prefetch(plane, self.offsets.get(points.start) * size);
+        for point in points.step_by(4) {
+            prefetch(plane, (self.offsets.get(point) + furthest) * size);
+        }
     }
 }
 
