@@ -41,7 +41,7 @@ impl Rounding {
             return;
         }
         if size_of::<T>() == 1 && self.quantization.is_none() {
-            // That is enough for a byte, which grows by less than half a step.
+            // One product is enough: it lifts a byte past a whole number by less than half a step.
             let factor = R::of(1.0 + self.tolerance.min(1.0 / 512.0));
             for values in vectors {
                 *values *= factor;
@@ -61,7 +61,7 @@ impl Rounding {
                 let steps = (*values * R::of(scale.into())).round_ties_even();
                 let steps = steps.is_nan().select(R::splat(steps.token(), 0.0), steps);
                 *values =
-                    clamp::at_most::<R, S>(steps, R::of(MAX_STEPS)) + R::of(zero_point.into());
+                    clamp::at_most::<R, S>(steps + R::of(zero_point.into()), R::of(MAX_STEPS));
             }
         }
     }

@@ -1,6 +1,6 @@
 //! Turns a formula into passes, and computes ahead the parts of it that repeat.
 
-use super::linear::{Linear, Ratio, Scalar, Source};
+use super::linear::{Columns, Linear, Ratio, Scalar, Source};
 use super::node::{FormulaNode, apply, combine};
 use super::reader::Reader;
 use super::runs::{Varies, choose_width};
@@ -40,11 +40,8 @@ impl<'a, R: Storable> Compiler<'a, R> {
     fn linear(&self, formula: &Formula) -> Linear<'a, R> {
         let node = match (self.varies(formula), formula) {
             (Varies::ByColumn, _) => {
-                return Linear::of(Source::Columns(self.table(
-                    formula,
-                    Varies::ByColumn,
-                    self.width,
-                )));
+                let columns = self.table(formula, Varies::ByColumn, self.width);
+                return Linear::of(Source::Columns(Columns::new(&columns)));
             }
             (Varies::Never | Varies::ByRun, _) | (_, Formula::Constant(_)) => {
                 FormulaNode::Repeat(self.scalar(formula))

@@ -9,7 +9,7 @@
 
 use super::node::{FormulaNode, Pass};
 use super::runs::{RunPart, parts};
-use crate::cpu::scratch::Row;
+use crate::cpu::scratch::{CACHE_LINE, Row};
 use crate::simd::Storable;
 use crate::simd::prelude::*;
 use std::slice::{ChunksExact, ChunksExactMut};
@@ -30,10 +30,26 @@ impl<R: Real> Scalar<R> {
     }
 }
 
+/// Values that are the same for every run. A spare vector follows the last column.
+pub struct Columns<R> {
+    values: Vec<R>,
+    /// The first column starts a cache line, so that no load has to read two.
+    first: usize,
+}
+
+impl<R: Real> Columns<R> {
+    pub fn new(columns: &[R]) -> Self {
+        let mut values = Vec::<R>::with_capacity(CACHE_LINE + columns.len());
+        let first = values.as_ptr().align_offset(CACHE_LINE).min(CACHE_LINE);
+        values.resize(first, R::of(0.0));
+        values.extend_from_slice(columns);
+        Self { values, first }
+    }
+}
+
 /// Values that change along a run.
 pub enum Source<'a, R> {
-    /// The same for every run. A spare vector follows the last column.
-    Columns(Vec<R>),
+    Columns(Columns<R>),
     Computed(FormulaNode<'a, R>),
 }
 
@@ -114,6 +130,10 @@ impl<R: Storable> Linear<'_, R> {
         let (output, sources) = rows.split_at_mut(1);
         self.first.prepare(pass, sources);
         match &self.second {
+            // Under one affine matrix, all products are in tables.
+            None if self.first.factor.is_none() && self.gain.is_none() => {
+                dispatch!(pass.level, simd => self.fill_sums(simd, pass, &sources[0], &mut output[0]))
+            }
             None => {
                 dispatch!(pass.level, simd => self.fill(simd, pass, None, sources, &mut output[0]))
             }
@@ -148,6 +168,18 @@ impl<R: Storable> Linear<'_, R> {
                     sum += R::read(simd, second, 0) * factor;
                 }
                 R::write::<S>((sum + numbers.shift) * numbers.gain + numbers.bias, output, 0);
+            }
+        }
+    }
+
+    /// As `fill`, if there is no second term and nothing to multiply.
+    #[inline(always)]
+    fn fill_sums<S: Simd>(&self, simd: S, pass: &Pass, source: &Row<R>, output: &mut Row<R>) {
+        for part in parts(&pass.points, pass.width) {
+            let Numbers { shift, bias, .. } = self.numbers(part.run);
+            let firsts = self.first.vectors::<S>(part, source);
+            for (output, first) in vectors_mut::<R, S>(part, output).zip(firsts) {
+                R::write::<S>(R::read(simd, first, 0) + shift + bias, output, 0);
             }
         }
     }
@@ -290,7 +322,7 @@ impl<R: Storable> Term<'_, R> {
     #[inline(always)]
     fn vectors<'v, S: Simd>(&'v self, part: RunPart, row: &'v Row<R>) -> ChunksExact<'v, R> {
         let values = match &self.source {
-            Source::Columns(columns) => &columns[part.column..],
+            Source::Columns(columns) => &columns.values[columns.first + part.column..],
             Source::Computed(_) => &row[part.start..],
         };
         values[..part.len.next_multiple_of(lanes::<R, S>())].chunks_exact(lanes::<R, S>())

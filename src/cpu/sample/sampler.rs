@@ -11,6 +11,7 @@ use crate::simd::prelude::*;
 use crate::simd::{Codec, Format, Rounding, lane_count};
 use crate::spec::element::{Element, typed_mut};
 use crate::spec::sampling::{Image, OutputFormat, SampleInputs};
+use bytemuck::{must_cast_slice, must_cast_slice_mut};
 use std::ops::Range;
 use tract_core::internal::*;
 
@@ -25,6 +26,8 @@ pub struct Sampler<'a, R: Real> {
     pub(super) lanes: usize,
     /// Of one pack, if there are any.
     pack_bytes: usize,
+    /// Read in place of the image, unless it is empty.
+    padded: Vec<u64>,
     pub(super) taps: TapBuilder<'a, R>,
     /// For the pixels that are blended: those of the packs, if there are any.
     pub(super) kernels: KernelTable<R>,
@@ -37,12 +40,34 @@ pub struct Sampler<'a, R: Real> {
 
 /// The bytes of a pack, in whole cache lines.
 pub fn pack_bytes(image: &Image, width: usize) -> usize {
-    Scratch::size::<f32>(image.pixels().saturating_mul(width).saturating_add(SPILL))
+    Scratch::size::<f32>(
+        image.pixels().saturating_mul(width).saturating_add(SPILL / size_of::<f32>()),
+    )
 }
 
 /// Whether an image that is sampled in f32 can be packed.
 pub fn can_pack(image: &Image) -> bool {
     image.pixel_stride() == 1 && image.channels > 1 && image.pixels() >= MAX_LANES
+}
+
+/// At the last pixel of a channel-last image, a vector that is wider than the channels passes the end
+/// of the tensor, and the whole tile is left to the general kernel. On a small image that would be most
+/// tiles, so it is copied with a spare vector. Empty if that would not pay.
+fn padded_copy(method: Method, inputs: &SampleInputs, lanes: usize) -> Vec<u64> {
+    const MAX_PIXELS: usize = 4096;
+    let image = &inputs.image;
+    let pays = method.kernel == Kernel::Channels
+        && image.pixel_stride() > 1
+        && !image.channels.is_multiple_of(lanes)
+        && image.pixels() <= MAX_PIXELS
+        && image.data.len() <= inputs.points.saturating_mul(image.channels);
+    if !pays {
+        return vec![];
+    }
+    let bytes = image.data.bytes;
+    let mut copy = vec![0; bytes.len().div_ceil(size_of::<u64>()) + lanes];
+    must_cast_slice_mut(&mut copy)[..bytes.len()].copy_from_slice(bytes);
+    copy
 }
 
 impl<'a, R: SamplePrecision> Sampler<'a, R> {
@@ -63,6 +88,7 @@ impl<'a, R: SamplePrecision> Sampler<'a, R> {
         let codec = Codec::new(format(output_format.element))?;
         // Sums are staged by the lanes of a vector, so all stages share a level.
         let level = (codec.level)((image_kernels.level)(method.level));
+        let lanes = lane_count::<R>(level);
         let pixel_stride = method.pixel_stride(&inputs.image);
         let mut taps =
             TapBuilder::new(level, inputs, pixel_stride, output_format.propagates_nan(inputs))?;
@@ -73,8 +99,9 @@ impl<'a, R: SamplePrecision> Sampler<'a, R> {
             points: inputs.points,
             width: inputs.width,
             output_format,
-            lanes: lane_count::<R>(level),
+            lanes,
             pack_bytes: pack_bytes(&inputs.image, pixel_stride),
+            padded: padded_copy(method, inputs, lanes),
             taps,
             kernels: if method.pack_width.is_some() {
                 kernels_of(R::ELEMENT)?
@@ -118,7 +145,12 @@ impl<'a, R: SamplePrecision> Sampler<'a, R> {
             Some(width) => (&segment.packs[channel / width * self.pack_bytes..], 1),
             None => {
                 let start = image.start(segment.origin.item, segment.origin.channel + channel);
-                (image.data.bytes_from(start), image.channel_stride())
+                let bytes = if self.padded.is_empty() {
+                    image.data.bytes
+                } else {
+                    must_cast_slice(&self.padded)
+                };
+                (&bytes[start * image.data.element.size()..], image.channel_stride())
             }
         };
         BlendArgs {

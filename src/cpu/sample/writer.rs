@@ -100,9 +100,13 @@ impl<R: SamplePrecision> Sampler<'_, R> {
         if self.method.kernel != Kernel::Channels {
             return (self.kernels.by_point)(level, &args, rows);
         }
-        let is_whole = self.method.pack_width.is_some() || rows.count() == self.lanes;
+        let span = (segment.taps.furthest() + self.lanes) * size_of::<R>();
+        let loads_vectors = args.channel_stride == 1
+            && segment.taps.offsets.max() * size_of::<R>() + span <= args.image.len();
         match self.kernels.by_channel_to_rows {
-            Some(kernel) if is_whole && !segment.taps.are_masked() => kernel(level, &args, rows),
+            Some(kernel) if loads_vectors && !segment.taps.are_masked() => {
+                kernel(level, &args, rows)
+            }
             _ => {
                 let sums =
                     PixelSums { values: pixels, pitch: self.lanes, vectors: 1, accumulates: false };

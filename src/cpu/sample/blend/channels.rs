@@ -22,36 +22,13 @@ use bytemuck::must_cast_slice;
 const BILINEAR: usize = 4;
 
 /// A channel-last output.
-pub fn to_pixels<T: Narrow>(level: Level, args: &BlendArgs<f32>, sums: PixelSums<f32>) -> bool {
+pub fn to_pixels<T: Narrow>(level: Level, args: &BlendArgs<f32>, mut sums: PixelSums<f32>) -> bool {
     let taps = args.taps;
-    if taps.are_masked() || args.channel_stride != 1 || !specializes(level) {
+    let lanes = lane_count::<f32>(level);
+    let fits = taps.offsets.fit(typed::<T>(args.image), taps.furthest() + sums.vectors * lanes);
+    if taps.are_masked() || args.channel_stride != 1 || !fits || !specializes(level) {
         return general::by_channel::<f32, T>(level, args, sums);
     }
-    let span = taps.furthest() + sums.vectors * lane_count::<f32>(level);
-    let len = typed::<T>(args.image).len();
-    if taps.offsets.max().saturating_add(span) <= len {
-        return whole_vectors::<T>(level, args, sums);
-    }
-
-    // At the last pixel, a vector that is wider than the channels would pass the end of the tensor.
-    let fits = |point: usize| taps.offsets.get(point) + span <= len;
-    let mut has_nan = false;
-    let mut start = args.points.start;
-    while start < args.points.end {
-        let is_whole = fits(start);
-        let end = (start..args.points.end).find(|&point| fits(point) != is_whole);
-        let run = BlendArgs { points: start..end.unwrap_or(args.points.end), ..*args };
-        let values = &mut sums.values[(start - args.points.start) * sums.pitch..];
-        let kernel = if is_whole { whole_vectors::<T> } else { general::by_channel::<f32, T> };
-        has_nan |= kernel(level, &run, PixelSums { values, ..sums });
-        start = run.points.end;
-    }
-    has_nan
-}
-
-/// The image holds whole vectors at all taps.
-fn whole_vectors<T: Narrow>(level: Level, args: &BlendArgs<f32>, mut sums: PixelSums<f32>) -> bool {
-    let taps = args.taps;
     let mut has_nan = false;
     let mut first = 0;
     macro_rules! fill {
@@ -95,8 +72,8 @@ fn fill_pixels<T: Narrow, S: Simd, const VECTORS: usize>(
     let lanes = S::f32s::LEN;
     let width = VECTORS * lanes;
     let image = &typed::<T>(args.image)[first * lanes..];
-    let offsets = taps.offsets.slice(0, points.end);
-    let span = taps.furthest() + width;
+    let gather = Gather::new(image, taps.offsets.slice(0, points.end), taps.furthest(), width)
+        .expect("the vectors fit");
     let weights = &taps.weights[..count];
     let mut copy = [0; BILINEAR];
     let deltas = in_registers(&taps.deltas[..count], &mut copy);
@@ -104,10 +81,10 @@ fn fill_pixels<T: Narrow, S: Simd, const VECTORS: usize>(
     let mut at = first * lanes;
     let values = &mut *sums.values;
     for point in points.start..points.end.min(TILE) {
-        let pixels = &image[offsets.get(point)..][..span];
+        let pixels = gather.lanes(point, 1);
         let mut totals = [no_taps::<f32, T, S>(simd); VECTORS];
         for (&delta, weights) in deltas.iter().zip(weights) {
-            let pixel = &pixels[delta..][..width];
+            let pixel = pixels.run(0, delta);
             let weight = S::f32s::splat(simd, weights[point]);
             for (vector, total) in totals.iter_mut().enumerate() {
                 let channels = <T as Pixel<f32>>::load(simd, &pixel[vector * lanes..]);

@@ -156,7 +156,7 @@ fn encode<T: Narrow, S: Simd, const CHANNELS: usize>(
         for line in (0..lanes * CHANNELS).step_by(CACHE_LINE / size_of::<T>()) {
             prefetch(rest, TILE * CHANNELS + line);
         }
-        if rest.len() >= lanes * CHANNELS + SPILL {
+        if rest.len() >= lanes * CHANNELS + SPILL / size_of::<T>() {
             store_pixels(simd, channels, rest);
         } else {
             store_pixels(simd, channels, &mut last);
