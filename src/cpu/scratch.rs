@@ -7,7 +7,7 @@ use bytemuck::Pod;
 pub const CACHE_LINE: usize = 64;
 
 /// Points that go through each stage together. A tile's rows stay in the L1 cache.
-pub const TILE: usize = 512;
+pub const TILE: usize = 768;
 
 /// One value per point of a tile, and a spare vector so that no stage needs a scalar tail.
 pub const ROW: usize = TILE + MAX_LANES;

@@ -4,7 +4,7 @@
 //! costs more than making it twice.
 
 use super::cost::Cost;
-use crate::cpu::sample::{Method, pack_bytes};
+use crate::cpu::sample::{Method, TapTable, pack_bytes};
 use crate::cpu::scratch::TILE;
 use crate::host::threads::ThreadBudget;
 use crate::spec::sampling::SampleCall;
@@ -49,10 +49,9 @@ impl PackPlan {
         let packs = inputs.image.channels.div_ceil(width);
         let plan = |channel_shares: usize, point_shares: usize| {
             let packs_per_task = packs.div_ceil(channel_shares);
-            let table_bytes = inputs
-                .points
-                .div_ceil(point_shares)
-                .saturating_mul((1 + inputs.taps()) * size_of::<f32>());
+            let points = inputs.points.div_ceil(point_shares);
+            let table_bytes =
+                TapTable { first: 0, items: 1, points, taps: inputs.taps() }.size::<f32>();
             // For taps to serve several packs, a task keeps all its taps or all its packs.
             let prefers_table = table_bytes < (packs_per_task * pack_bytes).min(room - pack_bytes);
             let group_bytes = match prefers_table {

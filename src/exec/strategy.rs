@@ -51,6 +51,7 @@ impl Strategy {
     }
 }
 
+/// Of methods that cost the same, the first.
 fn cheapest(
     inputs: &SampleInputs,
     methods: impl Iterator<Item = Method>,
@@ -60,7 +61,7 @@ fn cheapest(
         .min_by_key(|(_, cost)| cost.total(inputs))
 }
 
-/// Those that read the image as it is.
+/// Those that read the image as it is. `Batch` is first, since it saves calls that costs do not count.
 fn direct_methods(
     level: Level,
     precision: Element,

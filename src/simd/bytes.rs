@@ -5,7 +5,7 @@ use fearless_simd::prelude::*;
 /// Truncates and saturates values that are below 2^31 and not NaN. Each block of the result has the
 /// four lanes of `a`, then those of `b`, `c` and `d`.
 #[inline(always)]
-pub fn pack<S: Simd>(simd: S, [a, b, c, d]: [S::f32s; 4], is_signed: bool) -> S::u8s {
+pub fn narrow<S: Simd>(simd: S, [a, b, c, d]: [S::f32s; 4], is_signed: bool) -> S::u8s {
     let words: [S::i32s; 4] = [a.to_int(), b.to_int(), c.to_int(), d.to_int()];
     #[cfg(target_arch = "x86_64")]
     {
@@ -19,7 +19,7 @@ pub fn pack<S: Simd>(simd: S, [a, b, c, d]: [S::f32s; 4], is_signed: bool) -> S:
                 {
                     kernel!(
                         #[inline(always)]
-                        fn pack(
+                        fn narrow(
                             simd: $level,
                             words: [&[i32]; 4],
                             is_signed: bool,
@@ -32,7 +32,7 @@ pub fn pack<S: Simd>(simd: S, [a, b, c, d]: [S::f32s; 4], is_signed: bool) -> S:
                         }
                     );
                     let [a, b, c, d] = &words;
-                    let bytes = pack(
+                    let bytes = narrow(
                         x86,
                         [a.as_slice(), b.as_slice(), c.as_slice(), d.as_slice()],
                         is_signed,

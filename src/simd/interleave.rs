@@ -67,7 +67,7 @@ pub fn store_pixels<T: Narrow, S: Simd, const CHANNELS: usize>(
     }
 }
 
-/// One shuffle turns the packed bytes of a block into its four pixels.
+/// One shuffle turns the narrowed bytes of a block into its four pixels.
 #[inline(always)]
 fn store_bytes<T: Narrow, S: Simd, const CHANNELS: usize>(
     simd: S,
@@ -75,9 +75,9 @@ fn store_bytes<T: Narrow, S: Simd, const CHANNELS: usize>(
     pixels: &mut [T],
 ) {
     let channel = |index: usize| channels[index.min(CHANNELS - 1)];
-    let packed = bytes::pack(simd, [channel(0), channel(1), channel(2), channel(3)], T::SIGNED);
+    let narrowed = bytes::narrow(simd, [channel(0), channel(1), channel(2), channel(3)], T::SIGNED);
     let pitch = BLOCK * CHANNELS;
-    let interleaved = packed.swizzle_dyn_within_blocks(S::u8s::from_fn(simd, |byte| {
+    let interleaved = narrowed.swizzle_dyn_within_blocks(S::u8s::from_fn(simd, |byte| {
         let byte = byte % SPILL % pitch;
         (byte % CHANNELS * BLOCK + byte / CHANNELS) as u8
     }));

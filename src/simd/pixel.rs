@@ -218,8 +218,8 @@ impl<T: Narrow> Pixel<f32> for T {
             let (vector, lane) = (byte / lanes, byte % lanes);
             (lane / 4 * 16 + vector * 4 + lane % 4) as u8
         });
-        let packed = bytes::pack(simd, vectors, T::SIGNED).swizzle_dyn(in_order);
-        packed.store_slice(must_cast_slice_mut(&mut pixels[..4 * lanes]));
+        let narrowed = bytes::narrow(simd, vectors, T::SIGNED).swizzle_dyn(in_order);
+        narrowed.store_slice(must_cast_slice_mut(&mut pixels[..4 * lanes]));
     }
 }
 

@@ -108,7 +108,7 @@ impl<R: SamplePrecision> Attention<'_, R> {
         sums: &mut Sums<R>,
         mut scratch: Scratch,
     ) -> bool {
-        let level = sampler.method.level;
+        let simd_level = sampler.method.level;
         let pitch = self.pitch();
         let mut tile = sampler.taps.tile(&mut scratch);
         let formula = sampler.image.sizes.len();
@@ -132,13 +132,13 @@ impl<R: SamplePrecision> Attention<'_, R> {
             let accumulates = taps.factors.is_none();
             let values = if accumulates { &mut *sums.totals } else { &mut *sums.terms };
             let output = PixelSums { values, pitch, vectors: pitch / sampler.lanes, accumulates };
-            has_nan |= (sampler.kernels.by_channel)(level, &sampler.args(&segment, 0), output);
+            has_nan |= (sampler.kernels.by_channel)(simd_level, &sampler.args(&segment, 0), output);
             if let Some(factors) = taps.factors {
                 let terms = &mut sums.terms[..len * pitch];
-                quantizers.samples.iter().for_each(|it| quantize(level, *it, terms));
-                dispatch!(level, simd => scale::<R, _>(simd, terms, pitch, factors));
-                quantizers.products.iter().for_each(|it| quantize(level, *it, terms));
-                dispatch!(level, simd => add::<R, _>(simd, sums.totals, terms));
+                quantizers.samples.iter().for_each(|it| quantize(simd_level, *it, terms));
+                dispatch!(simd_level, simd => scale::<R, _>(simd, terms, pitch, factors));
+                quantizers.products.iter().for_each(|it| quantize(simd_level, *it, terms));
+                dispatch!(simd_level, simd => add::<R, _>(simd, sums.totals, terms));
             }
         }
         has_nan

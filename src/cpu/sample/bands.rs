@@ -99,11 +99,11 @@ impl Bands {
             outputs: scratch.take(sampler.image.channels),
         };
         let stored = sampler.taps.grid.stored;
-        let in_place = stored.is_some() && sampler.output_format.element == Element::F32;
+        let is_unstaged = stored.is_some() && sampler.output_format.element == Element::F32;
         let (items, _, bytes) = slice.output.dim();
         let points = bytes / sampler.point_size();
         // Panels are of equal width, so that none is narrower than a square.
-        let panels = if in_place { 1 } else { self.width.div_ceil(TILE) };
+        let panels = if is_unstaged { 1 } else { self.width.div_ceil(TILE) };
         let band = Self::points(self.width);
         let mut next = 0;
         while next < items * points {
@@ -164,7 +164,7 @@ impl Bands {
                 (buffers.grid.as_flattened(), 2 * TILE)
             }
         };
-        let direct = sampler.output_format.element == Element::F32;
+        let in_place = sampler.output_format.element == Element::F32;
         let panel = Panel {
             axes: &sampler.taps.axes,
             constants: self.constants,
@@ -173,7 +173,7 @@ impl Bands {
             grid_pitch,
             image: image.data.bytes_from(image.start(slice.origin.item + item, 0)),
             plane_stride: image.stride,
-            output_pitch: if direct { self.width } else { ROW },
+            output_pitch: if in_place { self.width } else { ROW },
             zero_point: sampler.zero_point.into() as f32,
             undefined: if sampler.taps.propagates_nan { f32::NAN } else { 0.0 },
         };
@@ -184,14 +184,14 @@ impl Bands {
             let mut planes = planes.part(0..image.channels, point * size..planes.len());
             let pitch = SQUARE_SIDE * panel.output_pitch;
             let staged = cast_slice_mut(buffers.outputs.as_flattened_mut().as_flattened_mut());
-            let outputs = if direct {
+            let outputs = if in_place {
                 planes.reborrow().cast()
             } else {
                 RowsMut::within(staged, image.channels, pitch, pitch)
             };
             let reached =
                 (self.kernel)(sampler.method.level, &panel, column, outputs, buffers.square_taps);
-            for (channel, staged) in buffers.outputs.iter().enumerate().filter(|_| !direct) {
+            for (channel, staged) in buffers.outputs.iter().enumerate().filter(|_| !in_place) {
                 for (line, staged) in planes.row(channel).chunks_mut(self.width * size).zip(staged)
                 {
                     sampler.codec.encode(

@@ -3,6 +3,7 @@
 use crate::spec::sampling::Image;
 use fearless_simd::Level;
 
+/// `takes`, in `run.rs`, says which calls each is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kernel {
     /// A lane is a point, gathered from planes or from a few interleaved channels.

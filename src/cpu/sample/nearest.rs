@@ -41,7 +41,7 @@ pub fn takes(level: Level, SampleCall { inputs, output_format, .. }: &SampleCall
 }
 
 /// One item of a slice.
-struct Planes<'a> {
+struct Item<'a> {
     axes: &'a [SampleAxis],
     /// From the first point on.
     grid: &'a [f32],
@@ -57,49 +57,49 @@ pub fn run<R: Real>(sampler: &Sampler<R>, mut slice: OutputSlice) {
     let grid: &[f32] = cast_slice(sampler.taps.grid.stored.expect("a stored grid"));
     let level = sampler.method.level;
     for index in 0..slice.output.dim().0 {
-        let item = slice.origin.item + index;
-        let planes = Planes {
+        let number = slice.origin.item + index;
+        let item = Item {
             axes,
-            grid: &grid[(item * sampler.points + slice.origin.point) * axes.len()..],
-            image: image.data.bytes_from(image.start(item, 0)),
+            grid: &grid[(number * sampler.points + slice.origin.point) * axes.len()..],
+            image: image.data.bytes_from(image.start(number, 0)),
             stride: image.stride,
         };
         let rows = slice.rows(index);
         match (image.data.element.size(), axes.len()) {
-            (1, 2) => dispatch!(level, simd => copy::<Raw<u8>, _, 2>(simd, planes, rows.cast())),
-            (1, _) => dispatch!(level, simd => copy::<Raw<u8>, _, 3>(simd, planes, rows.cast())),
-            (_, 2) => dispatch!(level, simd => copy::<Raw<u32>, _, 2>(simd, planes, rows.cast())),
-            _ => dispatch!(level, simd => copy::<Raw<u32>, _, 3>(simd, planes, rows.cast())),
+            (1, 2) => dispatch!(level, simd => copy::<Raw<u8>, _, 2>(simd, item, rows.cast())),
+            (1, _) => dispatch!(level, simd => copy::<Raw<u8>, _, 3>(simd, item, rows.cast())),
+            (_, 2) => dispatch!(level, simd => copy::<Raw<u32>, _, 2>(simd, item, rows.cast())),
+            _ => dispatch!(level, simd => copy::<Raw<u32>, _, 3>(simd, item, rows.cast())),
         }
     }
 }
 
 #[inline(always)]
-fn copy<T: Narrow, S: Simd, const AXES: usize>(simd: S, planes: Planes, rows: RowsMut<T>) {
+fn copy<T: Narrow, S: Simd, const AXES: usize>(simd: S, item: Item, rows: RowsMut<T>) {
     // A single plane gets a loop with no loop in it, and with no branch on its padding.
-    match (rows.count(), planes.axes[0].sampling.padding) {
-        (1, Padding::Zeros) => copy_planes::<T, S, AXES>(simd, planes, 1, Padding::Zeros, rows),
-        (1, Padding::Border) => copy_planes::<T, S, AXES>(simd, planes, 1, Padding::Border, rows),
-        (count, padding) => copy_planes::<T, S, AXES>(simd, planes, count, padding, rows),
+    match (rows.count(), item.axes[0].sampling.padding) {
+        (1, Padding::Zeros) => copy_planes::<T, S, AXES>(simd, item, 1, Padding::Zeros, rows),
+        (1, Padding::Border) => copy_planes::<T, S, AXES>(simd, item, 1, Padding::Border, rows),
+        (count, padding) => copy_planes::<T, S, AXES>(simd, item, count, padding, rows),
     }
 }
 
 #[inline(always)]
 fn copy_planes<T: Narrow, S: Simd, const AXES: usize>(
     simd: S,
-    planes: Planes,
+    item: Item,
     count: usize,
     padding: Padding,
     mut rows: RowsMut<T>,
 ) {
     let lanes = S::f32s::LEN;
     let len = rows.len();
-    let grid = &planes.grid.as_chunks::<AXES>().0[..len];
-    let axes = &planes.axes[..AXES];
+    let grid = &item.grid.as_chunks::<AXES>().0[..len];
+    let axes = &item.axes[..AXES];
     let finder = Finder::<S, AXES>::new(simd, axes, padding);
     let width = axes[0].size;
     let pixels: usize = axes.iter().map(|axis| axis.size).product();
-    let image = typed::<T>(planes.image);
+    let image = typed::<T>(item.image);
     assert!(len >= lanes && rows.count() == count);
 
     let mut offsets = OffsetRing::<{ 2 * DELAY }>::new(pixels - 1);
@@ -117,7 +117,7 @@ fn copy_planes<T: Narrow, S: Simd, const AXES: usize>(
 
         let offsets = offsets.get(vector);
         for plane in 0..count {
-            let plane_pixels = &image[plane * planes.stride..][..pixels];
+            let plane_pixels = &image[plane * item.stride..][..pixels];
             // The next row of most grids reads the next line of the image.
             prefetch(plane_pixels, offsets.get(0) + width);
             let read = offsets.reader(plane_pixels, 1);
@@ -140,12 +140,11 @@ struct Finder<S: Simd, const AXES: usize> {
 impl<S: Simd, const AXES: usize> Finder<S, AXES> {
     #[inline(always)]
     fn new(simd: S, axes: &[SampleAxis], padding: Padding) -> Self {
-        let mut mappers = [AxisMapper { simd, constants: axes[0].constants() }; AXES];
+        let constants: [_; AXES] = std::array::from_fn(|axis| axes[axis].constants());
+        let mappers = AxisMapper::for_axes(simd, &constants, padding);
         let mut sizes = [S::f32s::splat(simd, 0.0); AXES];
-        for (at, axis) in axes.iter().enumerate() {
-            mappers[at].constants = axis.constants();
-            mappers[at].constants.padding = padding;
-            sizes[at] = S::f32s::splat(simd, axis.size as f32);
+        for (size, axis) in sizes.iter_mut().zip(axes) {
+            *size = S::f32s::splat(simd, axis.size as f32);
         }
         Self { mappers, sizes }
     }

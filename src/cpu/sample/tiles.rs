@@ -58,9 +58,9 @@ impl<R: SamplePrecision> Sampler<'_, R> {
         for start in range.clone().step_by(TILE) {
             let len = TILE.min(range.end - start);
             let span = first + start..first + start + len;
-            let stored =
+            let kept =
                 prepared.table.and_then(|(table, bytes)| table.get(&self.taps, bytes, &span));
-            let taps = &stored.unwrap_or_else(|| {
+            let taps = &kept.unwrap_or_else(|| {
                 self.taps.make(span.clone(), Form::Zeroed, Weighting::Plain, tile)
             });
             let mut done = 0;

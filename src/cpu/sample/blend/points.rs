@@ -9,7 +9,7 @@
 //! 1. The taps on one line of the image are neighbours, and so are interleaved channels. One load for
 //!    each lane brings all of that run: 8 bytes are two RGBA pixels.
 //! 2. A run of 6 bytes is loaded as 8. The spare bytes lie after the first line's run and before each
-//!    other line's, where the tensor always has some.
+//!    other line's, where the tensor has some. With one line it may have none, and `general` takes over.
 //! 3. Bounds are checked once, for the largest offset, and then for each line.
 
 use super::general;

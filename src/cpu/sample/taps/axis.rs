@@ -78,7 +78,7 @@ pub struct AxisConstants<R> {
     bounds: [R; 2],
     period: R,
     frequency: R,
-    pub padding: Padding,
+    padding: Padding,
     /// The axis has a pixel for each tap.
     has_room: bool,
     /// The scale is 0, which would make a NaN of an infinity.
@@ -117,6 +117,20 @@ pub struct AxisMapper<R: Real, S: Simd> {
 }
 
 impl<R: Real, S: Simd> AxisMapper<R, S> {
+    /// `padding` is that of the axes. As a constant, it takes the branches out of the caller's loop.
+    #[inline(always)]
+    pub fn for_axes<const AXES: usize>(
+        simd: S,
+        constants: &[AxisConstants<R>],
+        padding: Padding,
+    ) -> [Self; AXES] {
+        let mut mappers = [Self { simd, constants: constants[0] }; AXES];
+        for (mapper, &constants) in mappers.iter_mut().zip(&constants[..AXES]) {
+            mapper.constants = AxisConstants { padding, ..constants };
+        }
+        mappers
+    }
+
     #[inline(always)]
     fn splat(&self, value: R) -> R::Vector<S> {
         R::Vector::<S>::splat(self.simd, value)

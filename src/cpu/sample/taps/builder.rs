@@ -2,7 +2,7 @@
 
 use super::axis::{AxisConstants, SampleAxis};
 use super::batch::Batch;
-use super::product::AxisProduct;
+use super::product::{AxisProduct, Outcome};
 use super::tile::{Taps, Tile};
 use crate::cpu::grid_expr::Evaluator;
 use crate::cpu::scratch::{Row, Scratch};
@@ -124,29 +124,35 @@ impl<'a, R: Storable> TapBuilder<'a, R> {
     ) -> Taps<'t, R> {
         let len = points.len();
         let slope = if let Weighting::Slope(axis) = weighting { Some(axis) } else { None };
-        let masked = self.multiply(points.clone(), form, slope, tile);
+        let outcome = self.multiply(points.clone(), form, slope, tile);
         if let Some(batch) = self.batch {
             dispatch!(self.level, simd => batch.offset::<R, _>(simd, points.start, len, tile.offsets));
         }
-        let mut scaled = true;
-        if let Weighting::Formula(formula) | Weighting::Apart(formula) = weighting {
-            self.grid.evaluate(formula, points, tile.coordinates);
-            scaled = matches!(weighting, Weighting::Formula(_))
-                && dispatch!(self.level, simd => tile.scale(simd, len));
-        }
+        let keeps_factors = match weighting {
+            Weighting::Plain | Weighting::Slope(_) => false,
+            Weighting::Formula(formula) => {
+                self.grid.evaluate(formula, points, tile.coordinates);
+                let is_scaled = dispatch!(self.level, simd => tile.scale(simd, len));
+                !is_scaled
+            }
+            Weighting::Apart(formula) => {
+                self.grid.evaluate(formula, points, tile.coordinates);
+                true
+            }
+        };
         // A vector that starts at the last point reads this far.
         let whole = len.next_multiple_of(self.lanes);
         tile.offsets[whole..whole + MAX_LANES].fill(R::index(0));
         Taps {
-            nan_bias: masked.then_some(tile.nan_bias),
-            factors: (!scaled).then(|| &tile.coordinates[0]),
-            ..self.stored(len, tile.offsets, tile.weights)
+            nan_bias: (outcome == Outcome::NeedsMasks).then_some(tile.nan_bias),
+            factors: keeps_factors.then(|| &tile.coordinates[0]),
+            ..self.zeroed(len, tile.offsets, tile.weights)
         }
     }
 
     /// The zeroed taps of `len` points, from the rows that `make` has left.
     #[inline(always)]
-    pub fn stored<'t>(
+    pub fn zeroed<'t>(
         &'t self,
         len: usize,
         offsets: &'t Row<R::Index>,
@@ -164,14 +170,14 @@ impl<'a, R: Storable> TapBuilder<'a, R> {
         }
     }
 
-    /// Fills the tile's offsets and weights. Returns whether they are masked.
+    /// Fills the tile's offsets and weights.
     fn multiply(
         &self,
         points: Range<usize>,
         form: Form,
         slope: Option<usize>,
         tile: &mut Tile<R>,
-    ) -> bool {
+    ) -> Outcome {
         let level = self.level;
         let count = self.axes.len();
         let mut product = AxisProduct {
@@ -191,25 +197,34 @@ impl<'a, R: Storable> TapBuilder<'a, R> {
             if product.interleaved.is_none() {
                 self.grid.coordinates(count, points, tile.coordinates);
             }
-            let needs_masks = match count {
-                _ if form == Form::Masked || slope.is_some() => true,
-                2 => product.run::<2, false>(level, tile),
-                _ => product.run::<3, false>(level, tile),
-            };
+            if form == Form::Zeroed && slope.is_none() {
+                let outcome = match count {
+                    2 => product.run::<2, false>(level, tile),
+                    _ => product.run::<3, false>(level, tile),
+                };
+                if outcome == Outcome::Plain {
+                    return outcome;
+                }
+            }
             return match count {
-                _ if !needs_masks => false,
                 2 => product.run::<2, true>(level, tile),
                 _ => product.run::<3, true>(level, tile),
             };
         }
-        let mut masked = false;
+
+        let mut outcome = Outcome::Plain;
         for first in 0..count {
             self.grid.evaluate(first, points.clone(), tile.coordinates);
             let slope = slope.filter(|&axis| axis == first).map(|_| 0);
-            masked |= AxisProduct { first, slope, ..product }.run::<1, true>(level, tile);
+            let pass = AxisProduct { first, slope, ..product };
+            if pass.run::<1, true>(level, tile) == Outcome::NeedsMasks {
+                outcome = Outcome::NeedsMasks;
+            }
         }
-        masked
-            && !(form == Form::Zeroed
-                && dispatch!(level, simd => tile.zero_masks(simd, points.len())))
+        if outcome == Outcome::Plain || form == Form::Masked {
+            return outcome;
+        }
+        let is_zeroed = dispatch!(level, simd => tile.zero_masks(simd, points.len()));
+        if is_zeroed { Outcome::Plain } else { outcome }
     }
 }

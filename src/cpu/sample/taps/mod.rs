@@ -9,8 +9,8 @@ mod builder;
 mod product;
 mod stored;
 mod table;
+mod tap_writer;
 mod tile;
-mod writer;
 
 pub use batch::Batch;
 pub use builder::{Form, TapBuilder, Weighting};

@@ -15,8 +15,8 @@
 
 use super::axis::{AxisConstants, AxisMapper, AxisTaps, SampleAxis};
 use super::stored::deinterleave;
+use super::tap_writer::{TapRows, TapWriter};
 use super::tile::Tile;
-use super::writer::{TapRows, TapWriter};
 use crate::cpu::scratch::{Row, TILE};
 use crate::simd::prelude::*;
 use crate::simd::{NanCheck, Storable, unrolled};
@@ -25,6 +25,14 @@ use crate::spec::sampling::{Interpolation, Padding};
 /// After a vector at an edge, this many are padded without asking whether they need it. The number
 /// doubles each time in a tile, which bounds the branches that can be mispredicted.
 const FIRST_PADDED_VECTORS: usize = 4;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Outcome {
+    /// The weights can be used as they are.
+    Plain,
+    /// Only masked taps can express the tile. If zeroed ones were written, they are wrong.
+    NeedsMasks,
+}
 
 #[derive(Clone, Copy)]
 pub struct AxisProduct<'a, R> {
@@ -43,16 +51,13 @@ pub struct AxisProduct<'a, R> {
 }
 
 impl<R: Storable> AxisProduct<'_, R> {
-    /// Takes one axis, or all of two or three.
-    ///
-    /// Returns whether the taps are special: if `MASKED`, that one of them may be masked, and if not,
-    /// that a coordinate is NaN, which zeroed taps cannot express.
+    /// Takes one axis, or all of two or three. Without `MASKED`, it writes zeroed taps.
     #[inline(always)]
     pub fn run<const AXES: usize, const MASKED: bool>(
         self,
         level: Level,
         tile: &mut Tile<R>,
-    ) -> bool {
+    ) -> Outcome {
         match self.axes[0].sampling.mode {
             Interpolation::Nearest => {
                 dispatch!(level, simd => self.specialize::<_, 1, AXES, MASKED>(simd, tile))
@@ -72,7 +77,7 @@ impl<R: Storable> AxisProduct<'_, R> {
         self,
         simd: S,
         tile: &mut Tile<R>,
-    ) -> bool {
+    ) -> Outcome {
         let padding = self.axes[0].sampling.padding;
         macro_rules! write {
             ($padding:expr) => {
@@ -102,14 +107,10 @@ impl<R: Storable> AxisProduct<'_, R> {
         padding: Padding,
         interleaved: Option<&[R]>,
         tile: &mut Tile<R>,
-    ) -> bool {
+    ) -> Outcome {
         let lanes = lanes::<R, S>();
         let first = if AXES > 1 { 0 } else { self.first };
-        let mut mappers = [AxisMapper { simd, constants: self.constants[first] }; AXES];
-        for (mapper, constants) in mappers.iter_mut().zip(&self.constants[first..][..AXES]) {
-            mapper.constants = *constants;
-            mapper.constants.padding = padding;
-        }
+        let mappers = AxisMapper::for_axes::<AXES>(simd, &self.constants[first..], padding);
         let last = (self.len.next_multiple_of(lanes) - lanes).min(TILE - lanes);
         let interleaved = interleaved.filter(|_| AXES > 1).map(|grid| grid.as_chunks::<AXES>().0);
         let rows = &tile.coordinates[..AXES];
@@ -143,7 +144,7 @@ impl<R: Storable> AxisProduct<'_, R> {
             }
             padded_len *= 2;
         }
-        writer.has_masked() || nan.found()
+        if writer.has_masked() || nan.found() { Outcome::NeedsMasks } else { Outcome::Plain }
     }
 
     /// The taps that are right at the edges too.
@@ -154,6 +155,7 @@ impl<R: Storable> AxisProduct<'_, R> {
         coordinates: [R::Vector<S>; AXES],
         nan: &mut NanCheck<R, S>,
     ) -> [AxisTaps<R, S, K>; AXES] {
+        // Any taps would do to start with. The compiler drops these.
         let mut taps = [mappers[0].interior_taps(coordinates[0], false); AXES];
         let mut positions = coordinates;
         unrolled::<AXES>(

@@ -71,6 +71,6 @@ impl TapTable {
         let index = item * self.points.div_ceil(TILE) + start / TILE;
         let rows = &typed::<Row<R>>(&bytes[..self.size::<R>()])[index * self.tile_rows()..];
         let (offsets, weights) = rows[..self.tile_rows()].split_at(1);
-        Some(builder.stored(points.len(), &cast_slice(offsets)[0], weights))
+        Some(builder.zeroed(points.len(), &cast_slice(offsets)[0], weights))
     }
 }
