@@ -34,7 +34,7 @@ fn reflected(position: f32, span: f32) -> vec2<f32> {
     const MARGIN = select(0.5, 0.0, ALIGN_CORNERS);
     let from_edge = rounded(position + MARGIN);
     let period = max(2.0 * span, 1.0);
-    let forward = abs(from_edge) - trunc(abs(from_edge) / period) * period;
+    let forward = abs(from_edge) - rounded(trunc(abs(from_edge) * divide(1.0, period)) * period);
     let returning = period - forward < forward;
     let folded = abs(select(forward, period - forward, returning));
     return vec2(rounded(folded) - MARGIN, select(1.0, -1.0, returning != (from_edge < 0.0)));
@@ -46,14 +46,15 @@ fn axis_taps(coordinate: f32, size: u32) -> AxisTaps {
     let undefined = is_nan(coordinate) || (PADDING == REFLECTION && !is_finite(coordinate));
     let side = select(1.0, -1.0, bitcast<i32>(coordinate) < 0);
     let bounded = select(side * FAR, coordinate, magnitude(coordinate) < magnitude(FAR));
-    var position = rounded(rounded(bounded + 1.0) * (span / 2.0)) - select(0.5, 0.0, ALIGN_CORNERS);
+    var position = rounded(rounded(bounded + 1.0) * (span * 0.5)) - select(0.5, 0.0, ALIGN_CORNERS);
     position = select(side * FAR, position, is_finite(coordinate));
     position = select(position, select(0.0, -FAR, PADDING == ZEROS), undefined);
     // The derivative of the position by the coordinate.
-    var gain = span / 2.0;
+    var gain = span * 0.5;
     if PADDING == REFLECTION {
         let folded = reflected(position, span);
-        position = folded.x;
+        // Reflecting could change the last bit of a position that is inside already.
+        position = select(folded.x, position, position >= 0.0 && position <= last);
         gain *= folded.y;
     }
     if PADDING != ZEROS && TAPS < 4u {

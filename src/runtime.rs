@@ -2,7 +2,7 @@
 
 use crate::ops::offload::Vulkan;
 use crate::ops::rewrite_hook::RewriteHook;
-use crate::ops::{GridSample, scan_bodies};
+use crate::ops::{is_spatial, scan_bodies};
 use crate::transform::{SpatialTransform, apply};
 use crate::vulkan::VulkanOptions;
 use tract_core::internal::*;
@@ -23,7 +23,7 @@ fn finish_and_offload(vulkan: &Vulkan, model: &mut TypedModel) -> TractResult<()
     scan_bodies(model).try_for_each(|body| finish_and_offload(vulkan, body))?;
     // An offloaded op is never rewritten, so what waits for the optimizer has to happen now.
     let last_rewrites = |model: &TypedModel, node: &TypedNode| {
-        rule_if!(node.op_is::<RewriteHook>() || node.op_is::<GridSample>());
+        rule_if!(node.op_is::<RewriteHook>() || is_spatial(node));
         node.op.codegen(model, node)
     };
     while apply(model, last_rewrites)? {

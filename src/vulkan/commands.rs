@@ -8,9 +8,9 @@ use super::gpu::Gpu;
 use super::parameters::PushConstants;
 use ash::vk;
 use std::any::Any;
+use std::mem::{forget, take};
 use std::time::{Duration, Instant};
 use tract_core::internal::*;
-use vulkano::VulkanObject;
 use vulkano::buffer::Subbuffer;
 use vulkano::command_buffer::{
     CommandBufferBeginInfo, CommandBufferLevel, CommandBufferUsage, CopyBufferInfo,
@@ -21,6 +21,7 @@ use vulkano::pipeline::{ComputePipeline, Pipeline, PipelineBindPoint};
 use vulkano::query::{QueryPool, QueryPoolCreateInfo, QueryResultFlags, QueryType};
 use vulkano::sync::fence::Fence;
 use vulkano::sync::{AccessFlags, DependencyInfo, MemoryBarrier, PipelineStage, PipelineStages};
+use vulkano::{VulkanError, VulkanObject};
 
 /// Launches are timed this many times in a row, which hides the cost of the timestamps.
 const REPEATS: u32 = 20;
@@ -34,11 +35,15 @@ pub struct Launch {
     pub set: Arc<DescriptorSet>,
     pub parameters: PushConstants,
     pub workgroups: u32,
+    /// Loads and stores of all its threads.
+    pub work: usize,
 }
 
 pub struct Commands<'g> {
     gpu: &'g Gpu,
     recording: Option<RecordingCommandBuffer>,
+    /// That of the launches in `recording`.
+    recorded_work: usize,
     pending: Vec<Fence>,
     held: Vec<Box<dyn Any>>,
     /// Keeps their pipelines and sets alive, and lets `time` repeat them.
@@ -47,7 +52,14 @@ pub struct Commands<'g> {
 
 impl<'g> Commands<'g> {
     pub fn new(gpu: &'g Gpu) -> Self {
-        Self { gpu, recording: None, pending: vec![], held: vec![], launches: vec![] }
+        Self {
+            gpu,
+            recording: None,
+            recorded_work: 0,
+            pending: vec![],
+            held: vec![],
+            launches: vec![],
+        }
     }
 
     /// Keeps `resource` until the commands so far are done.
@@ -124,6 +136,7 @@ impl<'g> Commands<'g> {
     /// stays inside them. Until `wait` returns or `self` is dropped, their memory stays allocated
     /// and the host leaves it alone.
     pub unsafe fn launch(&mut self, launch: Launch) -> TractResult<()> {
+        self.make_room(&launch)?;
         self.barrier(Self::ALL, PipelineStages::COMPUTE_SHADER)?;
         // SAFETY: the caller's promise, and `launches` keeps the pipeline and the set.
         unsafe {
@@ -132,6 +145,16 @@ impl<'g> Commands<'g> {
         }
         self.gpu.count(|statistics| statistics.launches += 1);
         self.launches.push(launch);
+        Ok(())
+    }
+
+    /// Submits what has been recorded, if one more launch would make too long a submission.
+    fn make_room(&mut self, launch: &Launch) -> TractResult<()> {
+        let work = self.recorded_work.saturating_add(launch.work);
+        if self.recorded_work > 0 && work > self.gpu.options.limits.work {
+            self.submit()?;
+        }
+        self.recorded_work = self.recorded_work.saturating_add(launch.work);
         Ok(())
     }
 
@@ -168,9 +191,11 @@ impl<'g> Commands<'g> {
     /// Starts what has been recorded.
     pub fn submit(&mut self) -> TractResult<()> {
         let Some(recording) = self.recording.take() else { return Ok(()) };
+        self.recorded_work = 0;
         let queue = &self.gpu.queue;
         let device = self.gpu.queue.device();
         let mut state = self.gpu.lock();
+        ensure!(!state.is_hung, "the device has not finished earlier work in time");
         let fence = state
             .fences
             .pop()
@@ -183,6 +208,7 @@ impl<'g> Commands<'g> {
         unsafe { (device.fns().v1_0.queue_submit)(queue.handle(), 1, &info, fence.handle()) }
             .result()
             .context("submitting to the device")?;
+        state.statistics.submissions += 1;
         drop(state);
         self.hold(commands);
         self.pending.push(fence);
@@ -201,13 +227,32 @@ impl<'g> Commands<'g> {
         self.drain()
     }
 
-    fn drain(&mut self) -> TractResult<()> {
-        if let Some(last) = self.pending.last() {
-            let start = Instant::now();
-            while start.elapsed() < POLLING && last.is_signaled() == Ok(false) {
-                std::hint::spin_loop();
+    /// Returns once the submissions so far are done.
+    fn finish_pending(&self) -> TractResult<()> {
+        let timeout = self.gpu.options.limits.timeout;
+        let start = Instant::now();
+        let is_running = || self.pending.last().is_some_and(|it| it.is_signaled() == Ok(false));
+        while start.elapsed() < POLLING.min(timeout) && is_running() {
+            std::hint::spin_loop();
+        }
+        for fence in &self.pending {
+            let is_hung = self.gpu.lock().is_hung;
+            match fence.wait(Some(if is_hung { Duration::ZERO } else { timeout })) {
+                Err(VulkanError::Timeout) => {
+                    self.gpu.lock().is_hung = true;
+                    bail!("the device has not finished its work in {timeout:?}");
+                }
+                result => result.context("waiting for the device")?,
             }
-            Fence::multi_wait(&self.pending, None).context("waiting for the device")?;
+        }
+        Ok(())
+    }
+
+    /// Waits for the device, and lets go of what the commands use. After an error, it may still be
+    /// using that.
+    pub fn drain(&mut self) -> TractResult<()> {
+        if !self.pending.is_empty() {
+            self.finish_pending()?;
             // SAFETY: they are all signalled.
             unsafe { Fence::multi_reset(&self.pending) }?;
             self.gpu.lock().fences.append(&mut self.pending);
@@ -240,11 +285,13 @@ impl<'g> Commands<'g> {
         }?;
         for repeat in 0..REPEATS {
             for launch in &launches {
+                self.make_room(launch)?;
+                let is_bound = launches.len() == 1 && repeat > 0 && self.recording.is_some();
                 self.barrier(PipelineStages::COMPUTE_SHADER, PipelineStages::COMPUTE_SHADER)?;
                 // SAFETY: what was promised to `launch` lasts until `wait` returns. A lone launch
-                // is still bound from its first repeat.
+                // stays bound until its commands are submitted.
                 unsafe {
-                    if launches.len() > 1 || repeat == 0 {
+                    if !is_bound {
                         self.bind(launch)?;
                     }
                     self.dispatch(launch)?;
@@ -254,11 +301,12 @@ impl<'g> Commands<'g> {
         // SAFETY: the query is held, and has not been written since its reset.
         unsafe { self.recording()?.write_timestamp(&queries, 1, PipelineStage::BottomOfPipe) }?;
         self.submit()?;
-        Fence::multi_wait(&self.pending, None)?;
+        self.finish_pending()?;
         let mut ticks = [0u64; 2];
         queries.get_results(0..2, &mut ticks, QueryResultFlags::WAIT)?;
-        let nanoseconds = ticks[1].wrapping_sub(ticks[0]) as f64
-            * f64::from(device.physical_device().properties().timestamp_period);
+        let elapsed = ticks[1].wrapping_sub(ticks[0]) & u64::MAX >> (64 - self.gpu.timestamp_bits);
+        let nanoseconds =
+            elapsed as f64 * f64::from(device.physical_device().properties().timestamp_period);
         let time = Duration::from_nanos(nanoseconds as u64) / REPEATS;
         self.gpu.count(|statistics| statistics.device_time += time);
         Ok(())
@@ -267,8 +315,10 @@ impl<'g> Commands<'g> {
 
 impl Drop for Commands<'_> {
     fn drop(&mut self) {
-        // After an error, earlier submissions may still run. A lost device has stopped them all.
-        let _ = self.drain();
+        // After an error, earlier submissions may still run. If they never end, nothing may be freed.
+        if self.drain().is_err() {
+            forget((take(&mut self.pending), take(&mut self.held), take(&mut self.launches)));
+        }
         let evictions = self.gpu.memory.evictions();
         self.gpu.lock().pipelines.follow_evictions(evictions);
     }

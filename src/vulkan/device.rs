@@ -7,12 +7,7 @@ use vulkano::device::{
     Device, DeviceCreateInfo, DeviceExtensions, Queue, QueueCreateInfo, QueueFlags,
 };
 use vulkano::instance::{Instance, InstanceCreateFlags, InstanceCreateInfo};
-use vulkano::memory::{MemoryPropertyFlags as Flags, MemoryType};
 use vulkano::{Version, VulkanLibrary};
-
-/// Device memory that the host can write.
-pub const MAPPED_DEVICE: Flags =
-    Flags::HOST_VISIBLE.union(Flags::HOST_COHERENT).union(Flags::DEVICE_LOCAL);
 
 /// A device with Vulkan 1.1 and a compute queue.
 ///
@@ -29,74 +24,6 @@ pub struct DeviceInfo {
     pub is_software: bool,
 }
 
-/// Bounds on one launch. Work that exceeds them is split.
-///
-/// ```
-/// use tract_spatial::{Limits, VulkanOptions};
-///
-/// let limits = Limits { memory_bytes: 64 << 20, ..Limits::default() };
-/// let options = VulkanOptions { limits, ..VulkanOptions::default() };
-/// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Limits {
-    /// Bytes that a shader sees of one buffer.
-    pub binding_bytes: usize,
-    /// Buffers that a shader sees.
-    pub bindings: usize,
-    /// Workgroups.
-    pub groups: usize,
-    /// Bytes of device memory that a node holds at once, and that one tensor may keep.
-    pub memory_bytes: usize,
-    /// Whether the host may write into device memory. If not, all transfers are staged.
-    pub maps_device_memory: bool,
-}
-
-/// No bounds but the device's.
-impl Default for Limits {
-    fn default() -> Self {
-        Self {
-            binding_bytes: usize::MAX,
-            bindings: usize::MAX,
-            groups: usize::MAX,
-            memory_bytes: usize::MAX,
-            maps_device_memory: true,
-        }
-    }
-}
-
-impl Limits {
-    pub(crate) fn within(self, device: &PhysicalDevice) -> Self {
-        let properties = device.properties();
-        let types = &device.memory_properties().memory_types;
-        let heaps = &device.memory_properties().memory_heaps;
-        // Without a resizable BAR, a card only shows the host a window of 256 MiB.
-        let is_mappable = |kind: &MemoryType| {
-            kind.property_flags.contains(MAPPED_DEVICE)
-                && heaps[kind.heap_index as usize].size > 256 << 20
-        };
-        let heap = heaps.iter().map(|heap| heap.size).max().unwrap_or(0);
-        let memory = (heap / 4)
-            .min(properties.max_memory_allocation_size.unwrap_or(1 << 30))
-            .min(1 << 30) as usize;
-        let memory_bytes = self.memory_bytes.min(memory);
-        let binding_bytes = self
-            .binding_bytes
-            .min(properties.max_storage_buffer_range as usize)
-            .min(memory_bytes / 4);
-        Self {
-            binding_bytes,
-            bindings: self
-                .bindings
-                .min(properties.max_per_stage_descriptor_storage_buffers as usize),
-            groups: self
-                .groups
-                .clamp(1, (properties.max_compute_work_group_count[0] as usize).min(1 << 22)),
-            memory_bytes,
-            maps_device_memory: self.maps_device_memory && types.iter().any(is_mappable),
-        }
-    }
-}
-
 fn compute_family(device: &PhysicalDevice) -> Option<u32> {
     device
         .queue_family_properties()
@@ -105,9 +32,26 @@ fn compute_family(device: &PhysicalDevice) -> Option<u32> {
         .map(|index| index as u32)
 }
 
-/// Best first. The instance lives as long as the process, since drivers do not all survive unloading.
-fn physical_devices() -> TractResult<&'static [Arc<PhysicalDevice>]> {
-    static DEVICES: OnceLock<Result<Vec<Arc<PhysicalDevice>>, String>> = OnceLock::new();
+/// What the drivers offer.
+#[derive(Default)]
+struct Found {
+    /// Best first.
+    usable: Vec<Arc<PhysicalDevice>>,
+    /// For each other device, its name and what it lacks.
+    unusable: Vec<String>,
+}
+
+/// What keeps a device from running the shaders.
+fn lack(version: Version, has_compute_queue: bool) -> Option<String> {
+    if version < Version::V1_1 {
+        return Some(format!("has Vulkan {version}, and 1.1 is needed"));
+    }
+    (!has_compute_queue).then(|| "has no compute queue".into())
+}
+
+/// The instance lives as long as the process, since drivers do not all survive unloading.
+fn physical_devices() -> TractResult<&'static Found> {
+    static FOUND: OnceLock<Result<Found, String>> = OnceLock::new();
     let find = || -> TractResult<_> {
         let info = InstanceCreateInfo {
             flags: InstanceCreateFlags::ENUMERATE_PORTABILITY,
@@ -117,20 +61,23 @@ fn physical_devices() -> TractResult<&'static [Arc<PhysicalDevice>]> {
         let instance =
             Instance::new(VulkanLibrary::new().context("there is no Vulkan loader")?, info)
                 .context("there is no Vulkan driver")?;
-        let usable = |device: &Arc<PhysicalDevice>| {
-            device.api_version() >= Version::V1_1 && compute_family(device).is_some()
-        };
-        let mut devices: Vec<_> = instance.enumerate_physical_devices()?.filter(usable).collect();
-        devices.sort_by_key(|device| match device.properties().device_type {
+        let mut found = Found::default();
+        for device in instance.enumerate_physical_devices()? {
+            match lack(device.api_version(), compute_family(&device).is_some()) {
+                Some(lack) => found.unusable.push(format!("{} {lack}", describe(&device).name)),
+                None => found.usable.push(device),
+            }
+        }
+        found.usable.sort_by_key(|device| match device.properties().device_type {
             PhysicalDeviceType::DiscreteGpu => 0,
             PhysicalDeviceType::Cpu => 2,
             _ => 1,
         });
-        Ok(devices)
+        Ok(found)
     };
-    DEVICES
+    FOUND
         .get_or_init(|| find().map_err(|error| format!("{error:#}")))
-        .as_deref()
+        .as_ref()
         .map_err(|error| format_err!("{error}"))
 }
 
@@ -144,12 +91,13 @@ pub fn describe(device: &PhysicalDevice) -> DeviceInfo {
 
 /// The usable devices, best first. Fails if there is no loader or no driver.
 pub fn devices() -> TractResult<Vec<DeviceInfo>> {
-    Ok(physical_devices()?.iter().map(|device| describe(device)).collect())
+    Ok(physical_devices()?.usable.iter().map(|device| describe(device)).collect())
 }
 
 /// `choice` is a position in `devices` or part of a name.
 pub fn open(choice: Option<&str>) -> TractResult<Arc<Queue>> {
-    let all = physical_devices()?;
+    let Found { usable: all, unusable } = physical_devices()?;
+    let reasons: String = unusable.iter().map(|reason| format!("; {reason}")).collect();
     let is_chosen = |(index, device): &(usize, &Arc<PhysicalDevice>)| match choice
         .map(|choice| (choice, choice.parse::<usize>()))
     {
@@ -162,10 +110,18 @@ pub fn open(choice: Option<&str>) -> TractResult<Arc<Queue>> {
     };
     let (_, physical) = all.iter().enumerate().find(is_chosen).with_context(|| {
         let names: Vec<_> = all.iter().map(|device| describe(device).name).collect();
-        choice.map_or("there is no Vulkan 1.1 device".into(), |choice| {
-            format!("there is no Vulkan device {choice:?} among {names:?}")
-        })
+        match choice {
+            Some(choice) => {
+                format!("there is no Vulkan device {choice:?} among {names:?}{reasons}")
+            }
+            None => format!("there is no Vulkan 1.1 device{reasons}"),
+        }
     })?;
+    let info = describe(physical);
+    if choice.is_none() && info.is_software && !unusable.is_empty() {
+        log::warn!("taking the software device {}{reasons}", info.name);
+    }
+
     let wanted = DeviceExtensions { ext_external_memory_host: true, ..DeviceExtensions::empty() };
     let queue = QueueCreateInfo {
         queue_family_index: compute_family(physical).context("no compute queue")?,

@@ -1,7 +1,8 @@
 //! An open device, with all that is reused between calls.
 
-use super::device::{self, DeviceInfo, Limits};
-use super::memory::Memory;
+use super::device::{self, DeviceInfo};
+use super::limits::Limits;
+use super::memory::{Block, Memory, Place};
 use super::pipelines::Pipelines;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -68,6 +69,8 @@ pub struct Statistics {
     pub downloads: u64,
     /// Shader launches.
     pub launches: u64,
+    /// Submissions to the queue.
+    pub submissions: u64,
     /// Launches that only changed a layout.
     pub relayouts: u64,
     /// Pipelines, descriptor sets and buffers that had to be made.
@@ -82,6 +85,8 @@ pub struct Gpu {
     pub(super) queue: Arc<Queue>,
     pub(super) commands: Arc<StandardCommandBufferAllocator>,
     pub(super) memory: Arc<Memory>,
+    /// Timestamps wrap around at this many bits.
+    pub(super) timestamp_bits: u32,
     state: Mutex<SharedState>,
 }
 
@@ -93,6 +98,8 @@ pub(super) struct SharedState {
     pub pipelines: Pipelines,
     pub fences: Vec<Fence>,
     pub statistics: Statistics,
+    /// A submission has timed out, so no other is made.
+    pub is_hung: bool,
 }
 
 impl Gpu {
@@ -101,7 +108,16 @@ impl Gpu {
         let queue = device::open(options.device.as_deref())?;
         let device = queue.device().clone();
         options.limits = options.limits.within(device.physical_device());
+        let families = device.physical_device().queue_family_properties();
+        let timestamp_bits =
+            families[queue.queue_family_index() as usize].timestamp_valid_bits.unwrap_or(0);
+        ensure!(
+            !options.timing || timestamp_bits > 0,
+            "{} has no timestamps, so its time cannot be measured",
+            device.physical_device().properties().device_name
+        );
         Ok(Self {
+            timestamp_bits,
             info: device::describe(device.physical_device()),
             commands: Arc::new(StandardCommandBufferAllocator::new(
                 device.clone(),
@@ -112,6 +128,7 @@ impl Gpu {
                 pipelines: Pipelines::new(device),
                 fences: vec![],
                 statistics: Statistics::default(),
+                is_hung: false,
             }),
             queue,
             options,
@@ -120,6 +137,15 @@ impl Gpu {
 
     pub(super) fn lock(&self) -> MutexGuard<'_, SharedState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// If there is no memory, this frees the idle buffers and tries again.
+    pub(super) fn block(&self, place: Place, size: usize) -> TractResult<Arc<Block>> {
+        self.memory.block(place, size).or_else(|_| {
+            self.memory.free_idle();
+            self.lock().pipelines.follow_evictions(self.memory.evictions());
+            self.memory.block(place, size)
+        })
     }
 
     pub fn statistics(&self) -> Statistics {
@@ -138,5 +164,23 @@ impl Gpu {
 impl std::fmt::Debug for Gpu {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         self.info.fmt(f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn idle_buffers_are_freed_before_an_allocation_fails() -> TractResult<()> {
+        let gpu = match Gpu::open(VulkanOptions::default()) {
+            Err(_) if std::env::var_os("REQUIRE_VULKAN").is_none() => return Ok(()),
+            gpu => gpu?,
+        };
+        let idle = Arc::downgrade(gpu.block(Place::Device, 4096)?.buffer.buffer());
+        assert!(idle.upgrade().is_some());
+        assert!(gpu.block(Place::Device, usize::MAX >> 20).is_err());
+        assert!(idle.upgrade().is_none());
+        Ok(())
     }
 }

@@ -1,6 +1,6 @@
 //! Buffers, from a bounded pool.
 
-use super::device::{Limits, MAPPED_DEVICE};
+use super::limits::{Limits, MAPPED_DEVICE};
 use std::collections::VecDeque;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use tract_core::internal::*;
@@ -26,6 +26,24 @@ pub enum Place {
     Upload,
     /// Mapped, for the host to read.
     Download,
+}
+
+impl Place {
+    /// The index of the most suitable memory type.
+    fn best_type(self, types: impl Iterator<Item = (u32, Flags)> + Clone) -> Option<u32> {
+        let mapped = Flags::HOST_VISIBLE | Flags::HOST_COHERENT;
+        let cached = Flags::HOST_VISIBLE | Flags::HOST_CACHED;
+        // Best first. Vulkan guarantees a memory type for the last entry of each list.
+        let preferences: &[Flags] = match self {
+            Self::Device => &[Flags::DEVICE_LOCAL, Flags::empty()],
+            Self::Shared => &[MAPPED_DEVICE, mapped],
+            Self::Upload => &[mapped],
+            // Uncached reads cost far more than the invalidation that vulkano adds without coherence.
+            Self::Download => &[mapped | cached, cached, mapped],
+        };
+        let with = |&wanted| types.clone().find(|(_, flags)| flags.contains(wanted));
+        preferences.iter().find_map(with).map(|(index, _)| index)
+    }
 }
 
 pub struct Memory {
@@ -84,6 +102,12 @@ impl Memory {
         self.lock().evictions
     }
 
+    pub fn free_idle(&self) {
+        let mut pool = self.lock();
+        pool.evictions += pool.free.len() as u64;
+        pool.free.clear();
+    }
+
     pub fn block(self: &Arc<Self>, place: Place, size: usize) -> TractResult<Arc<Block>> {
         // Four sizes to each doubling, so that similar shapes share buffers.
         let size = size.max(256).next_multiple_of(size.max(256).next_power_of_two() / 8) as u64;
@@ -110,24 +134,13 @@ impl Memory {
             self.device.clone(),
             BufferCreateInfo { size, usage, ..Default::default() },
         )?;
-        let mapped = Flags::HOST_VISIBLE | Flags::HOST_COHERENT;
-        // Best first. Vulkan guarantees a memory type for the last entry of each list.
-        let preferences = match place {
-            Place::Device => vec![Flags::DEVICE_LOCAL, Flags::empty()],
-            Place::Shared => vec![MAPPED_DEVICE, mapped],
-            Place::Upload => vec![mapped],
-            Place::Download => vec![mapped | Flags::HOST_CACHED, mapped],
-        };
-        let types = &self.device.physical_device().memory_properties().memory_types;
         let needs = raw.memory_requirements();
-        let with = |flags: Flags| {
-            (0..types.len()).find(|&index| {
-                needs.memory_type_bits >> index & 1 == 1
-                    && types[index].property_flags.contains(flags)
-            })
-        };
-        let memory_type_index =
-            preferences.into_iter().find_map(with).context("no memory type suits a buffer")? as u32;
+        let types = &self.device.physical_device().memory_properties().memory_types;
+        let allowed =
+            (0..).zip(types).filter(|(index, _)| needs.memory_type_bits >> index & 1 == 1);
+        let memory_type_index = place
+            .best_type(allowed.map(|(index, kind)| (index, kind.property_flags)))
+            .context("no memory type suits a buffer")?;
         let info = MemoryAllocateInfo {
             allocation_size: needs.layout.size(),
             memory_type_index,
@@ -152,5 +165,19 @@ impl Drop for Block {
             pool.free.pop_front();
             pool.evictions += 1;
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn results_are_read_from_cached_memory_even_without_coherence() {
+        let cached = Flags::DEVICE_LOCAL | Flags::HOST_VISIBLE | Flags::HOST_CACHED;
+        let best = |types: &[Flags]| Place::Download.best_type((0..).zip(types.iter().copied()));
+        assert_eq!(best(&[MAPPED_DEVICE]), Some(0));
+        assert_eq!(best(&[MAPPED_DEVICE, cached]), Some(1));
+        assert_eq!(best(&[MAPPED_DEVICE, cached, cached | MAPPED_DEVICE]), Some(2));
     }
 }

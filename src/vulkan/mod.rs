@@ -6,15 +6,17 @@ mod gpu;
 mod import;
 mod job;
 pub mod kernels;
+mod limits;
 mod memory;
 mod parameters;
 mod pipelines;
 mod shader;
 mod tensor;
 
-pub use device::{DeviceInfo, Limits, devices};
+pub use device::{DeviceInfo, devices};
 pub use gpu::{Gpu, Packing, Statistics, VulkanOptions};
 pub use job::Job;
+pub use limits::Limits;
 pub use tensor::Resident;
 
 /// Marks a call that the device cannot take, as opposed to one that went wrong.

@@ -11,8 +11,6 @@ use tract_core::internal::*;
 /// As in `prelude.wgsl`.
 pub const WORKGROUP_THREADS: usize = 128;
 
-const PRELUDE: &str = include_str!("../../shaders/prelude.wgsl");
-
 /// How a shader uses a buffer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Access {
@@ -123,7 +121,8 @@ impl Shader {
 
     fn text(&self, fields: &[Field]) -> String {
         let parameters = parameters::declaration(fields);
-        let mut source = [&self.header, &parameters, PRELUDE, self.source.text].concat();
+        let prelude = source!("prelude", "division").text;
+        let mut source = [&self.header, &parameters, prelude, self.source.text].concat();
         let mut binding = 0;
         for ShaderBuffer { name, access, is_used } in &self.buffers {
             let (template, size) = match *access {
@@ -158,6 +157,10 @@ impl Shader {
         let info = Validator::new(ValidationFlags::all() - ValidationFlags::BINDINGS, capabilities)
             .validate(&module);
         let info = info.map_err(|error| format_err!("{}", error.emit_to_string(&source)))?;
+        ensure!(
+            !divides_floats(&module, &info),
+            "a shader divides floats, expected a call of `divide`"
+        );
         let options = spv::Options {
             lang_version: (1, 3),
             flags: spv::WriterFlags::empty(),
@@ -173,5 +176,37 @@ impl Shader {
             ..spv::Options::default()
         };
         Ok(spv::write_vec(&module, &info, &options, None)?)
+    }
+}
+
+/// Whether any function leaves a division to the driver, but for the one of `division.wgsl`.
+fn divides_floats(module: &naga::Module, info: &naga::valid::ModuleInfo) -> bool {
+    use naga::{BinaryOperator, Expression, ScalarKind};
+    let functions = module.functions.iter();
+    let mut others = functions.filter(|(_, it)| it.name.as_deref() != Some("estimate_quotient"));
+    others.any(|(handle, function)| {
+        function.expressions.iter().any(|(result, expression)| {
+            let kind = info[handle][result].ty.inner_with(&module.types).scalar_kind();
+            kind == Some(ScalarKind::Float)
+                && matches!(expression, Expression::Binary { op: BinaryOperator::Divide, .. })
+        })
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::vulkan::parameters::Parameters;
+
+    #[test]
+    fn a_shader_that_divides_floats_by_itself_is_refused() {
+        let compile = |body: &str| {
+            let mut shader = Shader::new(source!("fill"), 1).buffer("output", Access::Write(4));
+            shader.header += &format!("fn third(x: f32) -> f32 {{ return {body}; }}");
+            let parameters = Parameters::new().uint("output_base", 0).uint("bits", 0);
+            shader.compile(parameters.for_threads(0..1).fields())
+        };
+        assert!(compile("divide(x, 3.0)").is_ok());
+        assert!(compile("x / 3.0").unwrap_err().to_string().contains("divides floats"));
     }
 }

@@ -18,6 +18,8 @@ mod quantized;
 mod rewrites;
 mod runner;
 mod sampling;
+#[cfg(feature = "vulkan")]
+mod small_gpus;
 mod stock;
 mod support;
 mod unpooling;

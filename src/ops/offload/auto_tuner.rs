@@ -10,6 +10,10 @@ use tract_core::internal::*;
 /// The first compiles a shader and fills the pools.
 const TRIALS: usize = 4;
 
+/// Times the CPU's time. Noise does not explain a trial that takes longer.
+const CLEARLY_SLOW: u32 = 3;
+/// What the first trial may take beyond that.
+const COMPILING: Duration = Duration::from_secs(1);
 /// No round trip to a device is quicker.
 const LATENCY: Duration = Duration::from_micros(20);
 
@@ -24,12 +28,22 @@ pub struct AutoTuner {
     device_wins: Mutex<HashMap<TVec<u32>, bool>>,
 }
 
-fn best_time<T>(run: impl Fn() -> TractResult<T>) -> TractResult<Duration> {
-    (0..TRIALS).try_fold(Duration::MAX, |best, _| {
-        let start = Instant::now();
-        run()?;
-        Ok(best.min(start.elapsed()))
-    })
+fn time<T>(run: impl Fn() -> TractResult<T>) -> TractResult<Duration> {
+    let start = Instant::now();
+    run()?;
+    Ok(start.elapsed())
+}
+
+/// Whether one of some trials beats the CPU. A clearly slow one is the last.
+fn beats(cpu: Duration, mut trial: impl FnMut() -> TractResult<Duration>) -> TractResult<bool> {
+    for number in 0..TRIALS {
+        let device = trial()?;
+        let allowance = if number == 0 { COMPILING } else { Duration::ZERO };
+        if device < cpu || device > CLEARLY_SLOW * cpu + allowance {
+            return Ok(device < cpu);
+        }
+    }
+    Ok(false)
 }
 
 impl AutoTuner {
@@ -52,9 +66,10 @@ impl AutoTuner {
         let device_wins = match known {
             Some(device_wins) => device_wins,
             None => {
-                let cpu = best_time(&on_cpu)?;
+                let cpu = (0..TRIALS)
+                    .try_fold(Duration::MAX, |best, _| time(&on_cpu).map(|it| it.min(best)))?;
                 let device_wins = cpu > LATENCY
-                    && self.unless_failed(best_time(&on_device)).is_some_and(|device| device < cpu);
+                    && self.unless_failed(beats(cpu, || time(&on_device))) == Some(true);
                 *winners().entry(size).or_insert(device_wins)
             }
         };
@@ -87,14 +102,27 @@ mod tests {
         let calls = Cell::new(0);
         let device = || {
             calls.set(calls.get() + 1);
-            if calls.get() <= TRIALS + 1 { Ok("device") } else { bail!("device lost") }
+            if calls.get() <= 2 { Ok("device") } else { bail!("device lost") }
         };
         let first = AutoTuner::new(device_lost.clone());
         let second = AutoTuner::new(device_lost);
         let answers = [&first, &first, &first, &second]
             .map(|auto_tuner| auto_tuner.run(&[], slow_cpu, device).unwrap());
         assert_eq!(answers, ["device", "cpu", "cpu", "cpu"]);
-        assert_eq!(calls.get(), TRIALS + 2);
+        assert_eq!(calls.get(), 3);
+    }
+
+    #[test]
+    fn trials_end_with_a_win_or_with_a_clear_loss() {
+        let race = |milliseconds: [u64; TRIALS]| {
+            let mut left = milliseconds.map(Duration::from_millis).into_iter();
+            let wins = beats(Duration::from_millis(10), || Ok(left.next().unwrap())).unwrap();
+            (wins, TRIALS - left.len())
+        };
+        assert_eq!(race([5000, 1, 1, 1]), (false, 1));
+        assert_eq!(race([500, 40, 1, 1]), (false, 2));
+        assert_eq!(race([500, 12, 9, 9]), (true, 3));
+        assert_eq!(race([500, 12, 11, 11]), (false, 4));
     }
 
     #[test]

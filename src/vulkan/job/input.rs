@@ -86,7 +86,7 @@ impl Job<'_> {
         } else {
             for (start, chunk) in (0..).step_by(CHUNK_BYTES).zip(bytes.chunks(CHUNK_BYTES)) {
                 self.commands.submit()?;
-                let staging = self.gpu.memory.block(Place::Upload, chunk.len())?;
+                let staging = self.gpu.block(Place::Upload, chunk.len())?;
                 copy_on_host(chunk, &mut staging.buffer.write()?)?;
                 let len = chunk.len() as u64;
                 let from = staging.buffer.clone().slice(..len);

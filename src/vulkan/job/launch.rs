@@ -8,14 +8,22 @@ use crate::vulkan::supported;
 use crate::vulkan::tensor::{DeviceTensor, Pack4};
 use tract_core::internal::*;
 
+/// How much a shader has to do.
+#[derive(Clone, Copy)]
+pub struct Threads {
+    pub count: usize,
+    /// About how many loads and stores one of them makes at most.
+    pub work_each: usize,
+}
+
 impl Job<'_> {
-    /// Runs `threads` threads of a shader, in as many launches as the limit on workgroups asks.
+    /// Runs a shader, in as many launches as the limits on workgroups and on work ask.
     pub(in crate::vulkan) fn run(
         &mut self,
         shader: &Shader,
         bindings: &[&Binding],
         parameters: &Parameters,
-        threads: usize,
+        Threads { count: threads, work_each }: Threads,
     ) -> TractResult<()> {
         ensure!(bindings.len() == shader.bindings(), "a shader has the wrong number of buffers");
         let limits = self.limits();
@@ -38,14 +46,16 @@ impl Job<'_> {
             .pipeline(shader, parameters.for_threads(0..threads).fields())?;
         let set = self.gpu.lock().pipelines.set(buffers)?;
         bindings.iter().for_each(|binding| self.commands.hold(binding.block.clone()));
-        for first in (0..threads).step_by(limits.groups * WORKGROUP_THREADS) {
-            let workgroups =
-                (threads - first).div_ceil(WORKGROUP_THREADS).min(limits.groups) as u32;
+        let group_work = work_each.max(1).saturating_mul(WORKGROUP_THREADS);
+        let most_groups = (limits.work / group_work).clamp(1, limits.groups);
+        for first in (0..threads).step_by(most_groups * WORKGROUP_THREADS) {
+            let workgroups = (threads - first).div_ceil(WORKGROUP_THREADS).min(most_groups);
             let launch = Launch {
                 pipeline: pipeline.clone(),
                 set: set.clone(),
                 parameters: parameters.for_threads(first..threads).push_constants()?,
-                workgroups,
+                workgroups: workgroups as u32,
+                work: workgroups.saturating_mul(group_work),
             };
             // SAFETY: there is a buffer for each binding, and `commands` holds their blocks.
             // `Shader::compile` keeps every access inside its buffer.
@@ -64,7 +74,7 @@ impl Job<'_> {
     ) -> TractResult<()> {
         let shader = Shader::new(source!("fill"), 1).buffer("output", Access::Write(element_size));
         let parameters = Parameters::new().uint("output_base", binding.base).uint("bits", bits);
-        self.run(&shader, &[binding], &parameters, len)
+        self.run(&shader, &[binding], &parameters, Threads { count: len, work_each: 1 })
     }
 
     /// The same elements in another layout.
@@ -91,7 +101,8 @@ impl Job<'_> {
             .uint("len", from.len)
             .record("input", shape(from.pack4))
             .record("output", shape(to));
-        let threads = to.map_or(from.len.div_ceil(4), Pack4::packs);
+        let threads =
+            Threads { count: to.map_or(from.len.div_ceil(4), Pack4::packs), work_each: 5 };
         self.run(&shader, &[&from.whole(), &result.whole()], &parameters, threads)?;
         self.gpu.count(|statistics| statistics.relayouts += 1);
         Ok(result)

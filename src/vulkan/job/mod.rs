@@ -8,6 +8,7 @@ mod launch;
 mod output;
 
 pub use input::JobInput;
+pub use launch::Threads;
 pub use output::Output;
 
 use super::Limits;
@@ -17,6 +18,7 @@ use super::memory::{Block, Place};
 use super::tensor::{DeviceTensor, Pack4};
 use crate::host::buffers::Lease;
 use crate::host::threads::ThreadBudget;
+use std::mem::{forget, take};
 use std::ops::Range;
 use tract_core::internal::*;
 use vulkano::buffer::Subbuffer;
@@ -60,7 +62,6 @@ impl HostTensor {
 }
 
 pub struct Job<'g> {
-    /// First, so that the device is done before anything else is dropped.
     commands: Commands<'g>,
     gpu: &'g Arc<Gpu>,
     /// Slabs that are on the device already.
@@ -166,12 +167,7 @@ impl<'g> Job<'g> {
         pack4: Option<Pack4>,
     ) -> TractResult<DeviceTensor> {
         let size = pack4.map_or(len, |pack4| 4 * pack4.packs()) * element_size;
-        Ok(DeviceTensor {
-            block: self.gpu.memory.block(Place::Device, size)?,
-            len,
-            element_size,
-            pack4,
-        })
+        Ok(DeviceTensor { block: self.gpu.block(Place::Device, size)?, len, element_size, pack4 })
     }
 
     /// Memory for a slab. If slabs hold too much already, this waits for the device and frees them.
@@ -181,7 +177,7 @@ impl<'g> Job<'g> {
             self.uploaded.clear();
         }
         self.held_bytes += size;
-        let block = self.gpu.memory.block(place, size)?;
+        let block = self.gpu.block(place, size)?;
         self.commands.hold(block.clone());
         Ok(block)
     }
@@ -206,5 +202,14 @@ impl<'g> Job<'g> {
         }
         self.held_bytes = 0;
         Ok(())
+    }
+}
+
+impl Drop for Job<'_> {
+    fn drop(&mut self) {
+        // A device that has not finished may yet write to these.
+        if self.commands.drain().is_err() {
+            forget((take(&mut self.hosts), take(&mut self.downloads)));
+        }
     }
 }

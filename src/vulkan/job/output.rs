@@ -119,7 +119,7 @@ impl Job<'_> {
             let mut mapped = source.slice(done as u64..);
             let mut block = block.clone();
             if mapped.mapped_slice().is_err() {
-                block = self.gpu.memory.block(Place::Download, bytes.len() - done)?;
+                block = self.gpu.block(Place::Download, bytes.len() - done)?;
                 let staging = block.buffer.clone().slice(..mapped.size());
                 // SAFETY: `commands` holds the source, and `downloads` keeps the staging block,
                 // unread, until a `wait`.

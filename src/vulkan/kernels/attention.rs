@@ -1,9 +1,11 @@
 //! Deformable attention, with one launch for each level.
 
-use super::grid_expr::{position, quantized, taps_parameters, with_formulas, with_taps};
+use super::grid_expr::{
+    point_work, position, quantized, taps_parameters, with_formulas, with_taps,
+};
 use super::{Destination, scaled, slabs};
 use crate::spec::attention::BoundLevel;
-use crate::vulkan::job::{Binding, Job};
+use crate::vulkan::job::{Binding, Job, Threads};
 use crate::vulkan::parameters::Parameters;
 use crate::vulkan::shader::{Access, Shader, source, type_name};
 use crate::vulkan::supported;
@@ -19,6 +21,7 @@ struct LevelLaunch {
     values: Binding,
     operands: Vec<Binding>,
     parameters: Parameters,
+    work_each: usize,
 }
 
 pub fn attend(
@@ -71,14 +74,15 @@ pub fn attend(
             .uint("heads", heads)
             .uint("queries", queries)
             .uint("samples", samples);
-        launches.push(LevelLaunch { shader, values, operands, parameters });
+        let work_each = samples * point_work(level, 4);
+        launches.push(LevelLaunch { shader, values, operands, parameters, work_each });
     }
     for rows in slabs(
         batch * queries,
         job.units_per_slab(batch * queries, &[heads * channels * size_of::<f32>()], false),
     )? {
         let sums = job.write(&output, scaled(&rows, heads * channels))?;
-        for (index, LevelLaunch { shader, values, operands, parameters }) in
+        for (index, LevelLaunch { shader, values, operands, parameters, work_each }) in
             launches.iter().enumerate()
         {
             let bindings: Vec<_> = [&sums, values].into_iter().chain(operands).collect();
@@ -88,7 +92,9 @@ pub fn attend(
                 .uint("first_query", rows.start)
                 .uint("output_base", sums.base)
                 .uint("is_first_level", index == 0);
-            job.run(shader, &bindings, &parameters, rows.len() * heads * channels.div_ceil(4))?;
+            let threads =
+                Threads { count: rows.len() * heads * channels.div_ceil(4), work_each: *work_each };
+            job.run(shader, &bindings, &parameters, threads)?;
         }
         job.download_slab(&output, scaled(&rows, heads * channels), &sums)?;
     }

@@ -1,9 +1,9 @@
 //! GridSampleGrad.
 
-use super::grid_expr::{taps_parameters, with_stored_grid, with_taps};
+use super::grid_expr::{point_work, taps_parameters, with_stored_grid, with_taps};
 use super::{Destination, scaled, slabs};
 use crate::spec::sampling::{Interpolation, SampleInputs};
-use crate::vulkan::job::Job;
+use crate::vulkan::job::{Job, Threads};
 use crate::vulkan::shader::{Access, Shader, source};
 use crate::vulkan::supported;
 use tract_core::internal::*;
@@ -79,7 +79,11 @@ pub fn differentiate(
                 .uint("output_base", gradient.base);
             let bindings: Vec<_> =
                 [&gradient, &upstream, &coordinates].into_iter().chain(&pixels).collect();
-            job.run(&shader, &bindings, &parameters, count * channels.div_ceil(channels_each))?;
+            let threads = Threads {
+                count: count * channels.div_ceil(channels_each),
+                work_each: 2 * point_work(inputs, channels_each),
+            };
+            job.run(&shader, &bindings, &parameters, threads)?;
             job.download_slab(&output, scaled(&items, len), &gradient)?;
         }
         outputs.push(output);

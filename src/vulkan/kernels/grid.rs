@@ -4,7 +4,7 @@ use super::grid_expr::with_formulas;
 use super::{Destination, scaled, slabs};
 use crate::spec::element::Element;
 use crate::spec::formula::BoundGridExpr;
-use crate::vulkan::job::Job;
+use crate::vulkan::job::{Job, Threads};
 use crate::vulkan::parameters::Parameters;
 use crate::vulkan::shader::{Access, Shader, source, type_name};
 use tract_core::internal::*;
@@ -30,7 +30,8 @@ pub fn store_grid(
         let bindings: Vec<_> = [&grid].into_iter().chain(&operands).collect();
         let parameters =
             Parameters::new().uint("first_point", points.start).uint("output_base", grid.base);
-        job.run(&shader, &bindings, &parameters, points.len())?;
+        let threads = Threads { count: points.len(), work_each: axes + grid_expr.operands.len() };
+        job.run(&shader, &bindings, &parameters, threads)?;
         job.download_slab(&output, scaled(&points, axes), &grid)?;
     }
     job.finish([output])

@@ -21,6 +21,12 @@ pub fn taps_parameters(inputs: &SampleInputs) -> Parameters {
         .record("image_size", Xyz::new(inputs.image.sizes.iter().copied(), 1).members())
 }
 
+/// The loads and stores that sampling some channels at one point takes.
+pub fn point_work(inputs: &SampleInputs, channels: usize) -> usize {
+    let corners = inputs.sampling.mode.taps().pow(inputs.image.sizes.len() as u32);
+    inputs.grid.operands.len() + channels * (corners + 1)
+}
+
 /// Adds the constants that `taps.wgsl` reads.
 pub fn with_taps(
     shader: Shader,
@@ -69,7 +75,7 @@ pub fn with_formulas(
         operands.push(match operand.source {
             OperandSource::Lattice { align_corners } => {
                 let (shift, span) = operand.lattice(align_corners);
-                format!("((2.0 * f32({at}) - {shift}.0) / {span}.0)")
+                format!("divide(2.0 * f32({at}) - {shift}.0, {span}.0)")
             }
             OperandSource::Tensor(data) => {
                 let number = tensors
@@ -120,12 +126,13 @@ fn expression(formula: &Formula, operands: &[String]) -> String {
         Formula::Unary(Unary::Quantize(quantizer), inner) => {
             format!("{}.x", quantized(format!("vec4({})", expression(inner, operands)), quantizer))
         }
-        Formula::Binary(op, sides) => format!(
-            "rounded({} {} {})",
-            expression(&sides[0], operands),
-            Arithmetic::symbol(*op),
-            expression(&sides[1], operands)
-        ),
+        Formula::Binary(op, sides) => {
+            let [left, right] = sides.each_ref().map(|side| expression(side, operands));
+            match op {
+                Arithmetic::Div => format!("rounded(divide({left}, {right}))"),
+                _ => format!("rounded({left} {} {right})", op.symbol()),
+            }
+        }
     }
 }
 

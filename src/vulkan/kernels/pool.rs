@@ -5,7 +5,7 @@ use super::{Destination, pack4_input, scaled, slabs};
 use crate::spec::limits;
 use crate::spec::pooling::{PoolAxis, Pooling};
 use crate::spec::sampling::Layout;
-use crate::vulkan::job::{Binding, Job};
+use crate::vulkan::job::{Binding, Job, Threads};
 use crate::vulkan::parameters::Parameters;
 use crate::vulkan::shader::{Access, Shader, source, type_name};
 use crate::vulkan::supported;
@@ -109,7 +109,8 @@ pub fn pool(
             .uint("first_plane", planes.start)
             .uint("indices_base", positions.as_ref().map_or(0, |positions| positions.base));
         let bindings: Vec<_> = [&maxima, &pixels].into_iter().chain(&positions).collect();
-        job.run(&shader, &bindings, &parameters, slab_shape.packs())?;
+        let threads = Threads { count: slab_shape.packs(), work_each: 4 * (taps as usize + 2) };
+        job.run(&shader, &bindings, &parameters, threads)?;
         job.download_slab(&values, written.clone(), &maxima)?;
         if let Some((indices, positions)) = indices.as_ref().zip(positions) {
             job.download_slab(indices, written, &positions)?;

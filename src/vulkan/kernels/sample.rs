@@ -1,11 +1,11 @@
 //! GridSample.
 
 use super::geometry::Strides;
-use super::grid_expr::{taps_parameters, with_formulas, with_stored_grid, with_taps};
+use super::grid_expr::{point_work, taps_parameters, with_formulas, with_stored_grid, with_taps};
 use super::sample_slabs::{Slab, cut};
 use super::{Destination, pack4_input, scaled};
 use crate::spec::sampling::{Layout, SampleCall};
-use crate::vulkan::job::Job;
+use crate::vulkan::job::{Job, Threads};
 use crate::vulkan::shader::{Access, Shader, source, type_name};
 use crate::vulkan::tensor::Pack4;
 use tract_core::internal::*;
@@ -118,7 +118,11 @@ pub fn sample(mut job: Job, call: &SampleCall, to: Destination) -> TractResult<T
             .float("output_zero", requantization.map_or(0.0, |q| q.output_zero as f32));
         let bindings: Vec<_> =
             [&pixel_slab, &samples].into_iter().chain(&grid).chain(&operands).collect();
-        job.run(&shader, &bindings, &parameters, count * packs.div_ceil(packs_each))?;
+        let threads = Threads {
+            count: count * packs.div_ceil(packs_each),
+            work_each: point_work(inputs, channels.min(4 * packs_each)),
+        };
+        job.run(&shader, &bindings, &parameters, threads)?;
         job.download_slab(&output, written, &samples)?;
     }
     job.finish([output])

@@ -4,12 +4,15 @@ use super::geometry::Xyz;
 use super::{Destination, scaled, slabs};
 use crate::spec::element::Element;
 use crate::spec::unpooling::{Addressing, Doubling, Unpooling};
-use crate::vulkan::job::{Binding, Job, JobInput, Output};
+use crate::vulkan::job::{Binding, Job, JobInput, Output, Threads};
 use crate::vulkan::parameters::Parameters;
 use crate::vulkan::shader::{Access, Shader, source, type_name};
 use crate::vulkan::supported;
 use std::ops::Range;
 use tract_core::internal::*;
+
+/// A thread reads a value and its index, and writes a window of up to 2x2x2.
+const MAX_ACCESSES: usize = 10;
 
 /// `max_unpool.wgsl` explains these.
 #[derive(Clone, Copy, PartialEq)]
@@ -109,7 +112,8 @@ impl Unpooler<'_, '_> {
             .chain(output)
             .chain(others.iter().copied())
             .collect();
-        self.job.run(shader, &bindings, &parameters, sources.len())
+        let threads = Threads { count: sources.len(), work_each: MAX_ACCESSES };
+        self.job.run(shader, &bindings, &parameters, threads)
     }
 
     /// Returns false if a value is not in its own window.

@@ -2,6 +2,7 @@
 
 use super::backend::{report_skipped, run};
 use std::sync::{LazyLock, Mutex};
+use std::time::Duration;
 use tract_core::internal::*;
 use tract_core::transform::ModelTransform;
 use tract_spatial::{Limits, Packing, Vulkan, VulkanOptions};
@@ -13,6 +14,8 @@ pub const LOW: Limits = Limits {
     groups: 2,
     memory_bytes: 128 << 10,
     maps_device_memory: false,
+    work: 1 << 14,
+    timeout: Duration::MAX,
 };
 
 /// `None` on a machine with no device, unless `REQUIRE_VULKAN` is set.
