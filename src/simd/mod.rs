@@ -19,6 +19,7 @@ mod real;
 mod rounding;
 mod rows_mut;
 pub mod runs;
+pub mod thirds;
 mod transpose;
 
 pub use codec::Codec;

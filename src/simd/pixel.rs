@@ -2,7 +2,7 @@
 
 use super::real::{MAX_LANES, Real, lanes};
 use super::runs::Runs;
-use super::{bytes, clamp, half_float};
+use super::{bytes, clamp, half_float, thirds};
 use crate::spec::element::Element;
 use bytemuck::{Pod, Zeroable, must_cast_slice, must_cast_slice_mut};
 use fearless_simd::Level;
@@ -122,24 +122,8 @@ pub fn load_every<R: Real, T: Pixel<R>, S: Simd, const STEP: usize>(
         1 => a,
         2 if phase == 0 => a.unzip_low(b),
         2 => a.unzip_high(b),
-        _ => every_third::<R, S>(simd, [a, b, c], phase),
+        _ => thirds::in_order::<R, S>([a, b, c], phase),
     }
-}
-
-/// Lanes are no multiple of 3, so each lane is wanted from one vector: blend, then permute.
-#[inline(always)]
-fn every_third<R: Real, S: Simd>(
-    simd: S,
-    [a, b, c]: [R::Vector<S>; 3],
-    phase: usize,
-) -> R::Vector<S> {
-    let lanes = lanes::<R, S>();
-    let size = size_of::<R>();
-    let phases = R::Indices::<S>::from_fn(simd, |lane| R::index((lane % 3) as i64));
-    let phase_in = |vector: usize| R::index(((phase + 2 * vector * lanes) % 3) as i64);
-    let blended = phases.simd_eq(phase_in(0)).select(a, phases.simd_eq(phase_in(1)).select(b, c));
-    let source = |byte: usize| (3 * (byte / size) + phase) % lanes * size + byte % size;
-    blended.swizzle_dyn(S::u8s::from_fn(simd, |byte| source(byte) as u8))
 }
 
 /// Bits to be moved without being understood.

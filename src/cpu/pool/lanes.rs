@@ -5,6 +5,7 @@
 
 use crate::simd::blocks::{self, BLOCK};
 use crate::simd::prelude::*;
+use crate::simd::thirds;
 
 /// The largest step.
 pub const MAX_STEP: usize = 4;
@@ -29,7 +30,7 @@ pub fn every<R: Real, S: Simd>(
     match step {
         1 => load(first),
         2 => unzip::<R, S>(load(start), load(start + lanes), phase),
-        3 => blend_thirds::<R, S>([load(first), load(first + lanes), load(first + 2 * lanes)]),
+        3 => thirds::blend::<R, S>([load(first), load(first + lanes), load(first + 2 * lanes)], 0),
         _ => {
             let vectors = [
                 load(start),
@@ -145,17 +146,6 @@ pub fn every_fourth<R: Real, S: Simd>(
     phase: usize,
 ) -> R::Vector<S> {
     unzip::<R, S>(unzip::<R, S>(a, b, phase % 2), unzip::<R, S>(c, d, phase % 2), phase / 2)
-}
-
-/// Lanes are no multiple of 3, so each is wanted from one vector, and nothing has to move.
-#[inline(always)]
-fn blend_thirds<R: Real, S: Simd>([a, b, c]: [R::Vector<S>; 3]) -> R::Vector<S> {
-    let sources = R::Indices::<S>::from_fn(
-        a.token(),
-        #[inline(always)]
-        |lane| R::index((2 * lanes::<R, S>() * lane % 3) as i64),
-    );
-    sources.simd_eq(R::index(0)).select(a, sources.simd_eq(R::index(1)).select(b, c))
 }
 
 /// The even or the odd lanes of `a`, and then those of `b`. On AVX2, that is within each block.
