@@ -59,7 +59,8 @@ impl<R: Real> Maxima<'_, R> {
         let range = span::<R>(start, COUNT * lanes);
         let values = &mut self.values[range.clone()];
         let positions = &mut self.positions[range];
-        for (index, best) in vectors.into_iter().enumerate() {
+        // By reference: an array that is iterated by value can go through the stack.
+        for (index, best) in vectors.iter().enumerate() {
             R::write::<S>(best.value, values, index * lanes);
             if INDICES {
                 R::write_indices::<S>(best.position, positions, index * lanes);

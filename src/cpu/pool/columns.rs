@@ -95,7 +95,7 @@ fn fold<R: Real, S: Simd, const INDICES: bool, const COUNT: usize>(
     }
     for tap in 1..taps.count {
         let row: [_; COUNT] = from.read(simd, taps.start + tap * taps.pitch + at);
-        for (best, next) in maxima.iter_mut().zip(row) {
+        for (best, &next) in maxima.iter_mut().zip(&row) {
             *best = best.or(next);
         }
     }

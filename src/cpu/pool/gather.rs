@@ -15,11 +15,11 @@
 //! 4. Only a vector that reaches the padding masks its taps.
 
 use super::best::{Best, Maxima, span};
-use super::lanes::{every_fourth, lane_of};
 use super::layout::{ChunkLayout, InputRow, MARGIN};
 use crate::cpu::scratch::CACHE_LINE;
 use crate::simd::blocks::BLOCK;
 use crate::simd::prelude::*;
+use crate::simd::runs::Runs;
 use crate::simd::{Offsets, prefetch};
 use crate::spec::pooling::PoolAxis;
 
@@ -185,17 +185,10 @@ impl<R: Real + Pixel<R>, const RUN: usize> Gather<'_, R, RUN> {
             );
             return [taps; RUN];
         }
-        // Each run is loaded into the place from which `every_fourth` takes it to its own lane.
-        let blocks = lanes::<R, S>() / BLOCK;
-        let mut square = [R::splat(simd, 0.0); BLOCK];
-        for (row, vector) in square.iter_mut().enumerate() {
-            for (block, lanes) in vector.as_mut_slice().chunks_exact_mut(BLOCK).enumerate() {
-                lanes.copy_from_slice(run(lane_of::<S>(row * blocks + block, BLOCK)));
-            }
-        }
-        let mut taps = [square[0]; RUN];
+        let runs = Runs::gather::<R, 1, RUN>(simd, &run);
+        let mut taps = [R::splat(simd, 0.0); RUN];
         for (tap, vector) in taps.iter_mut().enumerate() {
-            *vector = every_fourth::<R, S>(square, tap);
+            *vector = runs.words_at(tap * size_of::<R>()).bitcast();
         }
         taps
     }

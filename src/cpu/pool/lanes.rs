@@ -32,25 +32,16 @@ pub fn every<R: Real, S: Simd>(
         2 => unzip::<R, S>(load(start), load(start + lanes), phase),
         3 => thirds::blend::<R, S>([load(first), load(first + lanes), load(first + 2 * lanes)], 0),
         _ => {
-            let vectors = [
-                load(start),
-                load(start + lanes),
-                load(start + 2 * lanes),
-                load(start + 3 * lanes),
-            ];
-            every_fourth::<R, S>(vectors, phase)
+            let low = unzip::<R, S>(load(start), load(start + lanes), phase % 2);
+            let high = unzip::<R, S>(load(start + 2 * lanes), load(start + 3 * lanes), phase % 2);
+            unzip::<R, S>(low, high, phase / 2)
         }
     }
 }
 
-#[inline(always)]
-fn is_scrambled<S: Simd>(step: usize) -> bool {
-    step == 3 || (step > 1 && stays_in_blocks::<S>())
-}
-
 /// Where `every` puts its `n`th element.
 #[inline(always)]
-pub fn lane_of<S: Simd>(n: usize, step: usize) -> usize {
+fn lane_of<S: Simd>(n: usize, step: usize) -> usize {
     match step {
         2 if stays_in_blocks::<S>() => [0, 1, 4, 5, 2, 3, 6, 7][n],
         4 if stays_in_blocks::<S>() => [0, 4, 1, 5, 2, 6, 3, 7][n],
@@ -70,36 +61,39 @@ fn element_in<S: Simd>(lane: usize, step: usize) -> usize {
     }
 }
 
-/// Puts lanes in the order of `every`.
-#[inline(always)]
-pub fn scramble<S: Simd, V: SimdBase<S, ByteVector = S::u8s>>(vector: V, step: usize) -> V {
-    if !is_scrambled::<S>(step) {
-        vector
-    } else {
-        permute(
-            vector,
-            #[inline(always)]
-            |lane| element_in::<S>(lane, step),
-        )
-    }
+/// Which way `reorder` moves lanes.
+#[derive(Clone, Copy)]
+pub enum Order {
+    /// To where `every` puts them.
+    Scrambled,
+    /// From there, back in order.
+    Natural,
 }
 
+/// `step` and `order` are constants.
 #[inline(always)]
-pub fn unscramble<S: Simd, V: SimdBase<S, ByteVector = S::u8s>>(vector: V, step: usize) -> V {
-    if !is_scrambled::<S>(step) {
-        vector
-    } else {
-        permute(
-            vector,
-            #[inline(always)]
-            |n| lane_of::<S>(n, step),
-        )
+pub fn reorder<S: Simd, V: SimdBase<S, ByteVector = S::u8s>>(
+    vector: V,
+    step: usize,
+    order: Order,
+) -> V {
+    let is_scrambled = step == 3 || (step > 1 && stays_in_blocks::<S>());
+    if !is_scrambled {
+        return vector;
     }
+    permute(
+        vector,
+        #[inline(always)]
+        |lane| match order {
+            Order::Scrambled => element_in::<S>(lane, step),
+            Order::Natural => lane_of::<S>(lane, step),
+        },
+    )
 }
 
-/// As `unscramble`, into two vectors of wider lanes.
+/// Puts lanes back in order, in two vectors of wider lanes.
 #[inline(always)]
-pub fn unscramble_wide<S: Simd>(vector: S::u32s, step: usize) -> [S::i64s; 2] {
+pub fn widen_in_order<S: Simd>(vector: S::u32s, step: usize) -> [S::i64s; 2] {
     #[cfg(target_arch = "x86_64")]
     if let Level::Avx2(simd) = vector.token().level() {
         // Widening within blocks undoes the order of step 2.
@@ -114,7 +108,7 @@ pub fn unscramble_wide<S: Simd>(vector: S::u32s, step: usize) -> [S::i64s; 2] {
             S::i64s::from_slice(vector.token(), &high),
         ];
     }
-    let (low, high) = unscramble(vector, step).widen();
+    let (low, high) = reorder(vector, step, Order::Natural).widen();
     [low.bitcast(), high.bitcast()]
 }
 
@@ -137,15 +131,6 @@ pub fn permute<S: Simd, V: SimdBase<S, ByteVector = S::u8s>>(
         return S::u32s::from_slice(simd, &lanes).bitcast();
     }
     vector.swizzle_dyn((sources * 0x0404_0404 + u32::from_ne_bytes([0, 1, 2, 3])).to_bytes())
-}
-
-/// As `every` with a step of 4, on vectors that are loaded already.
-#[inline(always)]
-pub fn every_fourth<R: Real, S: Simd>(
-    [a, b, c, d]: [R::Vector<S>; 4],
-    phase: usize,
-) -> R::Vector<S> {
-    unzip::<R, S>(unzip::<R, S>(a, b, phase % 2), unzip::<R, S>(c, d, phase % 2), phase / 2)
 }
 
 /// The even or the odd lanes of `a`, and then those of `b`. On AVX2, that is within each block.

@@ -2,7 +2,7 @@
 
 use super::best::{Best, Maxima, span};
 use super::keys::Keys;
-use super::lanes::{unscramble, unscramble_wide};
+use super::lanes::{Order, reorder, widen_in_order};
 use crate::simd::prefetch;
 use crate::simd::prelude::*;
 
@@ -27,8 +27,8 @@ impl<R: Real> Sink<R> for Maxima<'_, R> {
         step: usize,
         start: usize,
     ) {
-        let value = unscramble(best.value, step);
-        let position = unscramble(best.position, step);
+        let value = reorder(best.value, step, Order::Natural);
+        let position = reorder(best.position, step, Order::Natural);
         self.write([Best::<R, S, INDICES> { value, position }], start);
     }
 }
@@ -84,10 +84,10 @@ impl<K: Keys<f32>> Sink<f32> for TypedOutput<'_, K> {
         let values = &mut self.values[range.clone()];
         let indices = if INDICES { &mut self.indices[range] } else { &mut [] };
         prefetch(values, LOOKAHEAD);
-        self.keys.store(simd, unscramble(best.value, step), values);
+        self.keys.store(simd, reorder(best.value, step, Order::Natural), values);
         if INDICES {
             prefetch(indices, LOOKAHEAD);
-            let [low, high] = unscramble_wide::<S>(best.position, step);
+            let [low, high] = widen_in_order::<S>(best.position, step);
             (low + self.first_index).store_slice(&mut indices[..lanes / 2]);
             (high + self.first_index).store_slice(&mut indices[lanes / 2..]);
         }

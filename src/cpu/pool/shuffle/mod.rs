@@ -20,7 +20,7 @@ mod window;
 
 use super::best::Best;
 use super::keys::Keys;
-use super::lanes::scramble;
+use super::lanes::{Order, reorder};
 use super::layout::{ChunkLayout, InputRow};
 use super::sink::Sink;
 use crate::simd::prelude::*;
@@ -181,10 +181,10 @@ impl<R: Real, K: Keys<R>, const KERNEL: usize, const STRIDE: usize>
         let positions = columns.starts * R::index(self.layout.step as i64);
         // Where nothing beats the padding, the first real element is the maximum.
         let firsts = R::read_indices(simd, self.layout.windows.positions, output);
+        let firsts = reorder(firsts, Self::STEP, Order::Scrambled);
         let value =
             if INDICES { self.keys.least(simd) } else { Best::<R, S, false>::empty(simd).value };
-        let unbeaten =
-            Best::<R, S, INDICES> { value, position: scramble(firsts, Self::STEP) - positions };
+        let unbeaten = Best::<R, S, INDICES> { value, position: firsts - positions };
         let mut target = block.start + output;
         for rows in block.rows.chunks_exact(block.depth) {
             let mut best = unbeaten.moved_by(R::splat_index(simd, rows[0].position as i64));

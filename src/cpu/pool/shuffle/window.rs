@@ -3,7 +3,7 @@
 use super::{ANY, DILATION_LIMIT, Shuffle, may_dilate};
 use crate::cpu::pool::best::{Best, span};
 use crate::cpu::pool::keys::Keys;
-use crate::cpu::pool::lanes::{every, scramble};
+use crate::cpu::pool::lanes::{Order, every, reorder};
 use crate::cpu::pool::layout::{InputRow, MARGIN};
 use crate::cpu::scratch::CACHE_LINE;
 use crate::simd::prefetch;
@@ -49,7 +49,7 @@ impl<R: Real, K: Keys<R>, const KERNEL: usize, const STRIDE: usize>
         taps: Range<usize>,
     ) -> Columns<R, S> {
         let axis = self.axis();
-        let numbers = scramble(R::lane_numbers(simd), Self::STEP);
+        let numbers = reorder(R::lane_numbers(simd), Self::STEP, Order::Scrambled);
         Columns {
             leftmost: axis.coordinate(output, taps.start),
             starts: numbers * R::index(STRIDE as i64) + R::index(axis.coordinate(output, 0)),
