@@ -17,6 +17,16 @@ pub fn span<R: Real>(start: usize, len: usize) -> Range<usize> {
     start..start + len
 }
 
+/// `next` where it is greater, and so `best` in a tie or if either is NaN.
+#[inline(always)]
+pub fn greater<R: Real, S: Simd>(best: R::Vector<S>, next: R::Vector<S>) -> R::Vector<S> {
+    // x86's maximum is exactly this selection, and cheaper. Others order the zeros.
+    match cfg!(target_arch = "x86_64") {
+        true => next.max(best),
+        false => next.simd_gt(best).select(next, best),
+    }
+}
+
 /// Values and their positions, in two buffers of one length that end in a spare vector.
 pub struct Maxima<'a, R: Real> {
     pub values: &'a mut [R],
@@ -76,9 +86,11 @@ impl<R: Real> Maxima<'_, R> {
         len: usize,
         start: usize,
     ) {
+        if len >= lanes::<R, S>() {
+            return self.write([best], start);
+        }
         let [mut merged] = self.read::<S, INDICES, 1>(best.value.token(), start);
-        let is_new =
-            R::lane_numbers(best.value.token()).simd_lt(R::index(len.min(MAX_LANES) as i64));
+        let is_new = R::lane_numbers(best.value.token()).simd_lt(R::index(len as i64));
         merged.value = is_new.select(best.value, merged.value);
         merged.position = is_new.select(best.position, merged.position);
         self.write([merged], start);
@@ -111,11 +123,7 @@ impl<R: Real, S: Simd, const INDICES: bool> Best<R, S, INDICES> {
     #[inline(always)]
     pub fn or(self, next: Self) -> Self {
         let wins = next.value.simd_gt(self.value);
-        // x86's maximum is exactly this selection, and cheaper. Others order the zeros.
-        let value = match cfg!(target_arch = "x86_64") {
-            true => next.value.max(self.value),
-            false => wins.select(next.value, self.value),
-        };
+        let value = greater::<R, S>(self.value, next.value);
         // As floats, the compiler knows that the mask selects whole lanes.
         let position: R::Vector<S> = wins.select(next.position.bitcast(), self.position.bitcast());
         Self { value, position: position.bitcast() }

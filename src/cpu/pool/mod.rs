@@ -16,6 +16,7 @@
 //! | First | `shuffle` | Strides up to 4. The usual windows come through `unrolled.rs` |
 //! | First | `gather.rs` | Larger strides, and rows of one or two outputs |
 //! | First | `doubling.rs` | Windows that overlap by many taps |
+//! | First | `reduce.rs` | Long windows that overlap little |
 //! | Later | `columns.rs` | An outer axis |
 //! | Later | `sliding.rs` | An outer axis, if windows overlap by many taps |
 
@@ -30,6 +31,7 @@ mod layout;
 mod nan;
 mod passes;
 mod plan;
+mod reduce;
 mod shuffle;
 mod sink;
 mod sliding;

@@ -3,13 +3,14 @@
 use super::best::Maxima;
 use super::chunks::Chunk;
 use super::columns::{self, OuterPass};
+use super::doubling::{self, RowBuffers};
 use super::keys::OwnKeys;
 use super::layout::{ChunkLayout, MARGIN};
 use super::plan::{FirstPass, LaterPass, PoolPlan};
 use super::shuffle::{ANY, Shuffle};
 use super::sliding::slide;
 use super::workspace::MaximaBuffers;
-use super::{doubling, gather};
+use super::{gather, reduce};
 use crate::simd::prelude::*;
 
 pub struct Passes<'a, R: Real> {
@@ -27,17 +28,23 @@ impl<R: Real + Pixel<R>> Passes<'_, R> {
         buffers: &'b mut MaximaBuffers<'s, R>,
     ) -> &'b Maxima<'s, R> {
         let Self { level, plan, chunk, layout, data } = *self;
-        let partial = &mut buffers.partial;
+        let tails = &mut buffers.tails;
         let mut from = &mut buffers.first;
         let mut to = &mut buffers.second;
         match plan.first {
             FirstPass::Shuffle => self.shuffle::<INDICES>(from),
             FirstPass::Gather => gather::pool::<R, INDICES>(level, layout, data, from),
             FirstPass::Doubling => {
+                let buffers = RowBuffers {
+                    padded: buffers.padded.reborrow(),
+                    tails: tails.reborrow(),
+                    slid: to.reborrow(),
+                };
+                doubling::pool::<R, INDICES>(level, layout, &data[MARGIN..], buffers, from);
+            }
+            FirstPass::Reduce => {
                 let data = &data[MARGIN..];
-                dispatch!(level, simd => {
-                    doubling::pool::<R, _, INDICES>(simd, layout, data, partial, from)
-                });
+                dispatch!(level, simd => reduce::pool::<R, _, INDICES>(simd, layout, data, from));
             }
         }
         for (index, kernel) in plan.later.iter().enumerate().rev() {
@@ -47,7 +54,7 @@ impl<R: Real + Pixel<R>> Passes<'_, R> {
                 inner: chunk.outputs_from(index + 1),
             };
             if *kernel == LaterPass::Sliding {
-                dispatch!(level, simd => slide::<R, _, INDICES>(simd, pass, from, partial, to));
+                slide::<R, INDICES>(level, pass, from, tails, to);
             } else {
                 dispatch!(level, simd => columns::pool::<R, _, INDICES>(simd, pass, from, to));
             }

@@ -23,6 +23,10 @@ const TAP_COST: f64 = 1.5;
 /// For each element that `sliding.rs` reads, and each that it writes.
 const SLIDING_COST: f64 = 5.0;
 
+/// For the windows of a vector in `reduce.rs`, and for each of their taps.
+const REDUCE_SETUP: f64 = 400.0;
+const REDUCE_TAP_COST: f64 = 1.0;
+
 /// A window of more rows is never pooled in one pass, to keep the list of rows small.
 const MAX_DEPTH: usize = 64;
 
@@ -32,6 +36,7 @@ pub enum FirstPass {
     Shuffle,
     Gather,
     Doubling,
+    Reduce,
 }
 
 /// The kernel that pools an axis of maxima.
@@ -69,7 +74,7 @@ impl PoolPlan {
         let can_list_rows = match first {
             FirstPass::Shuffle => outer.iter().all(PoolAxis::is_never_empty),
             FirstPass::Gather => outer.iter().all(|axis| !axis.is_padded(&(0..axis.output))),
-            FirstPass::Doubling => false,
+            FirstPass::Doubling | FirstPass::Reduce => false,
         };
         let is_cheaper = depth <= MAX_DEPTH && depth as f64 * row_cost <= separable + PASS_COST;
         let single_pass = can_list_rows && is_cheaper;
@@ -90,12 +95,20 @@ fn first_pass<R: Real>(axis: &PoolAxis) -> (FirstPass, f64) {
         true => (FirstPass::Shuffle, taps as f64 * (TAP_COST + 0.3 * (axis.stride - 1) as f64)),
         false => (FirstPass::Gather, gather),
     };
-    let padded = doubling::padded_len(axis);
+    let row_len = doubling::row_len(axis);
     // Copying the row in and out costs as much as four rounds.
-    let doubling = ROUND_COST * f64::from(doubling::rounds(axis) + 4) * (padded as f64 + ROW_SETUP)
-        / axis.output as f64;
-    let fits = padded / MAX_PADDING_FACTOR <= axis.input;
-    if fits && doubling < cost { (FirstPass::Doubling, doubling) } else { (first, cost) }
+    let rounds = f64::from(doubling::rounds(axis) + 4);
+    let doubling = ROUND_COST * rounds * (row_len as f64 + ROW_SETUP) / axis.output as f64;
+    let fits = row_len / MAX_PADDING_FACTOR <= axis.input.max(axis.output);
+    let reduce = REDUCE_SETUP + taps as f64 * REDUCE_TAP_COST;
+    let others = [
+        fits.then_some((FirstPass::Doubling, doubling)),
+        (axis.dilation == 1).then_some((FirstPass::Reduce, reduce)),
+    ];
+    others
+        .into_iter()
+        .flatten()
+        .fold((first, cost), |best, it| if it.1 < best.1 { it } else { best })
 }
 
 fn later_pass(axis: &PoolAxis) -> LaterPass {

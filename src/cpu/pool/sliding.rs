@@ -1,4 +1,5 @@
-//! A later pass for long windows, whose time does not depend on their length (van Herk, Gil and Werman).
+//! A pass along an outer axis, whose time does not depend on the length of the window (van Herk,
+//! Gil and Werman).
 //!
 //! ```text
 //! for window in windows:
@@ -14,12 +15,21 @@
 
 use super::best::{Best, Maxima};
 use super::columns::OuterPass;
-
 use crate::simd::prelude::*;
 
 /// `tails` has room for a vector for each tap of a window.
+pub fn slide<R: Real, const INDICES: bool>(
+    level: Level,
+    pass: OuterPass,
+    from: &mut Maxima<R>,
+    tails: &mut Maxima<R>,
+    to: &mut Maxima<R>,
+) {
+    dispatch!(level, simd => slide_at::<R, _, INDICES>(simd, pass, from, tails, to));
+}
+
 #[inline(always)]
-pub fn slide<R: Real, S: Simd, const INDICES: bool>(
+fn slide_at<R: Real, S: Simd, const INDICES: bool>(
     simd: S,
     pass: OuterPass,
     from: &mut Maxima<R>,

@@ -17,7 +17,8 @@ pub struct Lengths {
     staging: usize,
     first_maxima: usize,
     second_maxima: usize,
-    partial: usize,
+    padded: usize,
+    tails: usize,
     spare_indices: usize,
 }
 
@@ -42,20 +43,21 @@ impl Lengths {
             )
         };
         let sliding = (0..later).filter(|&axis| plan.later[axis] == LaterPass::Sliding);
-        let padded_row = match plan.first {
-            FirstPass::Doubling => {
-                doubling::padded_len(&largest.axis(outer.len())).saturating_add(doubling::SPARE)
-            }
+        let last = largest.axis(outer.len());
+        let padded = match plan.first {
+            FirstPass::Doubling => doubling::row_len(&last).saturating_add(doubling::SPARE),
             _ => 0,
         };
+        let slid = if doubling::slides(&last) { padded } else { 0 };
         let most_taps = sliding.map(|axis| largest.axis(axis).most_taps()).max().unwrap_or(0);
         Self {
             rows: output_rows.saturating_mul(plan.depth),
-            windows: with_spare(window_rows.saturating_mul(largest.axis(outer.len()).output)),
+            windows: with_spare(window_rows.saturating_mul(last.output)),
             staging: largest.inputs().len().saturating_add(2 * MARGIN),
             first_maxima: longest(0),
-            second_maxima: longest(1),
-            partial: most_taps.saturating_mul(MAX_LANES).max(padded_row),
+            second_maxima: longest(1).max(slid),
+            padded,
+            tails: most_taps.saturating_mul(MAX_LANES).max(slid),
             spare_indices: if plan.single_pass { with_spare(largest.output_len()) } else { 0 },
         }
     }
@@ -69,7 +71,8 @@ impl Lengths {
             size(1, self.staging),
             size(2, self.first_maxima),
             size(2, self.second_maxima),
-            size(2, self.partial),
+            size(2, self.padded),
+            size(2, self.tails),
             Scratch::size::<i64>(self.spare_indices),
         ];
         sizes.into_iter().fold(0, usize::saturating_add)
@@ -140,8 +143,10 @@ impl<'a, R: Real> Tables<'a, R> {
 pub struct MaximaBuffers<'a, R: Real> {
     pub first: Maxima<'a, R>,
     pub second: Maxima<'a, R>,
-    /// Of parts of windows, for `doubling.rs` and `sliding.rs`.
-    pub partial: Maxima<'a, R>,
+    /// For `doubling.rs`.
+    pub padded: Maxima<'a, R>,
+    /// For `sliding.rs`.
+    pub tails: Maxima<'a, R>,
 }
 
 pub struct PassBuffers<'a, R: Real> {
@@ -157,7 +162,8 @@ impl<'a, R: Real> PassBuffers<'a, R> {
         let maxima = MaximaBuffers {
             first: maxima(lengths.first_maxima),
             second: maxima(lengths.second_maxima),
-            partial: maxima(lengths.partial),
+            padded: maxima(lengths.padded),
+            tails: maxima(lengths.tails),
         };
         Self {
             maxima,
