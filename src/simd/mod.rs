@@ -19,6 +19,7 @@ mod real;
 mod rounding;
 mod rows_mut;
 pub mod runs;
+mod spans;
 pub mod thirds;
 mod transpose;
 
@@ -32,6 +33,7 @@ pub use real::{
 };
 pub use rounding::Rounding;
 pub use rows_mut::RowsMut;
+pub use spans::Spans;
 pub use transpose::transpose;
 
 /// What a kernel imports.
