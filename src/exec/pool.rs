@@ -38,7 +38,7 @@ fn fill<R: PoolPrecision>(
     mut output: PoolOutput,
 ) -> TractResult<()> {
     let pooler = Pooler::<R>::new(SimdLevel::current()?.level, pooling, input)?;
-    let budget = ThreadBudget::for_work(pooling.work() / 2);
+    let budget = ThreadBudget::for_work(pooler.cycles());
     let chunks_each = pooler.chunks.len().div_ceil(budget.tasks());
     let tasks = (0..pooler.chunks.len()).step_by(chunks_each).map(|first| {
         let chunks = first..pooler.chunks.len().min(first + chunks_each);

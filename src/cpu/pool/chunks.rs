@@ -1,7 +1,7 @@
 //! Cuts a pooling into chunks whose work stays in cache.
 
+use super::layout::MARGIN;
 use crate::simd::MAX_LANES;
-
 use crate::spec::pooling::{PoolAxis, Pooling};
 use std::ops::Range;
 
@@ -11,11 +11,19 @@ const CHUNK: usize = 4096;
 /// The same for a single pass, which reads nothing twice. A chunk costs it only its setup.
 const SINGLE_PASS_CHUNK: usize = 12288;
 
+/// Chunks of whole planes grow up to this many times as long, while there are `MIN_CHUNKS`.
+const MAX_GROWTH: usize = 3;
+const MIN_CHUNKS: usize = 12;
+
+/// Fewer elements are copied in the time that it takes to start another chunk.
+const MIN_CUT: usize = 2048;
+
 /// With more, the tables of a chunk would take longer to make than a small input to pool.
 const MAX_PLANES: usize = 128;
 
 /// Whole planes, or a band of one plane along its outermost axis. To a kernel, it is a small
 /// pooling of its own, whose positions count from 0.
+#[derive(Clone, Copy)]
 pub struct Chunk<'a> {
     pub planes: usize,
     outermost: PoolAxis,
@@ -71,7 +79,7 @@ impl<'a> Chunks<'a> {
             .fold(1usize, |len, axis| len.saturating_mul(axis.input.max(axis.output)));
         let len = if single_pass { SINGLE_PASS_CHUNK } else { CHUNK };
         let band = if single_pass {
-            len / inner / axis.stride
+            (len / inner).div_ceil(axis.stride)
         } else {
             // Neighbouring bands both pool the rows that they share, so those must be few.
             let shared = (axis.extent() - 1) / axis.stride;
@@ -82,12 +90,19 @@ impl<'a> Chunks<'a> {
         // A plane that is nearly one band is not worth cutting.
         let band = if axis.output / 2 <= band { axis.output } else { band };
         // Lanes are only filled if there are enough outputs.
+        // The tables of a chunk are made once, and its setup is paid each time.
+        let share = plane.saturating_mul(pooling.planes) / MIN_CHUNKS;
+        let len = if single_pass { share.clamp(len, MAX_GROWTH * len) } else { len };
         let planes = (len / plane)
             .min(MAX_PLANES)
             .max(MAX_LANES / pooling.output_plane())
             .min((1 << 30) / plane);
         let planes = if band < axis.output { 1 } else { planes.clamp(1, pooling.planes) };
         Self { pooling, planes, band, bands: axis.output.div_ceil(band) }
+    }
+
+    pub fn are_bands(&self) -> bool {
+        self.bands > 1
     }
 
     pub fn len(&self) -> usize {
@@ -100,7 +115,31 @@ impl<'a> Chunks<'a> {
         (plane, index % self.bands * self.band)
     }
 
-    pub fn get(&self, index: usize) -> Chunk<'a> {
+    /// The chunks of one task. The start of the input has no margin, and the end of a task has no
+    /// room for a spare vector, so the planes there are copied. They become chunks of their own.
+    pub fn with_short_ends(&self, task: Range<usize>) -> impl Iterator<Item = Chunk<'a>> {
+        let input_plane = self.pooling.input_plane();
+        let short = MARGIN
+            .div_ceil(input_plane.max(1))
+            .max(MAX_LANES.div_ceil(self.pooling.output_plane()));
+        task.clone().flat_map(move |index| {
+            let chunk = self.get(index);
+            let is_long = chunk.planes.saturating_sub(short) * input_plane >= MIN_CUT;
+            let head = if is_long && index == 0 { short } else { 0 };
+            let is_last = index + 1 == task.end;
+            let tail =
+                if is_long && is_last { head.max(chunk.planes - short) } else { chunk.planes };
+            let parts = [0..head, head..tail, tail..chunk.planes];
+            parts.into_iter().filter(|planes| !planes.is_empty()).map(move |planes| Chunk {
+                planes: planes.len(),
+                start: chunk.start + planes.start * input_plane,
+                first_index: chunk.first_index + (planes.start * self.pooling.plane_step()) as i64,
+                ..chunk
+            })
+        })
+    }
+
+    fn get(&self, index: usize) -> Chunk<'a> {
         let pooling = self.pooling;
         let (plane, first_output) = self.origin(index);
         let mut chunk = Chunk {
@@ -110,7 +149,7 @@ impl<'a> Chunks<'a> {
             start: plane * pooling.input_plane(),
             first_index: (plane * pooling.plane_step()) as i64,
         };
-        if self.bands > 1 {
+        if self.are_bands() {
             let axis = pooling.axes[0];
             let outputs = first_output..axis.output.min(first_output + self.band);
             let skipped = axis.inputs(&outputs).start;
@@ -124,7 +163,7 @@ impl<'a> Chunks<'a> {
     /// No chunk has more planes, or more inputs or outputs on any axis.
     pub fn largest(&self) -> Chunk<'a> {
         let mut axis = self.pooling.axes[0];
-        if self.bands > 1 {
+        if self.are_bands() {
             let reach = (self.band - 1).saturating_mul(axis.stride).saturating_add(axis.extent());
             axis.input = axis.input.min(reach);
             axis.output = self.band;

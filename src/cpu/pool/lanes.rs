@@ -30,7 +30,20 @@ pub fn every<R: Real, S: Simd>(
     match step {
         1 => load(first),
         2 => unzip::<R, S>(load(start), load(start + lanes), phase),
-        3 => thirds::blend::<R, S>([load(first), load(first + lanes), load(first + 2 * lanes)], 0),
+        3 => {
+            let vectors = [load(start), load(start + lanes), load(start + 2 * lanes)];
+            // A permute costs less than three more loads, which would not be aligned.
+            let blended = thirds::blend::<R, S>(vectors, phase);
+            if phase == 0 {
+                blended
+            } else {
+                permute(
+                    blended,
+                    #[inline(always)]
+                    |lane| (lane + phase) % lanes,
+                )
+            }
+        }
         _ => {
             let low = unzip::<R, S>(load(start), load(start + lanes), phase % 2);
             let high = unzip::<R, S>(load(start + 2 * lanes), load(start + 3 * lanes), phase % 2);

@@ -16,6 +16,15 @@ pub struct InputRow {
     pub position: usize,
 }
 
+impl InputRow {
+    fn moved_by(self, count: usize, step: Self) -> Self {
+        Self {
+            offset: self.offset + count * step.offset,
+            position: self.position + count * step.position,
+        }
+    }
+}
+
 /// For each window, and a spare vector.
 pub struct Windows<'a, R: Real> {
     /// The offset and the position of its first real element.
@@ -42,35 +51,48 @@ pub struct ChunkLayout<'a, R: Real> {
 ///
 /// A tap in the padding repeats a real one, which changes no maximum.
 pub fn list_rows(pooling: &Pooling, outer: &[PoolAxis], rows: &mut [InputRow]) {
-    let depth: usize = outer.iter().map(|axis| axis.kernel).product();
-    let per_plane = outer.iter().fold(depth, |len, axis| len * axis.output);
-    let first_plane = &mut rows[..per_plane];
-    first_plane.fill(InputRow::default());
-    // Later axes vary faster, both between windows and within one.
-    let mut window_run = depth;
-    let mut tap_run = 1;
+    if rows.is_empty() {
+        return;
+    }
+    // The table grows by one axis at a time, from the innermost. It holds `depth` rows for each
+    // row of windows.
+    rows[0] = InputRow::default();
+    let mut len = 1;
+    let mut depth = 1;
     let mut pitch = pooling.axes[outer.len()].input;
     for (index, axis) in outer.iter().enumerate().rev() {
-        let step = pooling.index_step(index);
-        let outputs = (0..axis.output).cycle();
-        for (windows, output) in first_plane.chunks_mut(window_run.max(1)).zip(outputs) {
-            let real = axis.taps(output, output);
-            for (run, tap) in windows.chunks_mut(tap_run).zip((0..axis.kernel).cycle()) {
+        let step = InputRow { offset: pitch, position: pooling.index_step(index) };
+        add_axis(rows, len, depth, axis, step);
+        len *= axis.output * axis.kernel;
+        depth *= axis.kernel;
+        pitch *= axis.input;
+    }
+    let step = InputRow { offset: pitch, position: pooling.plane_step() };
+    let (first, others) = rows.split_at_mut(len);
+    for (plane, rows) in (1..).zip(others.chunks_exact_mut(len)) {
+        for (row, first) in rows.iter_mut().zip(&*first) {
+            *row = first.moved_by(plane, step);
+        }
+    }
+}
+
+/// Repeats the first `len` rows for each window and tap of an axis whose elements are `step` apart.
+fn add_axis(rows: &mut [InputRow], len: usize, depth: usize, axis: &PoolAxis, step: InputRow) {
+    // Backwards, so that no row is overwritten before its last use.
+    let mut end = len * axis.output * axis.kernel;
+    for output in (0..axis.output).rev() {
+        let real = axis.taps(output, output);
+        let mut window = len;
+        while window > 0 {
+            window -= depth;
+            for tap in (0..axis.kernel).rev() {
                 let at = axis.coordinate(output, tap.max(real.start).min(real.end - 1)) as usize;
-                for row in run {
-                    row.offset += at * pitch;
-                    row.position += at * step;
+                for row in (window..window + depth).rev() {
+                    end -= 1;
+                    rows[end] = rows[row].moved_by(at, step);
                 }
             }
         }
-        window_run *= axis.output;
-        tap_run *= axis.kernel;
-        pitch *= axis.input;
-    }
-    let plane_step = pooling.plane_step();
-    for at in per_plane..rows.len() {
-        let InputRow { offset, position } = rows[at - per_plane];
-        rows[at] = InputRow { offset: offset + pitch, position: position + plane_step };
     }
 }
 

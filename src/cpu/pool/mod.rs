@@ -46,14 +46,14 @@ use crate::simd::prelude::*;
 use crate::simd::{Codec, Format, Rounding};
 use crate::spec::element::{Element, Elements, typed};
 use crate::spec::pooling::{PoolAxis, Pooling};
+use bytemuck::{cast_slice, cast_slice_mut};
 use chunks::{Chunk, Chunks};
 use layout::{ChunkLayout, MARGIN};
 use passes::Passes;
 use plan::{FirstPass, PoolPlan};
-
 use std::ops::Range;
 use tract_core::prelude::TractResult;
-use unrolled::{ChunkCall, UnrolledKernel};
+use unrolled::{ChunkCall, Unrolled};
 use workspace::{Lengths, PassBuffers, Tables};
 
 pub struct Pooler<'a, R: Real> {
@@ -64,7 +64,7 @@ pub struct Pooler<'a, R: Real> {
     /// Keeps the order of the elements, but perhaps not their values.
     order_codec: Codec<R>,
     plan: PoolPlan,
-    unrolled: Option<UnrolledKernel<R>>,
+    unrolled: Option<Unrolled<R>>,
     lengths: Lengths,
     pub chunks: Chunks<'a>,
 }
@@ -77,7 +77,7 @@ impl<'a, R: PoolPrecision> Pooler<'a, R> {
         let last = &pooling.axes[pooling.axes.len() - 1];
         let unrolled = R::UNROLLED(level, input.element, last, pooling.numbering.is_some())
             .filter(|_| plan.single_pass && plan.first == FirstPass::Shuffle);
-        let lengths = Lengths::new(&plan, &chunks.largest());
+        let lengths = Lengths::new(&plan, &chunks);
         Ok(Self {
             level,
             pooling,
@@ -91,6 +91,18 @@ impl<'a, R: PoolPrecision> Pooler<'a, R> {
         })
     }
 
+    /// A rough estimate of the work on one core.
+    pub fn cycles(&self) -> u64 {
+        // A gather loads for each lane, and a shuffle for a whole vector.
+        let comparisons = self.pooling.work();
+        let cycles = if self.plan.first == FirstPass::Gather {
+            comparisons * 3 / 4
+        } else {
+            comparisons / 2
+        };
+        if self.pooling.numbering.is_some() { cycles } else { cycles / 2 }
+    }
+
     pub fn scratch_size(&self) -> usize {
         self.lengths.bytes::<R>()
     }
@@ -101,11 +113,11 @@ impl<'a, R: PoolPrecision> Pooler<'a, R> {
         let mut buffers = PassBuffers::new(&self.lengths, &mut scratch);
         let largest = self.chunks.largest();
         let size = self.input.element.size();
-        for chunk in chunks.map(|index| self.chunks.get(index)) {
+        for chunk in self.chunks.with_short_ends(chunks) {
             let layout = &tables.layout(self.pooling, &self.plan, &largest, &chunk);
             let may_have_nan = match self.unrolled {
-                Some(kernel) => {
-                    self.pool_unrolled(kernel, &chunk, layout, &mut buffers, &mut output)
+                Some(unrolled) => {
+                    self.pool_unrolled(unrolled, &chunk, layout, &mut buffers, &mut output)
                 }
                 None => self.pool_in_passes(&chunk, layout, &mut buffers, &mut output),
             };
@@ -119,35 +131,51 @@ impl<'a, R: PoolPrecision> Pooler<'a, R> {
     /// Starts `output` with the chunk's maxima. Returns false if it is sure of no NaN.
     fn pool_unrolled(
         &self,
-        kernel: UnrolledKernel<R>,
+        Unrolled { kernel, converts }: Unrolled<R>,
         chunk: &Chunk,
         layout: &ChunkLayout<R>,
         buffers: &mut PassBuffers<R>,
         output: &mut PoolOutput,
     ) -> bool {
         let element = self.input.element;
-        let size = element.size();
-        let input = self.with_margins(chunk).unwrap_or_else(|| {
-            let bytes = self.bytes(chunk.inputs());
-            let staged =
-                &mut bytemuck::cast_slice_mut(buffers.staging)[..bytes.len() + 2 * MARGIN * size];
-            clear_margins::<u8>(staged, MARGIN * size).copy_from_slice(bytes);
-            staged
-        });
-        let run = |output: PoolOutput| {
-            let first_index = chunk.first_index;
-            kernel(ChunkCall { level: self.level, layout, element, input, output, first_index })
-        };
         let len = chunk.output_len();
-        if output.values.len() >= (len + MAX_LANES) * size {
-            return run(output.reborrow());
+        let input = match converts {
+            true => cast_slice(self.decode(&self.order_codec, chunk, buffers.staging)),
+            false => self.with_margins(chunk).unwrap_or_else(|| self.copy(chunk, buffers.staging)),
+        };
+        // If what follows is another thread's, or nobody's, the last vector must not spill there.
+        let has_room = output.values.len() >= (len + MAX_LANES) * element.size();
+        let spare_values = &mut buffers.maxima.first.values[..len + MAX_LANES];
+        let values = match has_room && !converts {
+            true => &mut output.values[..(len + MAX_LANES) * element.size()],
+            false if converts => cast_slice_mut(spare_values),
+            false => &mut cast_slice_mut(spare_values)[..(len + MAX_LANES) * element.size()],
+        };
+        let indices = if has_room { &mut *output.indices } else { &mut *buffers.spare_indices };
+        // A kernel counts in 32 bits, of which a position takes 30.
+        let high_bits = chunk.first_index >> 31 << 31;
+        let may_have_nan = kernel(ChunkCall {
+            level: self.level,
+            layout,
+            element,
+            input,
+            output: PoolOutput { values, indices },
+            first_index: (chunk.first_index - high_bits) as u32,
+        });
+        let output = output.reborrow().split_off(len, element.size());
+        if converts {
+            self.encode(spare_values, output.values);
+        } else if !has_room {
+            output.values.copy_from_slice(&cast_slice(spare_values)[..output.values.len()]);
         }
-        // What follows is another thread's, or nobody's, so the last vector must not spill there.
-        let values = bytemuck::cast_slice_mut(buffers.maxima.first.values);
-        let mut spare = PoolOutput { values, indices: buffers.spare_indices };
-        let may_have_nan = run(spare.reborrow());
-        output.reborrow().split_off(len, size).copy_from(&spare);
-        may_have_nan
+        if !has_room {
+            output.indices.copy_from_slice(&buffers.spare_indices[..output.indices.len()]);
+        }
+        if high_bits > 0 {
+            output.indices.iter_mut().for_each(|index| *index += high_bits);
+        }
+        // `order_codec` may hide a NaN.
+        may_have_nan || converts
     }
 
     /// As `pool_unrolled`, for any window.
@@ -168,7 +196,7 @@ impl<'a, R: PoolPrecision> Pooler<'a, R> {
             None => passes.run::<false>(&mut buffers.maxima),
         };
         let output = output.reborrow().split_off(chunk.output_len(), self.input.element.size());
-        self.order_codec.encode(self.level, Rounding::EXACT, maxima.values, output.values);
+        self.encode(maxima.values, output.values);
         let first_index = chunk.first_index;
         dispatch!(self.level, _ => sink::widen::<R>(maxima.positions, first_index, output.indices));
         true
@@ -203,6 +231,29 @@ impl<'a, R: PoolPrecision> Pooler<'a, R> {
         fits.then(|| self.bytes(inputs.start - MARGIN..inputs.end + MARGIN))
     }
 
+    /// A copy of the chunk's input, with margins.
+    fn copy<'s>(&self, chunk: &Chunk, staging: &'s mut [R]) -> &'s [u8] {
+        let bytes = self.bytes(chunk.inputs());
+        let margin = MARGIN * self.input.element.size();
+        let staged = &mut cast_slice_mut(staging)[..bytes.len() + 2 * margin];
+        clear_margins::<u8>(staged, margin).copy_from_slice(bytes);
+        staged
+    }
+
+    /// Fills `output` from the start of `maxima`.
+    fn encode(&self, maxima: &mut [R], output: &mut [u8]) {
+        let element = self.input.element;
+        // Without indices, kernels stop at the lowest `R`, which a narrower float makes infinite.
+        if self.pooling.numbering.is_none()
+            && element != R::ELEMENT
+            && let Some(lowest) = lowest_float(element).map(R::of)
+        {
+            let maxima = maxima[..output.len() / element.size()].iter_mut();
+            maxima.for_each(|value| *value = if *value < lowest { lowest } else { *value });
+        }
+        self.order_codec.encode(self.level, Rounding::EXACT, maxima, output);
+    }
+
     /// The chunk's input in the working type, with margins.
     fn decode<'s>(&self, codec: &Codec<R>, chunk: &Chunk, staging: &'s mut [R]) -> &'s mut [R] {
         let len = chunk.inputs().len();
@@ -220,6 +271,15 @@ fn ordered_as(pooling: &Pooling, element: Element) -> Element {
     let only_picks =
         pooling.numbering.is_some() && pooling.axes.iter().all(PoolAxis::is_never_empty);
     if element == Element::F16 && only_picks { Element::Bf16 } else { element }
+}
+
+fn lowest_float(element: Element) -> Option<f64> {
+    match element {
+        Element::F16 => Some(half::f16::MIN.into()),
+        Element::Bf16 => Some(half::bf16::MIN.into()),
+        Element::F32 => Some(f32::MIN.into()),
+        _ => None,
+    }
 }
 
 /// Returns what is between them. Stale bits could be NaN or subnormal, which would cost time.

@@ -26,7 +26,7 @@ impl<R: Real + Pixel<R>> Passes<'_, R> {
     pub fn run<'b, 's, const INDICES: bool>(
         &self,
         buffers: &'b mut MaximaBuffers<'s, R>,
-    ) -> &'b Maxima<'s, R> {
+    ) -> &'b mut Maxima<'s, R> {
         let Self { level, plan, chunk, layout, data } = *self;
         let tails = &mut buffers.tails;
         let mut from = &mut buffers.first;
@@ -74,7 +74,12 @@ impl<R: Real + Pixel<R>> Passes<'_, R> {
 
     fn shuffle_by<const STRIDE: usize, const INDICES: bool>(&self, to: &mut Maxima<R>) {
         let Self { layout, data, .. } = *self;
-        let shuffle = Shuffle::<R, OwnKeys, ANY, STRIDE> { layout: *layout, keys: OwnKeys, data };
+        let shuffle = Shuffle::<R, OwnKeys, ANY, STRIDE> {
+            layout: *layout,
+            keys: OwnKeys,
+            data,
+            first_position: R::index(0),
+        };
         dispatch!(self.level, simd => shuffle.pool::<_, INDICES>(simd, to.reborrow()));
     }
 }

@@ -10,26 +10,31 @@ use crate::simd::prelude::*;
 const LOOKAHEAD: usize = 128;
 
 pub trait Sink<R: Real> {
-    /// Writes a whole vector at `start`. Its lanes are as `lanes::every` leaves them for `step`.
-    fn put<S: Simd, const INDICES: bool>(
-        &mut self,
-        best: Best<R, S, INDICES>,
-        step: usize,
-        start: usize,
-    );
+    /// The whole vector at `start`. It is taken before its maxima are computed: with a bounds check
+    /// between their loads and their store, the compiler puts off half the work, and spills.
+    fn slot<S: Simd>(&mut self, start: usize) -> impl Slot<R>;
+}
+
+/// Room for one vector of maxima.
+pub trait Slot<R: Real> {
+    /// The lanes of `best` are as `lanes::every` leaves them for `step`.
+    fn put<S: Simd, const INDICES: bool>(self, best: Best<R, S, INDICES>, step: usize);
 }
 
 impl<R: Real> Sink<R> for Maxima<'_, R> {
     #[inline(always)]
-    fn put<S: Simd, const INDICES: bool>(
-        &mut self,
-        best: Best<R, S, INDICES>,
-        step: usize,
-        start: usize,
-    ) {
+    fn slot<S: Simd>(&mut self, start: usize) -> impl Slot<R> {
+        let range = span::<R>(start, lanes::<R, S>());
+        Maxima { values: &mut self.values[range.clone()], positions: &mut self.positions[range] }
+    }
+}
+
+impl<R: Real> Slot<R> for Maxima<'_, R> {
+    #[inline(always)]
+    fn put<S: Simd, const INDICES: bool>(mut self, best: Best<R, S, INDICES>, step: usize) {
         let value = reorder(best.value, step, Order::Natural);
         let position = reorder(best.position, step, Order::Natural);
-        self.write([Best::<R, S, INDICES> { value, position }], start);
+        self.write([Best::<R, S, INDICES> { value, position }], 0);
     }
 }
 
@@ -52,44 +57,39 @@ impl<'a> PoolOutput<'a> {
             indices: self.indices.split_off_mut(..len).unwrap_or_default(),
         }
     }
-
-    /// Fills this output from the start of a longer one.
-    pub fn copy_from(&mut self, source: &PoolOutput) {
-        self.values.copy_from_slice(&source.values[..self.values.len()]);
-        self.indices.copy_from_slice(&source.indices[..self.indices.len()]);
-    }
 }
 
-/// A `PoolOutput` that takes keys, from windows that are not empty.
-pub struct TypedOutput<'a, K: Keys<f32>> {
+/// A `PoolOutput` that takes keys, from windows that are not empty. Positions are their own indices.
+pub struct TypedOutput<'a, K: Keys<f32>, const HAS_INDICES: bool> {
     pub keys: K,
     pub values: &'a mut [K::Element],
     pub indices: &'a mut [i64],
-    /// The index of position 0.
-    pub first_index: i64,
 }
 
-impl<K: Keys<f32>> Sink<f32> for TypedOutput<'_, K> {
+impl<K: Keys<f32>, const HAS_INDICES: bool> Sink<f32> for TypedOutput<'_, K, HAS_INDICES> {
     #[inline(always)]
-    fn put<S: Simd, const INDICES: bool>(
-        &mut self,
-        best: Best<f32, S, INDICES>,
-        step: usize,
-        start: usize,
-    ) {
+    fn slot<S: Simd>(&mut self, start: usize) -> impl Slot<f32> {
+        let range = span::<f32>(start, lanes::<f32, S>());
+        TypedOutput::<K, HAS_INDICES> {
+            keys: self.keys,
+            values: &mut self.values[range.clone()],
+            indices: if HAS_INDICES { &mut self.indices[range] } else { &mut [] },
+        }
+    }
+}
+
+impl<K: Keys<f32>, const HAS_INDICES: bool> Slot<f32> for TypedOutput<'_, K, HAS_INDICES> {
+    #[inline(always)]
+    fn put<S: Simd, const INDICES: bool>(self, best: Best<f32, S, INDICES>, step: usize) {
         let simd = best.value.token();
-        let lanes = lanes::<f32, S>();
-        let range = span::<f32>(start, lanes);
-        // With a bounds check between the stores, the compiler puts off half the work, and spills.
-        let values = &mut self.values[range.clone()];
-        let indices = if INDICES { &mut self.indices[range] } else { &mut [] };
-        prefetch(values, LOOKAHEAD);
-        self.keys.store(simd, reorder(best.value, step, Order::Natural), values);
-        if INDICES {
-            prefetch(indices, LOOKAHEAD);
+        prefetch(self.values, LOOKAHEAD);
+        self.keys.store(simd, reorder(best.value, step, Order::Natural), self.values);
+        if HAS_INDICES {
+            prefetch(self.indices, LOOKAHEAD);
             let [low, high] = widen_in_order::<S>(best.position, step);
-            (low + self.first_index).store_slice(&mut indices[..lanes / 2]);
-            (high + self.first_index).store_slice(&mut indices[lanes / 2..]);
+            let (first_half, second_half) = self.indices.split_at_mut(S::i64s::LEN);
+            low.store_slice(first_half);
+            high.store_slice(second_half);
         }
     }
 }

@@ -3,7 +3,7 @@
 use super::keys::{Halves, Keys, Octets, OwnKeys};
 use super::lanes::MAX_STEP;
 use super::layout::{ChunkLayout, MARGIN};
-use super::shuffle::{ANY, DILATION_LIMIT, Shuffle, may_dilate};
+use super::shuffle::{ANY, DILATION_LIMIT, Shuffle};
 use super::sink::{PoolOutput, TypedOutput};
 use crate::simd::Storable;
 use crate::simd::prelude::*;
@@ -20,11 +20,19 @@ pub struct ChunkCall<'a, R: Real> {
     pub element: Element,
     pub input: &'a [u8],
     pub output: PoolOutput<'a>,
-    pub first_index: i64,
+    /// The index of position 0. It leaves room for any position.
+    pub first_index: u32,
 }
 
 /// Returns false if it is sure that the input has no NaN.
-pub type UnrolledKernel<R> = fn(ChunkCall<R>) -> bool;
+type Kernel<R> = fn(ChunkCall<R>) -> bool;
+
+#[derive(Clone, Copy)]
+pub struct Unrolled<R: Real> {
+    pub kernel: Kernel<R>,
+    /// It reads and writes the working precision, and the tensors have another type.
+    pub converts: bool,
+}
 
 /// A working precision.
 pub trait PoolPrecision: Storable {
@@ -32,7 +40,7 @@ pub trait PoolPrecision: Storable {
     const UNROLLED: Selector<Self>;
 }
 
-type Selector<R> = fn(Level, Element, &PoolAxis, indices: bool) -> Option<UnrolledKernel<R>>;
+type Selector<R> = fn(Level, Element, &PoolAxis, indices: bool) -> Option<Unrolled<R>>;
 
 impl PoolPrecision for f32 {
     const UNROLLED: Selector<f32> = select;
@@ -42,55 +50,57 @@ impl PoolPrecision for f64 {
     const UNROLLED: Selector<f64> = |_, _, _, _| None;
 }
 
-fn select(
-    level: Level,
-    element: Element,
-    axis: &PoolAxis,
-    indices: bool,
-) -> Option<UnrolledKernel<f32>> {
+fn select(level: Level, element: Element, axis: &PoolAxis, indices: bool) -> Option<Unrolled<f32>> {
     let overhang = axis.coordinate(axis.output - 1, axis.kernel - 1) + 1 - axis.input as i64;
     let is_plain = axis.is_never_empty()
         && axis.before.max(overhang) <= MAX_PAD
         && axis.dilation < DILATION_LIMIT;
-    match (element, indices) {
-        _ if !is_plain || !specializes(level) => None,
-        (Element::F32, true) => usual::<OwnKeys>(axis).or_else(|| unusual(axis)),
-        (Element::F16 | Element::Bf16, true) => usual::<Halves>(axis),
-        (Element::U8 | Element::I8, true) => usual::<Octets>(axis),
-        (Element::F32, false) => without_indices(axis),
-        _ => None,
+    if !is_plain || !specializes(level) {
+        return None;
     }
+    let direct = match (element, indices) {
+        (Element::F16 | Element::Bf16, true) => commonest::<Halves, true>(axis),
+        (Element::U8 | Element::I8, true) => commonest::<Octets, true>(axis),
+        (Element::U8 | Element::I8, false) => commonest::<Octets, false>(axis),
+        _ => None,
+    };
+    if let Some(kernel) = direct {
+        return Some(Unrolled { kernel, converts: false });
+    }
+    let kernel = match indices {
+        true => usual::<true>(axis).or_else(|| unusual(axis)),
+        false => usual::<false>(axis),
+    };
+    Some(Unrolled { kernel: kernel?, converts: element != Element::F32 })
 }
 
-/// The windows that models use, in every type.
-fn usual<K: Keys<f32>>(axis: &PoolAxis) -> Option<UnrolledKernel<f32>> {
-    Some(match (axis.kernel, axis.stride) {
-        _ if axis.dilation > 1 && !may_dilate(axis.kernel, axis.stride) => return None,
-        (2, 1) => run::<K, 2, 1, true>,
-        (3, 1) => run::<K, 3, 1, true>,
-        (2, 2) => run::<K, 2, 2, true>,
-        (3, 2) => run::<K, 3, 2, true>,
-        (3, 3) => run::<K, 3, 3, true>,
-        (4, 4) => run::<K, 4, 4, true>,
+/// The windows that are worth a kernel for each type.
+fn commonest<K: Keys<f32>, const INDICES: bool>(axis: &PoolAxis) -> Option<Kernel<f32>> {
+    Some(match (axis.kernel, axis.stride, axis.dilation) {
+        (3, 1, _) => run::<K, 3, 1, INDICES>,
+        (2, 2, 1) => run::<K, 2, 2, INDICES>,
+        (3, 2, 1) => run::<K, 3, 2, INDICES>,
         _ => return None,
     })
 }
 
-/// Other small windows, which are worth their size only in f32.
-fn unusual(axis: &PoolAxis) -> Option<UnrolledKernel<f32>> {
+/// The windows that models use.
+fn usual<const INDICES: bool>(axis: &PoolAxis) -> Option<Kernel<f32>> {
     Some(match (axis.kernel, axis.stride, axis.dilation) {
-        (4, 1, _) => run::<OwnKeys, 4, 1, true>,
+        (2, 1, _) => run::<OwnKeys, 2, 1, INDICES>,
+        (4, 1, _) => run::<OwnKeys, 4, 1, INDICES>,
+        (3, 3, 1) => run::<OwnKeys, 3, 3, INDICES>,
+        (4, 4, 1) => run::<OwnKeys, 4, 4, INDICES>,
+        _ => return commonest::<OwnKeys, INDICES>(axis),
+    })
+}
+
+/// Other small windows, which are worth their size only with indices.
+fn unusual(axis: &PoolAxis) -> Option<Kernel<f32>> {
+    Some(match (axis.kernel, axis.stride, axis.dilation) {
         (4, 2, 1) => run::<OwnKeys, 4, 2, true>,
         (4, 3, 1) => run::<OwnKeys, 4, 3, true>,
         (_, 2, _) => run::<OwnKeys, ANY, 2, true>,
-        _ => return None,
-    })
-}
-
-fn without_indices(axis: &PoolAxis) -> Option<UnrolledKernel<f32>> {
-    Some(match (axis.kernel, axis.stride) {
-        (3, 1) => run::<OwnKeys, 3, 1, false>,
-        (4, 1) => run::<OwnKeys, 4, 1, false>,
         _ => return None,
     })
 }
@@ -100,13 +110,19 @@ fn run<K: Keys<f32>, const KERNEL: usize, const STRIDE: usize, const INDICES: bo
 ) -> bool {
     let ChunkCall { level, layout, output, first_index, .. } = call;
     let keys = K::of(call.element);
-    let shuffle =
-        Shuffle::<f32, K, KERNEL, STRIDE> { layout: *layout, keys, data: typed(call.input) };
+    let shuffle = Shuffle::<f32, K, KERNEL, STRIDE> {
+        layout: *layout,
+        keys,
+        data: typed(call.input),
+        first_position: first_index,
+    };
     let values = typed_mut(output.values);
-    let sink = TypedOutput { keys, values, indices: output.indices, first_index };
     dispatch!(level, simd => {
         // Known here as a constant, which leaves the loops of other levels out of a program.
         assert!(specializes(simd.level()));
+        // With equal lengths, one bounds check serves both.
+        let indices = if INDICES { &mut output.indices[..values.len()] } else { &mut [] };
+        let sink = TypedOutput::<K, INDICES> { keys, values, indices };
         shuffle.pool::<_, INDICES>(simd, sink)
     })
 }

@@ -1,7 +1,7 @@
 //! A thread's working memory.
 
 use super::best::Maxima;
-use super::chunks::Chunk;
+use super::chunks::{Chunk, Chunks};
 use super::doubling;
 use super::layout::{ChunkLayout, InputRow, MARGIN, Windows, list_rows};
 use super::plan::{FirstPass, LaterPass, PoolPlan};
@@ -9,9 +9,15 @@ use crate::cpu::scratch::Scratch;
 use crate::simd::prelude::*;
 use crate::spec::PerAxis;
 use crate::spec::pooling::{PoolAxis, Pooling};
+use smallvec::SmallVec;
+
+/// The first band of a plane, its last, and those between.
+const BAND_SHAPES: usize = 3;
 
 /// The elements of each buffer.
 pub struct Lengths {
+    /// How often there are `rows` and `windows`.
+    tables: usize,
     rows: usize,
     windows: usize,
     staging: usize,
@@ -23,7 +29,8 @@ pub struct Lengths {
 }
 
 impl Lengths {
-    pub fn new(plan: &PoolPlan, largest: &Chunk) -> Self {
+    pub fn new(plan: &PoolPlan, chunks: &Chunks) -> Self {
+        let largest = &chunks.largest();
         let with_spare = |len: usize| len.saturating_add(MAX_LANES);
         let outer: PerAxis<_> = first_pass_axes(plan, largest).collect();
         let output_rows =
@@ -51,6 +58,7 @@ impl Lengths {
         let slid = if doubling::slides(&last) { padded } else { 0 };
         let most_taps = sliding.map(|axis| largest.axis(axis).most_taps()).max().unwrap_or(0);
         Self {
+            tables: if chunks.are_bands() && later == 0 { BAND_SHAPES } else { 1 },
             rows: output_rows.saturating_mul(plan.depth),
             windows: with_spare(window_rows.saturating_mul(last.output)),
             staging: largest.inputs().len().saturating_add(2 * MARGIN),
@@ -66,8 +74,8 @@ impl Lengths {
     pub fn bytes<R: Real>(&self) -> usize {
         let size = |count: usize, len| Scratch::size::<R>(len).saturating_mul(count);
         let sizes = [
-            Scratch::size::<InputRow>(self.rows),
-            size(3, self.windows),
+            Scratch::size::<InputRow>(self.rows).saturating_mul(self.tables),
+            size(3 * self.tables, self.windows),
             size(1, self.staging),
             size(2, self.first_maxima),
             size(2, self.second_maxima),
@@ -85,22 +93,33 @@ fn first_pass_axes(plan: &PoolPlan, chunk: &Chunk) -> impl Iterator<Item = PoolA
     outer.map(|axis| if plan.single_pass { axis } else { PoolAxis::identity(axis.input) })
 }
 
-/// The tables of a `ChunkLayout`, which are kept from one chunk to the next.
-pub struct Tables<'a, R: Real> {
+/// The tables of a `ChunkLayout`, for one shape of chunk.
+struct Table<'a, R: Real> {
     rows: &'a mut [InputRow],
     windows: Windows<'a, R>,
     /// The outermost axis that they were made for. Chunks differ in no other.
     made_for: Option<PoolAxis>,
 }
 
+/// The tables of the latest shapes of chunk.
+pub struct Tables<'a, R: Real> {
+    tables: SmallVec<[Table<'a, R>; BAND_SHAPES]>,
+    /// The next to be replaced.
+    oldest: usize,
+}
+
 impl<'a, R: Real> Tables<'a, R> {
     pub fn new(lengths: &Lengths, scratch: &mut Scratch<'a>) -> Self {
-        let windows = Windows {
-            offsets: scratch.take(lengths.windows),
-            positions: scratch.take(lengths.windows),
-            counts: scratch.take(lengths.windows),
+        let table = |_| Table {
+            rows: scratch.take(lengths.rows),
+            windows: Windows {
+                offsets: scratch.take(lengths.windows),
+                positions: scratch.take(lengths.windows),
+                counts: scratch.take(lengths.windows),
+            },
+            made_for: None,
         };
-        Self { rows: scratch.take(lengths.rows), windows, made_for: None }
+        Self { tables: (0..lengths.tables).map(table).collect(), oldest: 0 }
     }
 
     pub fn layout(
@@ -118,25 +137,33 @@ impl<'a, R: Real> Tables<'a, R> {
         // Where each row is pooled alone, the tables of the largest chunk start with those of any.
         let is_prefix = last > 0 && !plan.single_pass;
         let model = if is_prefix { largest } else { chunk };
-        if self.made_for != Some(model.axis(0)) {
-            self.made_for = Some(model.axis(0));
-            let len = if is_prefix { self.rows.len() } else { largest.planes * plane_rows };
-            let rows = &mut self.rows[..len];
+        let shape = Some(model.axis(0));
+        let index =
+            self.tables.iter().position(|table| table.made_for == shape).unwrap_or_else(|| {
+                let index = self.oldest;
+                self.oldest = (index + 1) % self.tables.len();
+                index
+            });
+        let table = &mut self.tables[index];
+        if table.made_for != shape {
+            table.made_for = shape;
+            let len = if is_prefix { table.rows.len() } else { largest.planes * plane_rows };
+            let rows = &mut table.rows[..len];
             list_rows(pooling, &first_pass_axes(plan, model).collect::<PerAxis<_>>(), rows);
             match plan.first {
                 FirstPass::Gather => {
-                    self.windows.list_first_row(&axis, step);
-                    self.windows.repeat_first_row(axis.output, rows.iter().step_by(depth));
+                    table.windows.list_first_row(&axis, step);
+                    table.windows.repeat_first_row(axis.output, rows.iter().step_by(depth));
                 }
                 // The others only look up the positions of windows that reach the padding.
                 _ if pooling.numbering.is_some() && axis.is_padded(&(0..axis.output)) => {
-                    self.windows.list_first_row(&axis, step);
+                    table.windows.list_first_row(&axis, step);
                 }
                 _ => {}
             }
         }
-        let rows = &self.rows[..chunk.planes * plane_rows];
-        ChunkLayout { axis, step, rows, depth, windows: &self.windows }
+        let rows = &table.rows[..chunk.planes * plane_rows];
+        ChunkLayout { axis, step, rows, depth, windows: &table.windows }
     }
 }
 

@@ -6,8 +6,8 @@ use crate::cpu::pool::keys::Keys;
 use crate::cpu::pool::lanes::{Order, every, reorder};
 use crate::cpu::pool::layout::{InputRow, MARGIN};
 use crate::cpu::scratch::CACHE_LINE;
-use crate::simd::prefetch;
 use crate::simd::prelude::*;
+use crate::simd::{NanCheck, Spans, prefetch};
 use crate::spec::pooling::PoolAxis;
 use std::ops::Range;
 
@@ -15,17 +15,22 @@ use std::ops::Range;
 const LOOKAHEAD: usize = 2048;
 
 /// One vector of windows, on the innermost axis.
-pub struct Columns<R: Real, S: Simd> {
+#[derive(Clone)]
+pub struct Columns<'a, R: Real, S: Simd, T> {
     /// The taps that some lane needs.
     pub taps: Range<usize>,
-    /// The coordinate of the first of them in the first lane.
-    pub leftmost: i64,
+    /// The elements under those taps, at the offset of a row plus `shift`.
+    pub elements: Spans<'a, T>,
+    pub shift: usize,
     /// For each lane, the coordinate of tap 0.
     pub starts: R::Indices<S>,
 }
 
-impl<R: Real, K: Keys<R>, const KERNEL: usize, const STRIDE: usize>
-    Shuffle<'_, R, K, KERNEL, STRIDE>
+/// Two checks take turns, so that neither has to wait for its last multiplication.
+pub type NanChecks<R, S> = [NanCheck<R, S>; 2];
+
+impl<'a, R: Real + Pixel<R>, K: Keys<R>, const KERNEL: usize, const STRIDE: usize>
+    Shuffle<'a, R, K, KERNEL, STRIDE>
 {
     /// The neighbours that are loaded into one lane.
     const GROUP: usize = match size_of::<R>() / size_of::<K::Element>() {
@@ -37,9 +42,10 @@ impl<R: Real, K: Keys<R>, const KERNEL: usize, const STRIDE: usize>
     /// The step of `every` over such groups.
     pub(super) const STEP: usize = STRIDE / Self::GROUP;
 
-    /// Whether the taps are summed. At stride 1, it is cheaper to look at each element once.
-    pub(super) const SUMS: bool =
-        KERNEL >= STRIDE && STRIDE > 1 && size_of::<K::Element>() == size_of::<R>();
+    /// Whether taps are checked for NaN. At stride 1, it is cheaper to look at each element once.
+    pub(super) const fn checks_nan<const INDICES: bool>() -> bool {
+        INDICES && KERNEL >= STRIDE && STRIDE > 1 && size_of::<K::Element>() == size_of::<R>()
+    }
 
     #[inline(always)]
     pub(super) fn columns<S: Simd>(
@@ -47,28 +53,42 @@ impl<R: Real, K: Keys<R>, const KERNEL: usize, const STRIDE: usize>
         simd: S,
         output: usize,
         taps: Range<usize>,
-    ) -> Columns<R, S> {
+    ) -> Columns<'a, R, S, K::Element> {
         let axis = self.axis();
         let numbers = reorder(R::lane_numbers(simd), Self::STEP, Order::Scrambled);
+        let leftmost = MARGIN.wrapping_add_signed(axis.coordinate(output, taps.start) as isize);
+        let len = taps.len().saturating_sub(1) * axis.dilation + STRIDE * lanes::<R, S>();
         Columns {
-            leftmost: axis.coordinate(output, taps.start),
+            // Windows with no real tap may lie anywhere, and read nothing.
+            elements: Spans::new(self.data.get(leftmost..).unwrap_or_default(), len),
+            shift: 0,
             starts: numbers * R::index(STRIDE as i64) + R::index(axis.coordinate(output, 0)),
             taps,
         }
     }
 
+    /// What the column of tap 0 adds to a position.
+    #[inline(always)]
+    pub(super) fn positions<S: Simd>(&self, columns: &Columns<R, S, K::Element>) -> R::Indices<S> {
+        columns.starts * R::index(self.layout.step as i64) + self.first_position
+    }
+
     /// The maxima of windows with no padding. Positions leave out the column of tap 0.
     #[inline(always)]
-    pub(super) fn window<S: Simd, const INDICES: bool>(
+    pub(super) fn window<S: Simd, const INDICES: bool, const DEPTH: usize>(
         &self,
         simd: S,
-        columns: &Columns<R, S>,
+        columns: &Columns<R, S, K::Element>,
         rows: &[InputRow],
-        sum: &mut R::Vector<S>,
+        checks: &mut NanChecks<R, S>,
     ) -> Best<R, S, INDICES> {
-        let mut best = self.row(simd, columns, &rows[0], false, sum);
+        // With a bounds check between the loads, the compiler puts off the comparisons, and spills.
+        for row in &rows[..DEPTH] {
+            columns.elements.at(row.offset + columns.shift);
+        }
+        let mut best = self.row(simd, columns, &rows[0], false, checks);
         for row in &rows[1..] {
-            best = best.or(self.row(simd, columns, row, false, sum));
+            best = best.or(self.row(simd, columns, row, false, checks));
         }
         best
     }
@@ -90,20 +110,19 @@ impl<R: Real, K: Keys<R>, const KERNEL: usize, const STRIDE: usize>
     pub(super) fn row<S: Simd, const INDICES: bool>(
         &self,
         simd: S,
-        columns: &Columns<R, S>,
+        columns: &Columns<R, S, K::Element>,
         row: &InputRow,
         masked: bool,
-        sum: &mut R::Vector<S>,
+        checks: &mut NanChecks<R, S>,
     ) -> Best<R, S, INDICES> {
         let axis = self.axis();
         let index = |value: usize| R::index(value as i64);
         let vector_len = STRIDE * lanes::<R, S>();
-        let start = (MARGIN + row.offset).wrapping_add_signed(columns.leftmost as isize);
-        let len = (columns.taps.len() - 1) * axis.dilation + vector_len;
-        let elements = &self.data[span::<R>(start, len)];
+        let elements = columns.elements.at(row.offset + columns.shift);
         Self::prefetch(elements, vector_len);
-        if Self::SUMS {
-            *sum += self.sum_of_first_taps(simd, elements);
+        if Self::checks_nan::<INDICES>() {
+            *checks = [checks[1], checks[0]];
+            self.check_first_taps(simd, elements, &mut checks[0]);
         }
         let mut distance = columns.taps.start * axis.dilation;
         let mut position = R::splat_index(simd, distance.wrapping_mul(self.layout.step) as i64);
@@ -120,8 +139,8 @@ impl<R: Real, K: Keys<R>, const KERNEL: usize, const STRIDE: usize>
                 }
                 _ => self.tap(simd, elements, tap),
             };
-            if Self::SUMS && tap >= STRIDE {
-                *sum += value;
+            if Self::checks_nan::<INDICES>() && tap >= STRIDE {
+                checks[0].see::<R>(&[value]);
             }
             if masked {
                 let is_real = (columns.starts + index(distance)).simd_lt(index(axis.input));
@@ -146,14 +165,19 @@ impl<R: Real, K: Keys<R>, const KERNEL: usize, const STRIDE: usize>
         }
     }
 
-    /// The first `STRIDE` taps are whole vectors of `elements`, which need no shuffle to be added.
+    /// The first `STRIDE` taps are whole vectors of `elements`, which need no shuffle to be checked.
     #[inline(always)]
-    fn sum_of_first_taps<S: Simd>(&self, simd: S, elements: &[K::Element]) -> R::Vector<S> {
-        let mut sum = self.keys.load(simd, elements, 1);
-        for vector in 1..STRIDE {
-            sum += self.keys.load(simd, &elements[vector * lanes::<R, S>()..], 1);
+    fn check_first_taps<S: Simd>(
+        &self,
+        simd: S,
+        elements: &[K::Element],
+        check: &mut NanCheck<R, S>,
+    ) {
+        let mut vectors = [R::splat(simd, 0.0); STRIDE];
+        for (index, vector) in vectors.iter_mut().enumerate() {
+            *vector = self.keys.load(simd, &elements[index * lanes::<R, S>()..], 1);
         }
-        sum
+        check.see::<R>(&vectors);
     }
 
     /// The keys of every `STRIDE`th element from `first`, which is a constant.
