@@ -32,6 +32,8 @@ pub fn expand<T: Pixel<f32>, S: Simd>(
     planes: Range<usize>,
     output: &mut [T],
 ) -> bool {
+    // Known here as a constant, which leaves the loops of other levels out of a program.
+    assert!(specializes(simd.level()));
     let [_, height, width] = doubling.output;
     let rows = [0, width, height * width, (height + 1) * width];
     match doubling.axes {
@@ -52,14 +54,14 @@ fn expand_into<T: Pixel<f32>, S: Simd, const ROWS: usize>(
     rows: [usize; ROWS],
 ) -> bool {
     let unpooling = unpooler.unpooling;
-    let lanes = lanes::<f32, S>();
-    let windows = lanes / 2;
     let [depth, height, width] = doubling.input;
     let [_, output_height, output_width] = doubling.output;
-    assert!(width >= windows);
+    assert!(width >= S::i64s::LEN);
     let inputs = planes.start * unpooling.input_plane..planes.end * unpooling.input_plane;
-    let values = typed::<T>(unpooler.values.bytes)[inputs.clone()].chunks_exact(width);
-    let mut input_rows = values.zip(unpooler.indices[inputs].chunks_exact(width));
+    let mut values = &typed::<T>(unpooler.values.bytes)[inputs.clone()];
+    let mut indices = &unpooler.indices[inputs];
+    // From the start of the first row under a row of values, to the end of the last.
+    let reach = rows[ROWS - 1] + 2 * width;
     let mut strays = S::i64s::splat(simd, 0);
     for (plane, output) in planes.zip(output.chunks_exact_mut(unpooling.output_plane)) {
         if unpooling.output_plane > 2 * ROWS * unpooling.input_plane {
@@ -67,35 +69,20 @@ fn expand_into<T: Pixel<f32>, S: Simd, const ROWS: usize>(
         }
         let first_index = (plane * unpooling.output_plane) as i64 - unpooling.base(plane);
         for z in 0..depth {
-            for y in 0..height {
-                let (values, indices) = input_rows.next().expect("a row for each of the shape");
-                let start = 2 * (z * output_height + y) * output_width;
+            let mut start = 2 * z * output_height * output_width;
+            let mut starts =
+                S::i64s::from_fn(simd, |window| 2 * window as i64) + (first_index + start as i64);
+            for _ in 0..height {
                 let mut row = Row::<T, ROWS> {
-                    values: &values[..width],
-                    indices: &indices[..width],
-                    targets: split_rows(&mut output[start..], rows, width),
+                    values: values.split_off(..width).expect("a row for each of the shape"),
+                    indices: indices.split_off(..width).expect("as many indices as values"),
+                    targets: split_rows(&mut output[start..][..reach], rows, width),
                     rows,
                     background: unpooling.background,
                 };
-                let first_starts = S::i64s::from_fn(simd, |window| 2 * window as i64)
-                    + (first_index + start as i64);
-                let mut starts = first_starts;
-                let mut at = 0;
-                while at < width.saturating_sub(lanes) {
-                    row.prefetch(at);
-                    strays |= row.expand::<S>(at, starts)
-                        | row.expand::<S>(at + windows, starts + lanes as i64);
-                    starts += 2 * lanes as i64;
-                    at += lanes;
-                }
-                // At the end of a row, vectors overlap rather than pass it.
-                row.prefetch(at);
-                if width > windows {
-                    let at = width.saturating_sub(lanes);
-                    strays |= row.expand::<S>(at, first_starts + 2 * at as i64);
-                }
-                strays |=
-                    row.expand::<S>(width - windows, first_starts + 2 * (width - windows) as i64);
+                strays |= row.expand_all::<S>(starts);
+                start += 2 * output_width;
+                starts += 2 * output_width as i64;
             }
         }
         if (strays.bitcast::<S::u64s>() >> 32).simd_ne(0).any_true() {
@@ -116,6 +103,31 @@ struct Row<'a, T, const ROWS: usize> {
 }
 
 impl<T: Pixel<f32>, const ROWS: usize> Row<'_, T, ROWS> {
+    /// As `expand`, for the whole row.
+    #[inline(always)]
+    fn expand_all<S: Simd>(&mut self, first_starts: S::i64s) -> S::i64s {
+        let width = self.values.len();
+        let windows = S::i64s::LEN;
+        let last_pair = width.saturating_sub(2 * windows);
+        let mut strays = S::i64s::splat(first_starts.token(), 0);
+        let mut starts = first_starts;
+        let mut at = 0;
+        while at < last_pair {
+            self.prefetch(at);
+            strays |= self.expand::<S>(at, starts)
+                | self.expand::<S>(at + windows, starts + 2 * windows as i64);
+            starts += 4 * windows as i64;
+            at += 2 * windows;
+        }
+        // At the end of a row, vectors overlap rather than pass it.
+        let last = width - windows;
+        self.prefetch(last_pair);
+        if last > 0 {
+            strays |= self.expand::<S>(last_pair, first_starts + 2 * last_pair as i64);
+        }
+        strays | self.expand::<S>(last, first_starts + 2 * last as i64)
+    }
+
     #[inline(always)]
     fn prefetch(&self, at: usize) {
         prefetch(self.values, at + LOOKAHEAD);
