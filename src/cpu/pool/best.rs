@@ -17,6 +17,13 @@ pub fn span<R: Real>(start: usize, len: usize) -> Range<usize> {
     start..start + len
 }
 
+/// The level at which a pass runs. Few models pool f64 without indices, so that has only the
+/// target's baseline. As a constant, it leaves the other levels out of a program.
+#[inline(always)]
+pub fn level_for<R: Real, const INDICES: bool>(best: Level) -> Level {
+    if size_of::<R>() == 8 && !INDICES { Level::baseline() } else { best }
+}
+
 /// `next` where it is greater, and so `best` in a tie or if either is NaN.
 #[inline(always)]
 pub fn greater<R: Real, S: Simd>(best: R::Vector<S>, next: R::Vector<S>) -> R::Vector<S> {

@@ -17,7 +17,7 @@
 //!    lines of one vector, the row then has the parts of each window in a column, and `sliding.rs`
 //!    joins them in a time that does not depend on their number.
 
-use super::best::{Best, Maxima};
+use super::best::{Best, Maxima, level_for};
 use super::columns::OuterPass;
 use super::layout::{ChunkLayout, InputRow};
 use super::sliding::slide;
@@ -81,6 +81,7 @@ pub fn pool<R: Real, const INDICES: bool>(
     to: &mut Maxima<R>,
 ) {
     let RowBuffers { mut padded, mut tails, mut slid } = buffers;
+    let level = level_for::<R, INDICES>(level);
     let axis = layout.axis;
     let folded = slides(&axis).then(|| Folded::new(&axis, lane_count::<R>(level)));
     let parts = ChunkLayout { axis: folded.map_or(axis, |folded| folded.parts), ..*layout };

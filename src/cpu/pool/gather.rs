@@ -10,38 +10,57 @@
 //! A lane is one window. The tricks:
 //!
 //! 1. Lanes run on from one row or plane into the next, so that short rows fill them too.
-//! 2. A lane loads a run of four taps at once, and a transposition gives each tap its vector.
+//! 2. A lane loads a run of 16 bytes at once, and a transposition gives each tap its vector.
 //! 3. The last run of a row overlaps the one before. A tap that comes twice cannot win twice.
 //! 4. Only a vector that reaches the padding masks its taps.
 
-use super::best::{Best, Maxima, span};
+use super::best::{Best, Maxima, level_for, span};
 use super::layout::{ChunkLayout, InputRow, MARGIN};
 use crate::cpu::scratch::CACHE_LINE;
 use crate::simd::blocks::BLOCK;
 use crate::simd::prelude::*;
 use crate::simd::runs::Runs;
-use crate::simd::{Offsets, prefetch};
+use crate::simd::{NanCheck, Offsets, prefetch};
 use crate::spec::pooling::PoolAxis;
+
+/// The f64 in a block.
+const PAIR: usize = 2;
 
 /// The taps that one load brings.
 pub fn run_len<R: Real>(axis: &PoolAxis) -> usize {
-    if size_of::<R>() == 4 && axis.dilation == 1 && axis.most_taps() > 1 { BLOCK } else { 1 }
+    match size_of::<R>() {
+        _ if axis.dilation > 1 || axis.most_taps() <= 1 => 1,
+        4 => BLOCK,
+        _ => PAIR,
+    }
 }
 
-/// Every window has its rows at the same distances as the first, and `data` has margins.
+/// Every window has its rows at the same distances as the first, and `data` has margins. Returns
+/// false if it is sure that no window holds a NaN.
 pub fn pool<R: Real + Pixel<R>, const INDICES: bool>(
     level: Level,
     layout: &ChunkLayout<R>,
     data: &[R],
     to: &mut Maxima<R>,
-) {
-    let data = &data[MARGIN..];
-    let layout = *layout;
-    if size_of::<R>() == 4 && run_len::<R>(&layout.axis) == BLOCK {
-        dispatch!(level, simd => Gather::<R, BLOCK> { layout, data }.pool::<_, INDICES>(simd, to));
-    } else {
-        dispatch!(level, simd => Gather::<R, 1> { layout, data }.pool::<_, INDICES>(simd, to));
+) -> bool {
+    match run_len::<R>(&layout.axis) {
+        1 => pool_runs::<R, 1, INDICES>(level, layout, data, to),
+        _ if const { size_of::<R>() == 4 } => {
+            pool_runs::<R, BLOCK, INDICES>(level, layout, data, to)
+        }
+        _ => pool_runs::<R, PAIR, INDICES>(level, layout, data, to),
     }
+}
+
+fn pool_runs<R: Real + Pixel<R>, const RUN: usize, const INDICES: bool>(
+    level: Level,
+    layout: &ChunkLayout<R>,
+    data: &[R],
+    to: &mut Maxima<R>,
+) -> bool {
+    let taps = layout.axis.most_taps().max(RUN);
+    let gather = Gather::<R, RUN> { layout: *layout, data: &data[MARGIN..], taps };
+    dispatch!(level_for::<R, INDICES>(level), simd => gather.pool::<_, INDICES>(simd, to))
 }
 
 /// Prefetches the next chunk at the pace at which this one is read.
@@ -64,13 +83,15 @@ impl Ahead {
 struct Gather<'a, R: Real, const RUN: usize> {
     layout: ChunkLayout<'a, R>,
     data: &'a [R],
+    /// The taps that are read in a row of a window.
+    taps: usize,
 }
 
 impl<R: Real + Pixel<R>, const RUN: usize> Gather<'_, R, RUN> {
     #[inline(always)]
-    fn pool<S: Simd, const INDICES: bool>(self, simd: S, to: &mut Maxima<R>) {
+    fn pool<S: Simd, const INDICES: bool>(self, simd: S, to: &mut Maxima<R>) -> bool {
         let ChunkLayout { axis, rows, depth, windows, .. } = self.layout;
-        let Some(window_rows) = rows.get(..depth) else { return };
+        let Some(window_rows) = rows.get(..depth) else { return false };
         let to = &mut to.reborrow();
         let lanes = lanes::<R, S>();
         let len = rows.len() / depth * axis.output;
@@ -78,6 +99,7 @@ impl<R: Real + Pixel<R>, const RUN: usize> Gather<'_, R, RUN> {
         let chunk_len = self.data.len() - MARGIN;
         let pace = chunk_len.div_ceil(len.div_ceil(lanes) * depth * self.runs());
         let mut ahead = Ahead { offset: chunk_len, pace };
+        let mut check = NanCheck::new(simd);
         let mut buffer = [R::index(0); MAX_LANES];
         for at in (0..len).step_by(lanes) {
             let starts = R::read_indices(simd, windows.offsets, at);
@@ -85,36 +107,31 @@ impl<R: Real + Pixel<R>, const RUN: usize> Gather<'_, R, RUN> {
             let mut best = Best::<R, S, INDICES>::empty(simd);
             // Where nothing is greater, the first real element is the maximum.
             best.position = R::splat_index(simd, 0);
-            let is_whole = counts.simd_eq(R::index(self.taps() as i64)).all_true();
+            let is_whole = counts.simd_eq(R::index(self.taps as i64)).all_true();
             if is_whole && reach <= self.data.len() {
                 let starts = Offsets::clamped(simd, starts, self.data.len() - reach, &mut buffer);
                 for row in window_rows {
-                    best = self.whole_row(best, row, starts, &mut ahead);
+                    best = self.whole_row(best, row, starts, &mut ahead, &mut check);
                 }
             } else {
                 for row in window_rows {
-                    best = self.masked_row(best, row, starts, counts, &mut ahead);
+                    best = self.masked_row(best, row, starts, counts, &mut ahead, &mut check);
                 }
             }
             to.write([best.moved_by(R::read_indices(simd, windows.positions, at))], at);
         }
-    }
-
-    /// The taps that are read in a row of a window.
-    #[inline(always)]
-    fn taps(&self) -> usize {
-        self.layout.axis.most_taps().max(RUN)
+        !INDICES || check.found()
     }
 
     #[inline(always)]
     fn runs(&self) -> usize {
-        self.taps().div_ceil(RUN)
+        self.taps.div_ceil(RUN)
     }
 
     /// From the first tap of a whole row to its last run.
     #[inline(always)]
     fn last_run(&self) -> usize {
-        (self.taps() - RUN) * self.layout.axis.dilation
+        (self.taps - RUN) * self.layout.axis.dilation
     }
 
     /// Continues `best` through a row in which every tap is real.
@@ -125,6 +142,7 @@ impl<R: Real + Pixel<R>, const RUN: usize> Gather<'_, R, RUN> {
         row: &InputRow,
         starts: Offsets<R>,
         ahead: &mut Ahead,
+        check: &mut NanCheck<R, S>,
     ) -> Best<R, S, INDICES> {
         let simd = best.value.token();
         let positions_in =
@@ -136,6 +154,7 @@ impl<R: Real + Pixel<R>, const RUN: usize> Gather<'_, R, RUN> {
         for _ in 0..self.runs() {
             let elements = &self.data[span::<R>(row.offset + distance, starts.max() + RUN)];
             let values = Self::load(simd, elements, starts);
+            check.see::<R>(&values);
             best = best.or(self.fold(simd, values).moved_by(position));
             distance = self.last_run().min(distance + pitch);
             position = last_position.min(position + positions_in(pitch));
@@ -153,6 +172,7 @@ impl<R: Real + Pixel<R>, const RUN: usize> Gather<'_, R, RUN> {
         starts: R::Indices<S>,
         counts: R::Indices<S>,
         ahead: &mut Ahead,
+        check: &mut NanCheck<R, S>,
     ) -> Best<R, S, INDICES> {
         let simd = best.value.token();
         let mut buffer = [R::index(0); MAX_LANES];
@@ -161,6 +181,7 @@ impl<R: Real + Pixel<R>, const RUN: usize> Gather<'_, R, RUN> {
             let offsets = starts + R::index((row.offset + distance) as i64);
             let offsets = Offsets::clamped(simd, offsets, self.data.len() - RUN, &mut buffer);
             let mut values = Self::load(simd, self.data, offsets);
+            check.see::<R>(&values);
             for (tap, value) in (first..).zip(&mut values) {
                 let is_real = counts.simd_gt(R::index(tap as i64));
                 *value = is_real.select(*value, R::splat(simd, f64::NEG_INFINITY));
@@ -177,18 +198,22 @@ impl<R: Real + Pixel<R>, const RUN: usize> Gather<'_, R, RUN> {
     #[inline(always)]
     fn load<S: Simd>(simd: S, data: &[R], starts: Offsets<R>) -> [R::Vector<S>; RUN] {
         let run = starts.reader(data, RUN);
-        if RUN == 1 {
-            let taps = R::gather(
-                simd,
-                #[inline(always)]
-                |lane| run(lane)[0],
-            );
-            return [taps; RUN];
-        }
-        let runs = Runs::gather::<R, 1, RUN>(simd, &run);
         let mut taps = [R::splat(simd, 0.0); RUN];
-        for (tap, vector) in taps.iter_mut().enumerate() {
-            *vector = runs.words_at(tap * size_of::<R>()).bitcast();
+        match RUN {
+            1 => {
+                taps[0] = R::gather(
+                    simd,
+                    #[inline(always)]
+                    |lane| run(lane)[0],
+                )
+            }
+            PAIR => taps.copy_from_slice(&R::gather_pairs(simd, &run)),
+            _ => {
+                let runs = Runs::gather::<R, 1, RUN>(simd, &run);
+                for (tap, vector) in taps.iter_mut().enumerate() {
+                    *vector = runs.words_at(tap * size_of::<R>()).bitcast();
+                }
+            }
         }
         taps
     }

@@ -49,7 +49,7 @@ use crate::spec::pooling::{PoolAxis, Pooling};
 use bytemuck::{cast_slice, cast_slice_mut};
 use chunks::{Chunk, Chunks};
 use layout::{ChunkLayout, MARGIN};
-use passes::Passes;
+use passes::{Passes, Pooled};
 use plan::{FirstPass, PoolPlan};
 use std::ops::Range;
 use tract_core::prelude::TractResult;
@@ -122,6 +122,8 @@ impl<'a, R: PoolPrecision> Pooler<'a, R> {
                 None => self.pool_in_passes(&chunk, layout, &mut buffers, &mut output),
             };
             let done = output.split_off(chunk.output_len(), size);
+            // Read as another type, the NaN of f16 is a number.
+            let may_have_nan = may_have_nan || self.input.element == Element::F16;
             if may_have_nan && self.pooling.numbering.is_some() {
                 self.put_nan_back(&chunk, layout, &mut buffers, done);
             }
@@ -174,8 +176,7 @@ impl<'a, R: PoolPrecision> Pooler<'a, R> {
         if high_bits > 0 {
             output.indices.iter_mut().for_each(|index| *index += high_bits);
         }
-        // `order_codec` may hide a NaN.
-        may_have_nan || converts
+        may_have_nan
     }
 
     /// As `pool_unrolled`, for any window.
@@ -191,7 +192,7 @@ impl<'a, R: PoolPrecision> Pooler<'a, R> {
             _ => &*self.decode(&self.order_codec, chunk, buffers.staging),
         };
         let passes = Passes { level: self.level, plan: &self.plan, chunk, layout, data };
-        let maxima = match self.pooling.numbering {
+        let Pooled { maxima, may_have_nan } = match self.pooling.numbering {
             Some(_) => passes.run::<true>(&mut buffers.maxima),
             None => passes.run::<false>(&mut buffers.maxima),
         };
@@ -199,7 +200,7 @@ impl<'a, R: PoolPrecision> Pooler<'a, R> {
         self.encode(maxima.values, output.values);
         let first_index = chunk.first_index;
         dispatch!(self.level, _ => sink::widen::<R>(maxima.positions, first_index, output.indices));
-        true
+        may_have_nan
     }
 
     fn put_nan_back(
@@ -215,7 +216,7 @@ impl<'a, R: PoolPrecision> Pooler<'a, R> {
             let data = self.decode(&self.codec, chunk, buffers.staging);
             nan::rank(&mut data[MARGIN..]);
             let passes = Passes { level: self.level, plan: &self.plan, chunk, layout, data };
-            let ranks = passes.run::<true>(&mut buffers.maxima);
+            let ranks = passes.run::<true>(&mut buffers.maxima).maxima;
             nan::restore(ranks, input, element.size(), chunk.first_index, output);
         }
     }

@@ -1,6 +1,6 @@
 //! Runs the passes of a plan on one chunk.
 
-use super::best::Maxima;
+use super::best::{Maxima, level_for};
 use super::chunks::Chunk;
 use super::columns::{self, OuterPass};
 use super::doubling::{self, RowBuffers};
@@ -22,16 +22,23 @@ pub struct Passes<'a, R: Real> {
     pub data: &'a [R],
 }
 
+pub struct Pooled<'b, 's, R: Real> {
+    pub maxima: &'b mut Maxima<'s, R>,
+    /// False if it is sure that no window holds a NaN.
+    pub may_have_nan: bool,
+}
+
 impl<R: Real + Pixel<R>> Passes<'_, R> {
     pub fn run<'b, 's, const INDICES: bool>(
         &self,
         buffers: &'b mut MaximaBuffers<'s, R>,
-    ) -> &'b mut Maxima<'s, R> {
+    ) -> Pooled<'b, 's, R> {
         let Self { level, plan, chunk, layout, data } = *self;
+        let level = level_for::<R, INDICES>(level);
         let tails = &mut buffers.tails;
         let mut from = &mut buffers.first;
         let mut to = &mut buffers.second;
-        match plan.first {
+        let may_have_nan = match plan.first {
             FirstPass::Shuffle => self.shuffle::<INDICES>(from),
             FirstPass::Gather => gather::pool::<R, INDICES>(level, layout, data, from),
             FirstPass::Doubling => {
@@ -41,12 +48,14 @@ impl<R: Real + Pixel<R>> Passes<'_, R> {
                     slid: to.reborrow(),
                 };
                 doubling::pool::<R, INDICES>(level, layout, &data[MARGIN..], buffers, from);
+                true
             }
             FirstPass::Reduce => {
                 let data = &data[MARGIN..];
                 dispatch!(level, simd => reduce::pool::<R, _, INDICES>(simd, layout, data, from));
+                true
             }
-        }
+        };
         for (index, kernel) in plan.later.iter().enumerate().rev() {
             let pass = OuterPass {
                 outer: chunk.inputs_before(index),
@@ -60,10 +69,10 @@ impl<R: Real + Pixel<R>> Passes<'_, R> {
             }
             (from, to) = (to, from);
         }
-        from
+        Pooled { maxima: from, may_have_nan }
     }
 
-    fn shuffle<const INDICES: bool>(&self, to: &mut Maxima<R>) {
+    fn shuffle<const INDICES: bool>(&self, to: &mut Maxima<R>) -> bool {
         match self.layout.axis.stride {
             2 if size_of::<R>() == 4 => self.shuffle_by::<2, INDICES>(to),
             3 if size_of::<R>() == 4 => self.shuffle_by::<3, INDICES>(to),
@@ -72,7 +81,7 @@ impl<R: Real + Pixel<R>> Passes<'_, R> {
         }
     }
 
-    fn shuffle_by<const STRIDE: usize, const INDICES: bool>(&self, to: &mut Maxima<R>) {
+    fn shuffle_by<const STRIDE: usize, const INDICES: bool>(&self, to: &mut Maxima<R>) -> bool {
         let Self { layout, data, .. } = *self;
         let shuffle = Shuffle::<R, OwnKeys, ANY, STRIDE> {
             layout: *layout,
@@ -80,6 +89,7 @@ impl<R: Real + Pixel<R>> Passes<'_, R> {
             data,
             first_position: R::index(0),
         };
-        dispatch!(self.level, simd => shuffle.pool::<_, INDICES>(simd, to.reborrow()));
+        let level = level_for::<R, INDICES>(self.level);
+        dispatch!(level, simd => shuffle.pool::<_, INDICES>(simd, to.reborrow()))
     }
 }

@@ -13,7 +13,7 @@
 //! A lane is a column, as in `columns.rs`. Each element enters one tail and one head, and the
 //! earlier side of each comparison wins a tie.
 
-use super::best::{Best, Maxima};
+use super::best::{Best, Maxima, level_for};
 use super::columns::OuterPass;
 use crate::simd::prelude::*;
 
@@ -25,7 +25,7 @@ pub fn slide<R: Real, const INDICES: bool>(
     tails: &mut Maxima<R>,
     to: &mut Maxima<R>,
 ) {
-    dispatch!(level, simd => slide_at::<R, _, INDICES>(simd, pass, from, tails, to));
+    dispatch!(level_for::<R, INDICES>(level), simd => slide_at::<R, _, INDICES>(simd, pass, from, tails, to));
 }
 
 #[inline(always)]

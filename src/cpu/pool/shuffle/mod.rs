@@ -159,7 +159,7 @@ impl<R: Real + Pixel<R>, K: Keys<R>, const KERNEL: usize, const STRIDE: usize>
                 position: rows[row].position.wrapping_sub(origin),
                 ..rows[row]
             });
-            let rows = if DEPTH == ANY { rows } else { &copy };
+            let rows = if DEPTH == ANY || VECTORS == 1 { rows } else { &copy };
             let mut columns = first.clone();
             let mut positions = first_positions + R::index(origin as i64);
             for vector in 0..vectors {

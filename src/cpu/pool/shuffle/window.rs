@@ -26,7 +26,7 @@ pub struct Columns<'a, R: Real, S: Simd, T> {
     pub starts: R::Indices<S>,
 }
 
-/// Two checks take turns, so that neither has to wait for its last multiplication.
+/// Two checks share the taps, so that neither has to wait for its last multiplication.
 pub type NanChecks<R, S> = [NanCheck<R, S>; 2];
 
 impl<'a, R: Real + Pixel<R>, K: Keys<R>, const KERNEL: usize, const STRIDE: usize>
@@ -42,9 +42,11 @@ impl<'a, R: Real + Pixel<R>, K: Keys<R>, const KERNEL: usize, const STRIDE: usiz
     /// The step of `every` over such groups.
     pub(super) const STEP: usize = STRIDE / Self::GROUP;
 
-    /// Whether taps are checked for NaN. At stride 1, it is cheaper to look at each element once.
+    /// Whether taps are checked for NaN. Where windows overlap much, it is cheaper to look at each
+    /// element once.
     pub(super) const fn checks_nan<const INDICES: bool>() -> bool {
-        INDICES && KERNEL >= STRIDE && STRIDE > 1 && size_of::<K::Element>() == size_of::<R>()
+        let least_stride = if KERNEL == ANY { 3 } else { 2 };
+        INDICES && STRIDE >= least_stride && size_of::<K::Element>() == size_of::<R>()
     }
 
     #[inline(always)]
@@ -120,9 +122,10 @@ impl<'a, R: Real + Pixel<R>, K: Keys<R>, const KERNEL: usize, const STRIDE: usiz
         let vector_len = STRIDE * lanes::<R, S>();
         let elements = columns.elements.at(row.offset + columns.shift);
         Self::prefetch(elements, vector_len);
-        if Self::checks_nan::<INDICES>() {
-            *checks = [checks[1], checks[0]];
-            self.check_first_taps(simd, elements, &mut checks[0]);
+        // The first `STRIDE` taps are whole vectors, which need no shuffle to be checked.
+        let unshuffled = if KERNEL == ANY { 0 } else { STRIDE };
+        if Self::checks_nan::<INDICES>() && unshuffled > 0 {
+            self.check_vectors(simd, elements, checks);
         }
         let mut distance = columns.taps.start * axis.dilation;
         let mut position = R::splat_index(simd, distance.wrapping_mul(self.layout.step) as i64);
@@ -139,8 +142,8 @@ impl<'a, R: Real + Pixel<R>, K: Keys<R>, const KERNEL: usize, const STRIDE: usiz
                 }
                 _ => self.tap(simd, elements, tap),
             };
-            if Self::checks_nan::<INDICES>() && tap >= STRIDE {
-                checks[0].see::<R>(&[value]);
+            if Self::checks_nan::<INDICES>() && tap >= unshuffled {
+                checks[1].see::<R>(&[value]);
             }
             if masked {
                 let is_real = (columns.starts + index(distance)).simd_lt(index(axis.input));
@@ -165,19 +168,24 @@ impl<'a, R: Real + Pixel<R>, K: Keys<R>, const KERNEL: usize, const STRIDE: usiz
         }
     }
 
-    /// The first `STRIDE` taps are whole vectors of `elements`, which need no shuffle to be checked.
+    /// Looks for NaN in the first `STRIDE` vectors of `elements`.
     #[inline(always)]
-    fn check_first_taps<S: Simd>(
+    fn check_vectors<S: Simd>(
         &self,
         simd: S,
         elements: &[K::Element],
-        check: &mut NanCheck<R, S>,
+        checks: &mut NanChecks<R, S>,
     ) {
         let mut vectors = [R::splat(simd, 0.0); STRIDE];
         for (index, vector) in vectors.iter_mut().enumerate() {
             *vector = self.keys.load(simd, &elements[index * lanes::<R, S>()..], 1);
         }
-        check.see::<R>(&vectors);
+        let (pair, rest) = vectors.split_at(2);
+        checks[0].see::<R>(pair);
+        checks[1].see::<R>(rest);
+        if KERNEL == 2 {
+            checks.swap(0, 1);
+        }
     }
 
     /// The keys of every `STRIDE`th element from `first`, which is a constant.
