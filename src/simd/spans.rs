@@ -15,11 +15,16 @@ impl<'a, T> Spans<'a, T> {
         Self { data, len, count: data.len().checked_sub(len).map_or(0, |last| last + 1) }
     }
 
+    /// `None` if the run would pass the end of the slice.
+    #[inline(always)]
+    pub fn get(self, offset: usize) -> Option<&'a [T]> {
+        // SAFETY: `new` has counted the offsets at which `len` elements fit.
+        (offset < self.count).then(|| unsafe { self.data.get_unchecked(offset..offset + self.len) })
+    }
+
     /// Panics if the run would pass the end of the slice.
     #[inline(always)]
     pub fn at(self, offset: usize) -> &'a [T] {
-        assert!(offset < self.count);
-        // SAFETY: `new` has counted the offsets at which `len` elements fit.
-        unsafe { self.data.get_unchecked(offset..offset + self.len) }
+        self.get(offset).expect("a run inside the slice")
     }
 }

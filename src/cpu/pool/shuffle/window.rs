@@ -1,7 +1,7 @@
 //! The maxima of one vector of windows.
 
 use super::{ANY, DILATION_LIMIT, Shuffle, may_dilate};
-use crate::cpu::pool::best::{Best, span};
+use crate::cpu::pool::best::Best;
 use crate::cpu::pool::keys::Keys;
 use crate::cpu::pool::lanes::{Order, every, reorder};
 use crate::cpu::pool::layout::{InputRow, MARGIN};
@@ -131,9 +131,11 @@ impl<'a, R: Real + Pixel<R>, K: Keys<R>, const KERNEL: usize, const STRIDE: usiz
         let mut position = R::splat_index(simd, distance.wrapping_mul(self.layout.step) as i64);
         let mut best = Best { position, ..Best::<R, S, INDICES>::empty(simd) };
         // With `ANY`, the taps end with `elements`, so that one test is the bounds check too.
-        for tap in 0..if KERNEL == ANY { usize::MAX } else { KERNEL } {
+        let vectors = Spans::new(elements, vector_len);
+        let mut tap = 0;
+        while KERNEL == ANY || tap < KERNEL {
             let mut value = match KERNEL {
-                ANY => match elements.get(span::<R>(tap * axis.dilation, vector_len)) {
+                ANY => match vectors.get(tap * axis.dilation) {
                     Some(elements) => self.tap(simd, elements, 0),
                     None => break,
                 },
@@ -154,6 +156,7 @@ impl<'a, R: Real + Pixel<R>, K: Keys<R>, const KERNEL: usize, const STRIDE: usiz
                 true => next.first(),
                 false => best.or(next),
             };
+            tap += 1;
             distance += axis.dilation;
             position += index(axis.dilation.wrapping_mul(self.layout.step));
         }
