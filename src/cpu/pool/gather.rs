@@ -10,7 +10,7 @@
 //! A lane is one window. The tricks:
 //!
 //! 1. Lanes run on from one row or plane into the next, so that short rows fill them too.
-//! 2. A lane loads a run of 16 bytes at once, and a transposition gives each tap its vector.
+//! 2. A lane loads a run of up to 16 bytes at once, and a transposition gives each tap its vector.
 //! 3. The last run of a row overlaps the one before. A tap that comes twice cannot win twice.
 //! 4. Only a vector that reaches the padding masks its taps.
 
@@ -23,14 +23,14 @@ use crate::simd::runs::Runs;
 use crate::simd::{NanCheck, Offsets, prefetch};
 use crate::spec::pooling::PoolAxis;
 
-/// The f64 in a block.
+/// The shorter run: for windows of two taps, and for f64, of which it fills a block.
 const PAIR: usize = 2;
 
 /// The taps that one load brings.
 pub fn run_len<R: Real>(axis: &PoolAxis) -> usize {
     match size_of::<R>() {
         _ if axis.dilation > 1 || axis.most_taps() <= 1 => 1,
-        4 => BLOCK,
+        4 if axis.most_taps() > PAIR => BLOCK,
         _ => PAIR,
     }
 }
@@ -45,7 +45,7 @@ pub fn pool<R: Real + Pixel<R>, const INDICES: bool>(
 ) -> bool {
     match run_len::<R>(&layout.axis) {
         1 => pool_runs::<R, 1, INDICES>(level, layout, data, to),
-        _ if const { size_of::<R>() == 4 } => {
+        BLOCK if const { size_of::<R>() == 4 } => {
             pool_runs::<R, BLOCK, INDICES>(level, layout, data, to)
         }
         _ => pool_runs::<R, PAIR, INDICES>(level, layout, data, to),

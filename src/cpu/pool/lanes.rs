@@ -30,6 +30,10 @@ pub fn every<R: Real, S: Simd>(
     match step {
         1 => load(first),
         2 => unzip::<R, S>(load(start), load(start + lanes), phase),
+        // AVX2 moves lanes by an odd count slowly, so it loads them in their place.
+        3 if phase == 1 && stays_in_blocks::<S>() => {
+            thirds::blend::<R, S>([load(first), load(first + lanes), load(first + 2 * lanes)], 0)
+        }
         3 => {
             let vectors = [load(start), load(start + lanes), load(start + 2 * lanes)];
             // A permute costs less than three more loads, which would not be aligned.

@@ -113,21 +113,21 @@ impl<'a, R: PoolPrecision> Pooler<'a, R> {
         let mut buffers = PassBuffers::new(&self.lengths, &mut scratch);
         let largest = self.chunks.largest();
         let size = self.input.element.size();
-        for chunk in self.chunks.with_short_ends(chunks) {
-            let layout = &tables.layout(self.pooling, &self.plan, &largest, &chunk);
+        self.chunks.visit(chunks, |chunk| {
+            let layout = &tables.layout(self.pooling, &self.plan, &largest, chunk);
             let may_have_nan = match self.unrolled {
                 Some(unrolled) => {
-                    self.pool_unrolled(unrolled, &chunk, layout, &mut buffers, &mut output)
+                    self.pool_unrolled(unrolled, chunk, layout, &mut buffers, &mut output)
                 }
-                None => self.pool_in_passes(&chunk, layout, &mut buffers, &mut output),
+                None => self.pool_in_passes(chunk, layout, &mut buffers, &mut output),
             };
             let done = output.split_off(chunk.output_len(), size);
             // Read as another type, the NaN of f16 is a number.
             let may_have_nan = may_have_nan || self.input.element == Element::F16;
             if may_have_nan && self.pooling.numbering.is_some() {
-                self.put_nan_back(&chunk, layout, &mut buffers, done);
+                self.put_nan_back(chunk, layout, &mut buffers, done);
             }
-        }
+        });
     }
 
     /// Starts `output` with the chunk's maxima. Returns false if it is sure of no NaN.

@@ -6,7 +6,7 @@ use super::lanes::{Order, reorder, widen_in_order};
 use crate::simd::prefetch;
 use crate::simd::prelude::*;
 
-/// Indices from the one that is written to the one that is prefetched.
+/// Outputs from the one that is written to the one that is prefetched.
 const LOOKAHEAD: usize = 128;
 
 pub trait Sink<R: Real> {
@@ -82,6 +82,7 @@ impl<K: Keys<f32>, const HAS_INDICES: bool> Slot<f32> for TypedOutput<'_, K, HAS
     #[inline(always)]
     fn put<S: Simd, const INDICES: bool>(self, best: Best<f32, S, INDICES>, step: usize) {
         let simd = best.value.token();
+        prefetch(self.values, LOOKAHEAD);
         self.keys.store(simd, reorder(best.value, step, Order::Natural), self.values);
         if HAS_INDICES {
             prefetch(self.indices, LOOKAHEAD);

@@ -133,7 +133,8 @@ impl<'a, R: Real> Tables<'a, R> {
         let axis = chunk.axis(last);
         let step = pooling.index_step(last);
         let depth = plan.depth;
-        let plane_rows = first_pass_axes(plan, chunk).fold(depth, |len, axis| len * axis.output);
+        let plane_rows =
+            |chunk| first_pass_axes(plan, chunk).fold(depth, |len, axis| len * axis.output);
         // Where each row is pooled alone, the tables of the largest chunk start with those of any.
         let is_prefix = last > 0 && !plan.single_pass;
         let model = if is_prefix { largest } else { chunk };
@@ -147,8 +148,7 @@ impl<'a, R: Real> Tables<'a, R> {
         let table = &mut self.tables[index];
         if table.made_for != shape {
             table.made_for = shape;
-            let len = if is_prefix { table.rows.len() } else { largest.planes * plane_rows };
-            let rows = &mut table.rows[..len];
+            let rows = &mut table.rows[..largest.planes * plane_rows(model)];
             list_rows(pooling, &first_pass_axes(plan, model).collect::<PerAxis<_>>(), rows);
             match plan.first {
                 FirstPass::Gather => {
@@ -162,7 +162,7 @@ impl<'a, R: Real> Tables<'a, R> {
                 _ => {}
             }
         }
-        let rows = &table.rows[..chunk.planes * plane_rows];
+        let rows = &table.rows[..chunk.planes * plane_rows(chunk)];
         ChunkLayout { axis, step, rows, depth, windows: &table.windows }
     }
 }
