@@ -178,6 +178,47 @@ fn long_windows_match_the_oracle() {
 }
 
 #[test]
+fn the_longest_windows_along_a_row_match_the_oracle() {
+    for_seeds(60, |rng| {
+        let kernel = rng.usize(250..700);
+        let dilation = pick(rng, &[1, 1, 1, 3]);
+        let extent = (kernel - 1) * dilation + 1;
+        let pads = [(); 2].map(|_| pick(rng, &[0, 0, 5, extent / 2, extent + 40]));
+        // From windows that differ by one tap to windows that share none.
+        let stride = pick(rng, &[1, 3, 7, 100, kernel]);
+        let size = extent.saturating_sub(pads[0] + pads[1]) + rng.usize(1..400);
+        let row = PoolAxis { kernel, stride, dilation, pads };
+        let column = PoolAxis { kernel: rng.usize(1..=2), stride: 1, dilation: 1, pads: [0; 2] };
+        check(rng, &[column, row], &[1, 1, 2, size])
+    });
+}
+
+#[test]
+fn many_small_planes_match_the_oracle_on_any_threads() {
+    for_seeds(24, |rng| {
+        let (kernel, stride) = pick(rng, &[(2, 2), (2, 2), (3, 2), (3, 3), (2, 5)]);
+        let axis = PoolAxis { kernel, stride, dilation: 1, pads: [rng.usize(..2); 2] };
+        let sizes = pick(rng, &[&[7, 7][..], &[10, 30], &[4, 6, 14], &[90]]);
+        let planes = rng.usize(5_000..250_000) / sizes.iter().product::<usize>();
+        check(rng, &vec![axis; sizes.len()], &[&[1, planes], sizes].concat())
+    });
+}
+
+#[test]
+#[ignore = "needs 3 GiB"]
+fn a_small_window_gives_indices_past_2_to_the_31() -> TractResult<()> {
+    let side = 27_000;
+    let mut input = Tensor::zero::<u8>(&[1, 3, side, side])?;
+    let last = input.len() - 1;
+    input.as_bytes_mut()[last] = 7;
+    let op = MaxPoolWithIndices::new(Window::new(&[2, 2])?.with_strides(&[side - 2, 2])?);
+    let outputs = op.eval_out_of_plan(tvec![input.into()])?.context("no outputs")?;
+    let indices = values(&outputs[1]);
+    assert_eq!(indices[indices.len() - 2..], [(last - side - 3) as f64, last as f64]);
+    Ok(())
+}
+
+#[test]
 fn a_long_window_in_bands_matches_the_oracle_on_any_threads() {
     for_seeds(2, |rng| {
         let axis = PoolAxis { kernel: 250, stride: 5, dilation: 1, pads: [rng.usize(..500), 7] };
