@@ -3,6 +3,7 @@
 use crate::oracle::{self, PoolAxis};
 use crate::support::*;
 use DatumType::*;
+use tract_core::internal::EvalOp;
 
 pub fn window(axes: &[PoolAxis], ceil_mode: bool) -> TractResult<Window> {
     let each = |get: fn(&PoolAxis) -> usize| axes.iter().map(get).collect::<Vec<_>>();

@@ -103,6 +103,48 @@ impl Keys<f32> for Halves {
     }
 }
 
+/// As `Halves`, for pooling without indices: NaN and -inf are read as the lowest finite value.
+#[derive(Clone, Copy)]
+pub struct RaisedHalves(Halves);
+
+impl RaisedHalves {
+    #[inline(always)]
+    fn lowest(self) -> u16 {
+        Halves::SIGN | (self.0.infinity - 1)
+    }
+}
+
+impl Keys<f32> for RaisedHalves {
+    type Element = u16;
+
+    fn of(element: Element) -> Self {
+        Self(Halves::of(element))
+    }
+
+    #[inline(always)]
+    fn least<S: Simd>(self, simd: S) -> S::f32s {
+        S::u32s::splat(simd, u32::from(self.lowest()) << 16).bitcast()
+    }
+
+    #[inline(always)]
+    fn load<S: Simd>(self, simd: S, elements: &[u16], group: usize) -> S::f32s {
+        let bits: S::i16s = self.0.load(simd, elements, group).bitcast();
+        // A positive NaN gets all bits set. All that is to be raised then has the greatest bits.
+        let bits = bits | bits.simd_gt(self.0.infinity as i16).to_vector();
+        bits.bitcast::<S::u16s>().min(self.lowest()).bitcast()
+    }
+
+    #[inline(always)]
+    fn key<S: Simd>(self, groups: S::f32s, group: usize, member: usize) -> S::f32s {
+        self.0.key::<S>(groups, group, member)
+    }
+
+    #[inline(always)]
+    fn store<S: Simd>(self, simd: S, keys: S::f32s, elements: &mut [u16]) {
+        self.0.store(simd, keys, elements);
+    }
+}
+
 /// A byte becomes the low end of the f32 2^23, which is then never NaN or subnormal.
 #[derive(Clone, Copy)]
 pub struct Octets {

@@ -1,6 +1,6 @@
 //! The usual small windows, for which `shuffle` is unrolled and goes from tensor to tensor.
 
-use super::keys::{Halves, Keys, Octets, OwnKeys};
+use super::keys::{Halves, Keys, Octets, OwnKeys, RaisedHalves};
 use super::lanes::MAX_STEP;
 use super::layout::{ChunkLayout, MARGIN};
 use super::shuffle::{ANY, DILATION_LIMIT, Shuffle};
@@ -59,49 +59,47 @@ fn select(level: Level, element: Element, axis: &PoolAxis, indices: bool) -> Opt
         return None;
     }
     let direct = match (element, indices) {
-        (Element::F16 | Element::Bf16, true) => commonest::<Halves, true>(axis),
-        (Element::U8 | Element::I8, true) => commonest::<Octets, true>(axis),
+        (Element::F16 | Element::Bf16, true) => usual::<Halves, true>(axis),
+        (Element::F16 | Element::Bf16, false) => commonest::<RaisedHalves, false>(axis),
+        (Element::U8 | Element::I8, true) => usual::<Octets, true>(axis),
         (Element::U8 | Element::I8, false) => commonest::<Octets, false>(axis),
         _ => None,
     };
     if let Some(kernel) = direct {
         return Some(Unrolled { kernel, converts: false });
     }
-    let kernel = match indices {
-        true => usual::<true>(axis).or_else(|| unusual(axis)),
-        false => usual::<false>(axis),
-    };
+    let kernel = if indices { in_f32::<true>(axis) } else { in_f32::<false>(axis) };
     Some(Unrolled { kernel: kernel?, converts: element != Element::F32 })
 }
 
-/// The windows that are worth a kernel for each type.
+/// The windows that most models use.
 fn commonest<K: Keys<f32>, const INDICES: bool>(axis: &PoolAxis) -> Option<Kernel<f32>> {
     Some(match (axis.kernel, axis.stride, axis.dilation) {
-        (3, 1, _) => run::<K, 3, 1, INDICES>,
         (2, 2, 1) => run::<K, 2, 2, INDICES>,
         (3, 2, 1) => run::<K, 3, 2, INDICES>,
         _ => return None,
     })
 }
 
-/// The windows that models use.
-fn usual<const INDICES: bool>(axis: &PoolAxis) -> Option<Kernel<f32>> {
+/// Also those that models with indices use.
+fn usual<K: Keys<f32>, const INDICES: bool>(axis: &PoolAxis) -> Option<Kernel<f32>> {
     Some(match (axis.kernel, axis.stride, axis.dilation) {
-        (2, 1, _) => run::<OwnKeys, 2, 1, INDICES>,
-        (4, 1, _) => run::<OwnKeys, 4, 1, INDICES>,
-        (3, 3, 1) => run::<OwnKeys, 3, 3, INDICES>,
-        (4, 4, 1) => run::<OwnKeys, 4, 4, INDICES>,
-        _ => return commonest::<OwnKeys, INDICES>(axis),
+        (3, 1, _) => run::<K, 3, 1, INDICES>,
+        (3, 3, 1) => run::<K, 3, 3, INDICES>,
+        (4, 4, 1) => run::<K, 4, 4, INDICES>,
+        _ => return commonest::<K, INDICES>(axis),
     })
 }
 
-/// Other small windows, which are worth their size only with indices.
-fn unusual(axis: &PoolAxis) -> Option<Kernel<f32>> {
-    Some(match (axis.kernel, axis.stride, axis.dilation) {
-        (4, 2, 1) => run::<OwnKeys, 4, 2, true>,
-        (4, 3, 1) => run::<OwnKeys, 4, 3, true>,
-        (_, 2, _) => run::<OwnKeys, ANY, 2, true>,
-        _ => return None,
+/// Also the other small windows, which are worth their size in one type only.
+fn in_f32<const INDICES: bool>(axis: &PoolAxis) -> Option<Kernel<f32>> {
+    usual::<OwnKeys, INDICES>(axis).or(match (axis.kernel, axis.stride, axis.dilation) {
+        (2, 1, _) => Some(run::<OwnKeys, 2, 1, INDICES>),
+        (4, 1, _) => Some(run::<OwnKeys, 4, 1, INDICES>),
+        (4, 2, 1) if INDICES => Some(run::<OwnKeys, 4, 2, true>),
+        (4, 3, 1) if INDICES => Some(run::<OwnKeys, 4, 3, true>),
+        (_, 2, _) if INDICES => Some(run::<OwnKeys, ANY, 2, true>),
+        _ => None,
     })
 }
 
