@@ -15,7 +15,7 @@
 //! | --- | --- | --- |
 //! | First | `shuffle` | Strides up to 4. The usual windows come through `unrolled.rs` |
 //! | First | `gather.rs` | Larger strides, and rows of one or two outputs |
-//! | First | `doubling.rs` | Windows that overlap by many taps |
+//! | First | `doubling.rs` | Windows that overlap by many taps. It leaves the longest to `sliding.rs` |
 //! | First | `reduce.rs` | Long windows that overlap little |
 //! | Later | `columns.rs` | An outer axis |
 //! | Later | `sliding.rs` | An outer axis, if windows overlap by many taps |
@@ -35,6 +35,7 @@ mod reduce;
 mod shuffle;
 mod sink;
 mod sliding;
+mod staging;
 mod unrolled;
 mod workspace;
 
@@ -43,14 +44,14 @@ pub use unrolled::PoolPrecision;
 
 use super::scratch::Scratch;
 use crate::simd::prelude::*;
-use crate::simd::{Codec, Format, Rounding};
-use crate::spec::element::{Element, Elements, typed};
-use crate::spec::pooling::{PoolAxis, Pooling};
+use crate::spec::element::{Element, Elements};
+use crate::spec::pooling::Pooling;
 use bytemuck::{cast_slice, cast_slice_mut};
 use chunks::{Chunk, Chunks};
 use layout::{ChunkLayout, MARGIN};
 use passes::{Passes, Pooled};
 use plan::{FirstPass, PoolPlan};
+use staging::Staging;
 use std::ops::Range;
 use tract_core::prelude::TractResult;
 use unrolled::{ChunkCall, Unrolled};
@@ -59,10 +60,8 @@ use workspace::{Lengths, PassBuffers, Tables};
 pub struct Pooler<'a, R: Real> {
     level: Level,
     pooling: &'a Pooling,
-    input: Elements<'a>,
-    codec: Codec<R>,
-    /// Keeps the order of the elements, but perhaps not their values.
-    order_codec: Codec<R>,
+    element: Element,
+    staging: Staging<'a, R>,
     plan: PoolPlan,
     unrolled: Option<Unrolled<R>>,
     lengths: Lengths,
@@ -81,9 +80,8 @@ impl<'a, R: PoolPrecision> Pooler<'a, R> {
         Ok(Self {
             level,
             pooling,
-            input,
-            codec: Codec::new(Format::Number(input.element))?,
-            order_codec: Codec::new(Format::Number(ordered_as(pooling, input.element)))?,
+            element: input.element,
+            staging: Staging::new(level, pooling, input)?,
             plan,
             unrolled,
             lengths,
@@ -93,12 +91,11 @@ impl<'a, R: PoolPrecision> Pooler<'a, R> {
 
     /// A rough estimate of the work on one core.
     pub fn cycles(&self) -> u64 {
-        // A gather loads for each lane, and a shuffle for a whole vector.
         let comparisons = self.pooling.work();
-        let cycles = if self.plan.first == FirstPass::Gather {
-            comparisons * 3 / 4
-        } else {
-            comparisons / 2
+        let cycles = match self.plan.first {
+            // It loads for each lane, and the others for a whole vector.
+            FirstPass::Gather => comparisons * 3 / 4,
+            _ => comparisons / 2,
         };
         if self.pooling.numbering.is_some() { cycles } else { cycles / 2 }
     }
@@ -112,7 +109,7 @@ impl<'a, R: PoolPrecision> Pooler<'a, R> {
         let mut tables = Tables::new(&self.lengths, &mut scratch);
         let mut buffers = PassBuffers::new(&self.lengths, &mut scratch);
         let largest = self.chunks.largest();
-        let size = self.input.element.size();
+        let size = self.element.size();
         self.chunks.visit(chunks, |chunk| {
             let layout = &tables.layout(self.pooling, &self.plan, &largest, chunk);
             let may_have_nan = match self.unrolled {
@@ -123,7 +120,7 @@ impl<'a, R: PoolPrecision> Pooler<'a, R> {
             };
             let done = output.split_off(chunk.output_len(), size);
             // Read as another type, the NaN of f16 is a number.
-            let may_have_nan = may_have_nan || self.input.element == Element::F16;
+            let may_have_nan = may_have_nan || self.element == Element::F16;
             if may_have_nan && self.pooling.numbering.is_some() {
                 self.put_nan_back(chunk, layout, &mut buffers, done);
             }
@@ -139,19 +136,20 @@ impl<'a, R: PoolPrecision> Pooler<'a, R> {
         buffers: &mut PassBuffers<R>,
         output: &mut PoolOutput,
     ) -> bool {
-        let element = self.input.element;
+        let element = self.element;
         let len = chunk.output_len();
         let input = match converts {
-            true => cast_slice(self.decode(&self.order_codec, chunk, buffers.staging)),
-            false => self.with_margins(chunk).unwrap_or_else(|| self.copy(chunk, buffers.staging)),
+            true => cast_slice(self.staging.ordered(chunk, buffers.staging)),
+            false => self.staging.stored(chunk, buffers.staging),
         };
         // If what follows is another thread's, or nobody's, the last vector must not spill there.
-        let has_room = output.values.len() >= (len + MAX_LANES) * element.size();
+        let room = (len + MAX_LANES) * element.size();
+        let has_room = output.values.len() >= room;
         let spare_values = &mut buffers.maxima.first.values[..len + MAX_LANES];
-        let values = match has_room && !converts {
-            true => &mut output.values[..(len + MAX_LANES) * element.size()],
-            false if converts => cast_slice_mut(spare_values),
-            false => &mut cast_slice_mut(spare_values)[..(len + MAX_LANES) * element.size()],
+        let values = match (converts, has_room) {
+            (true, _) => cast_slice_mut(spare_values),
+            (false, true) => &mut output.values[..room],
+            (false, false) => &mut cast_slice_mut(spare_values)[..room],
         };
         let indices = if has_room { &mut *output.indices } else { &mut *buffers.spare_indices };
         // A kernel counts in 32 bits, of which a position takes 30.
@@ -166,7 +164,7 @@ impl<'a, R: PoolPrecision> Pooler<'a, R> {
         });
         let output = output.reborrow().split_off(len, element.size());
         if converts {
-            self.encode(spare_values, output.values);
+            self.staging.encode(spare_values, output.values);
         } else if !has_room {
             output.values.copy_from_slice(&cast_slice(spare_values)[..output.values.len()]);
         }
@@ -187,17 +185,14 @@ impl<'a, R: PoolPrecision> Pooler<'a, R> {
         buffers: &mut PassBuffers<R>,
         output: &mut PoolOutput,
     ) -> bool {
-        let data = match self.with_margins(chunk) {
-            Some(bytes) if self.input.element == R::ELEMENT => typed(bytes),
-            _ => &*self.decode(&self.order_codec, chunk, buffers.staging),
-        };
+        let data = self.staging.ordered(chunk, buffers.staging);
         let passes = Passes { level: self.level, plan: &self.plan, chunk, layout, data };
         let Pooled { maxima, may_have_nan } = match self.pooling.numbering {
             Some(_) => passes.run::<true>(&mut buffers.maxima),
             None => passes.run::<false>(&mut buffers.maxima),
         };
-        let output = output.reborrow().split_off(chunk.output_len(), self.input.element.size());
-        self.encode(maxima.values, output.values);
+        let output = output.reborrow().split_off(chunk.output_len(), self.element.size());
+        self.staging.encode(maxima.values, output.values);
         let first_index = chunk.first_index;
         dispatch!(self.level, _ => sink::widen::<R>(maxima.positions, first_index, output.indices));
         may_have_nan
@@ -210,83 +205,14 @@ impl<'a, R: PoolPrecision> Pooler<'a, R> {
         buffers: &mut PassBuffers<R>,
         output: PoolOutput,
     ) {
-        let element = self.input.element;
-        let input = self.bytes(chunk.inputs());
+        let element = self.element;
+        let input = self.staging.input_bytes(chunk.inputs());
         if nan::occurs(self.level, element, input) {
-            let data = self.decode(&self.codec, chunk, buffers.staging);
+            let data = self.staging.values(chunk, buffers.staging);
             nan::rank(&mut data[MARGIN..]);
             let passes = Passes { level: self.level, plan: &self.plan, chunk, layout, data };
             let ranks = passes.run::<true>(&mut buffers.maxima).maxima;
             nan::restore(ranks, input, element.size(), chunk.first_index, output);
         }
     }
-
-    fn bytes(&self, elements: Range<usize>) -> &'a [u8] {
-        &self.input.bytes_from(elements.start)[..elements.len() * self.input.element.size()]
-    }
-
-    /// The chunk's input and its margins, unless it is too near an end of the tensor.
-    fn with_margins(&self, chunk: &Chunk) -> Option<&'a [u8]> {
-        let inputs = chunk.inputs();
-        let fits = inputs.start >= MARGIN && inputs.end + MARGIN <= self.input.len();
-        fits.then(|| self.bytes(inputs.start - MARGIN..inputs.end + MARGIN))
-    }
-
-    /// A copy of the chunk's input, with margins.
-    fn copy<'s>(&self, chunk: &Chunk, staging: &'s mut [R]) -> &'s [u8] {
-        let bytes = self.bytes(chunk.inputs());
-        let margin = MARGIN * self.input.element.size();
-        let staged = &mut cast_slice_mut(staging)[..bytes.len() + 2 * margin];
-        clear_margins::<u8>(staged, margin).copy_from_slice(bytes);
-        staged
-    }
-
-    /// Fills `output` from the start of `maxima`.
-    fn encode(&self, maxima: &mut [R], output: &mut [u8]) {
-        let element = self.input.element;
-        // Without indices, kernels stop at the lowest `R`, which a narrower float makes infinite.
-        if self.pooling.numbering.is_none()
-            && element != R::ELEMENT
-            && let Some(lowest) = lowest_float(element).map(R::of)
-        {
-            let maxima = maxima[..output.len() / element.size()].iter_mut();
-            maxima.for_each(|value| *value = if *value < lowest { lowest } else { *value });
-        }
-        self.order_codec.encode(self.level, Rounding::EXACT, maxima, output);
-    }
-
-    /// The chunk's input in the working type, with margins.
-    fn decode<'s>(&self, codec: &Codec<R>, chunk: &Chunk, staging: &'s mut [R]) -> &'s mut [R] {
-        let len = chunk.inputs().len();
-        let staged = &mut staging[..len + 2 * MARGIN];
-        codec.decode(self.level, self.input.bytes_from(chunk.start), 1, len, &mut staged[MARGIN..]);
-        clear_margins(staged, MARGIN);
-        staged
-    }
-}
-
-/// The type to read `element` as. Read as bf16, which is only a shift, f16 keeps its order. Its NaN
-/// and its infinity are then not those of f32, so no kernel may have to skip the one or make
-/// the other.
-fn ordered_as(pooling: &Pooling, element: Element) -> Element {
-    let only_picks =
-        pooling.numbering.is_some() && pooling.axes.iter().all(PoolAxis::is_never_empty);
-    if element == Element::F16 && only_picks { Element::Bf16 } else { element }
-}
-
-fn lowest_float(element: Element) -> Option<f64> {
-    match element {
-        Element::F16 => Some(half::f16::MIN.into()),
-        Element::Bf16 => Some(half::bf16::MIN.into()),
-        Element::F32 => Some(f32::MIN.into()),
-        _ => None,
-    }
-}
-
-/// Returns what is between them. Stale bits could be NaN or subnormal, which would cost time.
-fn clear_margins<T: bytemuck::Pod>(staged: &mut [T], margin: usize) -> &mut [T] {
-    let end = staged.len() - margin;
-    staged[..margin].fill(T::zeroed());
-    staged[end..].fill(T::zeroed());
-    &mut staged[margin..end]
 }
