@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 use tract_core::internal::*;
 use vulkano::device::physical::{PhysicalDevice, PhysicalDeviceType};
 use vulkano::device::{
-    Device, DeviceCreateInfo, DeviceExtensions, Queue, QueueCreateInfo, QueueFlags,
+    Device, DeviceCreateInfo, DeviceExtensions, DeviceFeatures, Queue, QueueCreateInfo, QueueFlags,
 };
 use vulkano::instance::{Instance, InstanceCreateFlags, InstanceCreateInfo};
 use vulkano::{Version, VulkanLibrary};
@@ -129,6 +129,11 @@ pub fn open(choice: Option<&str>) -> TractResult<Arc<Queue>> {
     };
     let info = DeviceCreateInfo {
         enabled_extensions: wanted & *physical.supported_extensions(),
+        // Only devices with the portability subset may lack it.
+        enabled_features: DeviceFeatures {
+            robust_buffer_access: physical.supported_features().robust_buffer_access,
+            ..DeviceFeatures::empty()
+        },
         queue_create_infos: vec![queue],
         ..Default::default()
     };

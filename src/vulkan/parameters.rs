@@ -119,8 +119,9 @@ mod tests {
     #[test]
     fn a_shader_compiles_only_with_the_names_that_it_reads() {
         let shader = Shader::new(source!("fill"), 1).buffer("output", Access::Write(4));
-        let compiles =
-            |parameters: Parameters| shader.compile(parameters.for_threads(0..1).fields()).is_ok();
+        let compiles = |parameters: Parameters| {
+            shader.compile(parameters.for_threads(0..1).fields(), false).is_ok()
+        };
         let base = || Parameters::new().uint("output_base", 0);
         assert!(compiles(base().uint("bits", 0)));
         assert!(!compiles(base()));

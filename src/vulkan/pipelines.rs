@@ -87,7 +87,7 @@ impl Pipelines {
         if let Some(known) = self.pipelines.get(shader).filter(|known| known.fields == fields) {
             return Ok(known.pipeline.clone());
         }
-        let words = shader.compile(fields)?;
+        let words = shader.compile(fields, self.device.enabled_features().robust_buffer_access)?;
         // SAFETY: naga has validated the module, for no capability but `Shader`.
         let module =
             unsafe { ShaderModule::new(self.device.clone(), ShaderModuleCreateInfo::new(&words)) }?;

@@ -147,8 +147,9 @@ impl Shader {
         source
     }
 
-    /// To SPIR-V, for parameters with these fields.
-    pub fn compile(&self, fields: &[Field]) -> TractResult<Vec<u32>> {
+    /// To SPIR-V, for parameters with these fields. A device that `is_robust` keeps accesses inside
+    /// their buffers by itself, and at less cost.
+    pub fn compile(&self, fields: &[Field], is_robust: bool) -> TractResult<Vec<u32>> {
         use naga::valid::{Capabilities, ValidationFlags, Validator};
         let source = self.text(fields);
         let module = naga::front::wgsl::parse_str(&source)
@@ -170,7 +171,11 @@ impl Shader {
             // No index leaves its array or its buffer, so a wrong parameter cannot corrupt memory.
             bounds_check_policies: BoundsCheckPolicies {
                 index: BoundsCheckPolicy::Restrict,
-                buffer: BoundsCheckPolicy::Restrict,
+                buffer: if is_robust {
+                    BoundsCheckPolicy::Unchecked
+                } else {
+                    BoundsCheckPolicy::Restrict
+                },
                 ..BoundsCheckPolicies::default()
             },
             ..spv::Options::default()
@@ -204,7 +209,7 @@ mod tests {
             let mut shader = Shader::new(source!("fill"), 1).buffer("output", Access::Write(4));
             shader.header += &format!("fn third(x: f32) -> f32 {{ return {body}; }}");
             let parameters = Parameters::new().uint("output_base", 0).uint("bits", 0);
-            shader.compile(parameters.for_threads(0..1).fields())
+            shader.compile(parameters.for_threads(0..1).fields(), false)
         };
         assert!(compile("divide(x, 3.0)").is_ok());
         assert!(compile("x / 3.0").unwrap_err().to_string().contains("divides floats"));

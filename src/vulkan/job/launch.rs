@@ -58,7 +58,7 @@ impl Job<'_> {
                 work: workgroups.saturating_mul(group_work),
             };
             // SAFETY: there is a buffer for each binding, and `commands` holds their blocks.
-            // `Shader::compile` keeps every access inside its buffer.
+            // The device or else `Shader::compile` keeps every access inside its buffer.
             unsafe { self.commands.launch(launch) }?;
         }
         Ok(())
