@@ -36,7 +36,7 @@ mod vulkan;
 pub use extension::WithSpatial;
 pub use nnef::read_nnef;
 pub use ops::{
-    AffineGrid, Gradients, GridSample, GridSampleGrad, MaxPoolWithIndices, MaxUnpool,
+    AffineGrid, Gradients, GridSample, GridSampleGrad, MaxPoolWithIndices, MaxUnpool, RoiAlign,
     disable_rewrites, near_misses,
 };
 #[doc(hidden)]
@@ -46,6 +46,7 @@ pub use precision::WidenF16;
 pub use runner::{Extent, Port, Runner, RunnerOptions};
 pub use simd::SimdLevel;
 pub use spec::pooling::{Pads, Window};
+pub use spec::roi::{Binning, Reduction};
 pub use spec::sampling::{Interpolation, Padding, Sampling};
 pub use transform::SpatialTransform;
 #[cfg(feature = "vulkan")]

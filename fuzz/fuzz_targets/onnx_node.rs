@@ -8,11 +8,31 @@ mod common;
 mod graph;
 
 use common::{datum_type, number, numbers, shape, tensor};
-use graph::{Int, Ints, Net, Text};
+use graph::{Float, Int, Ints, Net, Text};
 use libfuzzer_sys::arbitrary::{Result, Unstructured};
 use tract_onnx::prelude::*;
 
-fn net(bytes: &mut Unstructured) -> Result<Net> {
+fn roi_align(bytes: &mut Unstructured) -> Result<Net> {
+    let element = datum_type(bytes)?;
+    let image = shape(bytes, 4)?;
+    let count = bytes.int_in_range(0..=3)?;
+    let attributes = [
+        ("output_height", Int(number(bytes)?)),
+        ("output_width", Int(number(bytes)?)),
+        ("sampling_ratio", Int(number(bytes)? - 1)),
+        ("spatial_scale", Float(bytes.arbitrary()?)),
+        ("mode", Text(bytes.choose(&["avg", "max"])?)),
+    ];
+    let net = Net { opset: Some(*bytes.choose(&[10, 16])?), ..Net::default() };
+    Ok(net
+        .input("x", tensor(bytes, element, &image)?)
+        .input("boxes", tensor(bytes, element, &[count, 4])?)
+        .input("items", tensor(bytes, DatumType::I64, &[count])?)
+        .with("y = RoiAlign x boxes items", &attributes)
+        .outputs("y"))
+}
+
+fn sampler_or_pool(bytes: &mut Unstructured) -> Result<Net> {
     let axes = bytes.int_in_range(1..=4)?;
     let element = datum_type(bytes)?;
     let image = shape(bytes, axes + 2)?;
@@ -74,6 +94,10 @@ fn net(bytes: &mut Unstructured) -> Result<Net> {
             net
         }
     })
+}
+
+fn net(bytes: &mut Unstructured) -> Result<Net> {
+    bytes.choose(&[sampler_or_pool, sampler_or_pool, roi_align])?(bytes)
 }
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

@@ -44,6 +44,11 @@ pub fn integers<'a>(values: impl IntoIterator<Item = &'a usize>) -> RValue {
     list(values, numeric)
 }
 
+/// A float is text, since NNEF has no literal for those that are not finite.
+pub fn float(value: f32) -> RValue {
+    string(value.to_string())
+}
+
 /// Dimensions are text, since NNEF's expressions cannot hold all of tract's.
 pub fn dims<'a>(dims: impl IntoIterator<Item = &'a TDim>) -> RValue {
     list(dims, |dim| string(super::dims::print(dim)))
@@ -62,6 +67,16 @@ impl Arguments<'_, '_> {
     pub fn flags(&mut self, name: &str) -> TractResult<[bool; 2]> {
         let flags: TVec<bool> = self.get(name)?;
         flags[..].try_into().with_context(|| format!("{name} is {flags:?}, expected two values"))
+    }
+
+    pub fn float(&mut self, name: &str) -> TractResult<f32> {
+        let text: String = self.get(name)?;
+        text.parse().with_context(|| format!("{name} is {text:?}, expected a number"))
+    }
+
+    pub fn length(&mut self, name: &str) -> TractResult<usize> {
+        let value: i64 = self.get(name)?;
+        value.try_into().with_context(|| format!("{name} is {value}, expected no negative value"))
     }
 
     pub fn lengths(&mut self, name: &str) -> TractResult<Vec<usize>> {

@@ -6,6 +6,7 @@ mod dims;
 mod file;
 mod grid_expr;
 mod pooling;
+mod roi_align;
 mod sampling;
 mod stock;
 mod utility;

@@ -13,6 +13,12 @@ pub fn flag(node: &NodeProto, name: &str) -> TractResult<bool> {
     }
 }
 
+pub fn length(node: &NodeProto, name: &str) -> TractResult<Option<usize>> {
+    let Some(value) = node.get_attr_opt::<i64>(name)? else { return Ok(None) };
+    let length = usize::try_from(value);
+    length.map(Some).with_context(|| format!("{name} is {value}, expected no negative value"))
+}
+
 fn lengths(node: &NodeProto, name: &str) -> TractResult<Option<Vec<usize>>> {
     let Some(values) = node.get_attr_opt_slice::<i64>(name)? else { return Ok(None) };
     let lengths: Option<_> = values.iter().map(|&value| usize::try_from(value).ok()).collect();

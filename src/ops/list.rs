@@ -20,7 +20,8 @@ macro_rules! each_operator {
             DeformableAttention,
             AffineGrid,
             MaxPoolWithIndices,
-            MaxUnpool
+            MaxUnpool,
+            RoiAlign
         )
     };
     ($operator:ident => $value:expr; $($name:ident),*) => {

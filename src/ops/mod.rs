@@ -14,6 +14,7 @@ pub mod offload;
 mod pattern;
 mod quantization;
 pub mod rewrite_hook;
+mod roi_align;
 pub mod shape_input;
 mod transpose;
 pub mod wiring;
@@ -34,6 +35,7 @@ pub use near_miss::near_misses;
 pub use near_miss::note_near_misses;
 pub use pattern::disable_rewrites;
 pub(crate) use pattern::{Patch, branches, replace, scan_bodies};
+pub use roi_align::RoiAlign;
 
 use tract_core::internal::*;
 

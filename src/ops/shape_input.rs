@@ -52,3 +52,9 @@ pub fn symbolic(shape: &[usize]) -> PerAxis<TDim> {
 pub fn concrete(shape: &[TDim]) -> TractResult<PerAxis<usize>> {
     shape.iter().map(|dim| crate::spec::limits::length(dim, &SymbolValues::default())).collect()
 }
+
+/// The elements of a small input that the host has to read, wherever it is.
+pub fn host_values<T: Datum>(input: &Tensor) -> TractResult<Vec<T>> {
+    input.try_as_plain_ram()?;
+    Ok(input.deep_clone().cast_to::<T>()?.try_as_plain_ram()?.as_slice()?.to_vec())
+}

@@ -12,6 +12,7 @@ mod half_float;
 pub mod interleave;
 mod level;
 mod nan_check;
+mod partial;
 #[cfg(target_arch = "x86_64")]
 pub mod patch;
 mod pixel;
@@ -27,6 +28,7 @@ pub use codec::Codec;
 pub use gather::{Gather, Lanes, OffsetRing, Offsets, prefetch};
 pub use level::{SimdLevel, narrowed, specializes};
 pub use nan_check::NanCheck;
+pub use partial::{read_padded, write_clipped};
 pub use pixel::{ForPixel, Format, Narrow, Pixel, Raw, Storable, load_every};
 pub use real::{
     MAX_INDEX_IN_F32, MAX_LANES, Mask, Real, lane_count, lanes, unrolled, vector_starts,

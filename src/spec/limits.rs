@@ -8,6 +8,9 @@ pub const MAX_SPATIAL_AXES: usize = 8;
 /// Pixels blended into one sample: cubic mode on six axes.
 pub const MAX_TAPS: usize = 4096;
 
+/// Taps of all the outputs along one axis, where an operator lists them beforehand.
+pub const MAX_AXIS_TAPS: u64 = 1 << 28;
+
 /// Operands and operators in the formula of one coordinate.
 pub const MAX_FORMULA_TERMS: usize = 1024;
 

@@ -2,12 +2,14 @@
 
 pub mod affine;
 pub mod attention;
+pub mod axis_taps;
 pub mod element;
 pub mod formula;
 pub mod grid_expr;
 pub mod limits;
 pub mod pooling;
 pub mod quantizer;
+pub mod roi;
 pub mod sampling;
 pub mod strided_index;
 pub mod unpooling;

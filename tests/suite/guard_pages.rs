@@ -4,6 +4,7 @@
 //! guarded in every test of the suite, because a guarded run reuses what any earlier run allocated.
 
 use crate::pooling::{any_geometry, window};
+use crate::roi_align;
 use crate::sampling::{any_grid, any_shapes, smooth_inputs};
 use crate::support::*;
 use crate::unpooling::any_unpooling;
@@ -205,6 +206,15 @@ fn pooling_stays_inside_its_tensors() {
         let datum_type = pick(rng, &[DatumType::F32, DatumType::F32, DatumType::U8]);
         let inputs = [any_values(rng, datum_type, &shape)];
         run_guarded(single(MaxPoolWithIndices::new(window(&axes, rng.bool())?), &inputs)?, &inputs)
+    });
+}
+
+#[test]
+fn boxes_stay_inside_their_tensors() {
+    for_seeds(60, |rng| {
+        let shape = roi_align::any_shape(rng);
+        let (binning, inputs) = roi_align::any_boxes(rng, shape, 4);
+        run_guarded(single(RoiAlign::new(binning)?, &inputs)?, &inputs)
     });
 }
 

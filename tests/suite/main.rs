@@ -16,6 +16,7 @@ mod pooling;
 mod program;
 mod quantized;
 mod rewrites;
+mod roi_align;
 mod runner;
 mod sampling;
 #[cfg(feature = "vulkan")]

@@ -2,6 +2,7 @@
 
 mod build;
 mod pooling;
+mod roi_align;
 mod sampling;
 
 use super::stock::Builder;

@@ -5,6 +5,7 @@ mod call;
 mod node;
 mod pooling;
 mod sampling;
+mod separable;
 
 use super::pattern::{branches, keeps_order};
 use super::{MaxUnpool, is_spatial};

@@ -9,8 +9,10 @@ mod grid;
 mod grid_expr;
 mod pool;
 mod reshape;
+mod roi;
 mod sample;
 mod sample_slabs;
+mod tap_table;
 mod unpool;
 
 pub use attention::attend;
@@ -18,6 +20,7 @@ pub use gradient::differentiate;
 pub use grid::store_grid;
 pub use pool::pool;
 pub use reshape::{reshape, upload};
+pub use roi::align;
 pub use sample::sample;
 pub use unpool::unpool;
 

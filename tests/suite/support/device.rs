@@ -59,10 +59,10 @@ fn is_promised(model: &TypedModel, node: &TypedNode, is_split: bool) -> bool {
         let Some(shape) = fact.shape.as_concrete().filter(|shape| !shape.contains(&0)) else {
             return false;
         };
-        let unit = if node.op.name() == "GridSampleGrad" {
-            &shape[1..]
-        } else {
-            shape.get(2..).unwrap_or_default()
+        let unit = match &*node.op.name() {
+            "GridSampleGrad" => &shape[1..],
+            "RoiAlign" => shape,
+            _ => shape.get(2..).unwrap_or_default(),
         };
         shape.len() <= 5
             && (!is_split

@@ -13,6 +13,7 @@ static LOADER: LazyLock<Onnx> = LazyLock::new(|| onnx().with_spatial());
 #[derive(Clone, Copy)]
 pub enum Attribute<'a> {
     Int(i64),
+    Float(f32),
     Ints(&'a [i64]),
     Text(&'a str),
     Graph(&'a GraphProto),
@@ -102,6 +103,7 @@ impl Net {
             };
             match value {
                 Int(i) => AttributeProto { i, ..blank(AttributeType::Int) },
+                Float(f) => AttributeProto { f, ..blank(AttributeType::Float) },
                 Ints(ints) => AttributeProto { ints: ints.into(), ..blank(AttributeType::Ints) },
                 Text(text) => AttributeProto { s: text.into(), ..blank(AttributeType::String) },
                 Graph(graph) => {

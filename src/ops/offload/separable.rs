@@ -1,0 +1,13 @@
+//! RoiAlign on the device.
+
+use super::call::{DeviceCall, OnDevice, bad_input};
+use crate::ops::RoiAlign;
+use crate::vulkan::kernels;
+use tract_core::internal::*;
+
+impl OnDevice for RoiAlign {
+    fn launch(&self, DeviceCall { job, inputs, to, .. }: DeviceCall) -> TractResult<TVec<TValue>> {
+        let boxes = self.bind(inputs).map_err(bad_input)?;
+        kernels::align(job, &boxes, &inputs[0], to)
+    }
+}

@@ -1,0 +1,45 @@
+//! Lists of taps, as `tap_table.wgsl` reads them.
+
+use crate::spec::axis_taps::Tap;
+use crate::vulkan::job::{Binding, Job, JobInput};
+use crate::vulkan::supported;
+use tract_core::internal::*;
+
+/// A thread loops over all its taps, and software drivers such as lavapipe end a long loop early.
+const MAX_TAPS: u64 = 4096;
+
+pub fn check_taps(taps: u64) -> TractResult<()> {
+    supported!(taps <= MAX_TAPS, "the shaders do not blend {taps} taps");
+    Ok(())
+}
+
+/// The word at which each list starts and the last one ends, then an index and a weight for each tap.
+///
+/// A job knows an upload by its address, so all its tables have to be alive at once.
+pub struct TapTable(Vec<u32>);
+
+impl TapTable {
+    /// What a list adds to a table.
+    pub fn list_bytes(taps: usize) -> usize {
+        (1 + 2 * taps) * size_of::<u32>()
+    }
+
+    pub fn new(lists: &[&[Tap]]) -> TractResult<Self> {
+        let len = 1 + lists.iter().map(|list| 1 + 2 * list.len()).sum::<usize>();
+        supported!(u32::try_from(len).is_ok(), "the taps take {len} words");
+        let mut words = Vec::with_capacity(len);
+        words.push(lists.len() as u32 + 1);
+        for list in lists {
+            words.push(words[words.len() - 1] + 2 * list.len() as u32);
+        }
+        // An index fits, since its tensor is on the device.
+        let taps = lists.iter().copied().flatten();
+        words.extend(taps.flat_map(|tap| [tap.index as u32, (tap.weight as f32).to_bits()]));
+        Ok(Self(words))
+    }
+
+    pub fn bind(&self, job: &mut Job) -> TractResult<Binding> {
+        let bytes = bytemuck::cast_slice(&self.0);
+        job.read(&JobInput::Host { bytes, element_size: size_of::<u32>() }, 0..self.0.len())
+    }
+}
