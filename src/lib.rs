@@ -36,8 +36,8 @@ mod vulkan;
 pub use extension::WithSpatial;
 pub use nnef::read_nnef;
 pub use ops::{
-    AffineGrid, Gradients, GridSample, GridSampleGrad, MaxPoolWithIndices, MaxUnpool, RoiAlign,
-    disable_rewrites, near_misses,
+    AffineGrid, Gradients, GridSample, GridSampleGrad, MaxPoolWithIndices, MaxUnpool, Resize,
+    RoiAlign, disable_rewrites, near_misses,
 };
 #[doc(hidden)]
 pub use ops::{is_spatial, sampling_strategy};
@@ -46,6 +46,7 @@ pub use precision::WidenF16;
 pub use runner::{Extent, Port, Runner, RunnerOptions};
 pub use simd::SimdLevel;
 pub use spec::pooling::{Pads, Window};
+pub use spec::resize::{AspectRatio, Coordinates, NearestMode, Resizing};
 pub use spec::roi::{Binning, Reduction};
 pub use spec::sampling::{Interpolation, Padding, Sampling};
 pub use transform::SpatialTransform;

@@ -1,14 +1,14 @@
 //! Brings the fast operators to a model that is already typed.
 
 use crate::ops::{
-    GridSample, Patch, adopt_indexed_pool, branches, replace, rewrite_hook, scan_bodies,
+    GridSample, Patch, adopt_indexed_pool, branches, replace, resize, rewrite_hook, scan_bodies,
 };
 use crate::spec::sampling::Sampling;
 use tract_core::internal::*;
 use tract_core::ops::nn::grid_sample as stock;
 use tract_core::transform::ModelTransform;
 
-/// Swaps tract's GridSample and its MaxPool with indices for the plugin's, and applies the rewrites.
+/// Swaps tract's GridSample, Resize and MaxPool for the plugin's, and applies the rewrites.
 ///
 /// It is for models that were not loaded through [`WithSpatial`](crate::WithSpatial), and is
 /// registered as `"spatial"` for users of the `tract` facade crate.
@@ -39,6 +39,7 @@ fn adopt_grid_sample(model: &TypedModel, node: &TypedNode) -> Patch {
 fn adopt(model: &mut TypedModel) -> TractResult<()> {
     branches(model).try_for_each(adopt)?;
     apply(model, adopt_grid_sample)?;
+    apply(model, resize::stock::adopt)?;
     apply(model, adopt_indexed_pool).map(drop)
 }
 

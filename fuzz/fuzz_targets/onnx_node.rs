@@ -32,6 +32,36 @@ fn roi_align(bytes: &mut Unstructured) -> Result<Net> {
         .outputs("y"))
 }
 
+fn resize(bytes: &mut Unstructured) -> Result<Net> {
+    let rank = bytes.int_in_range(1..=5)?;
+    let element = datum_type(bytes)?;
+    let image = shape(bytes, rank)?;
+    let coordinates =
+        ["half_pixel", "half_pixel_symmetric", "align_corners", "asymmetric", "tf_crop_and_resize"];
+    let attributes = [
+        ("mode", Text(bytes.choose(&["nearest", "linear", "cubic"])?)),
+        ("coordinate_transformation_mode", Text(bytes.choose(&coordinates)?)),
+        ("nearest_mode", Text(bytes.choose(&["round_prefer_floor", "floor", "ceil"])?)),
+        (
+            "keep_aspect_ratio_policy",
+            Text(bytes.choose(&["stretch", "not_larger", "not_smaller"])?),
+        ),
+        ("antialias", Int(bytes.int_in_range(0..=1)?)),
+        ("exclude_outside", Int(bytes.int_in_range(0..=1)?)),
+    ];
+    let list = numbers(bytes, rank)?;
+    let divisor = number(bytes)? as f32;
+    let scales: Vec<_> = list.iter().map(|&number| number as f32 / divisor).collect();
+    let line = bytes.choose(&["y = Resize x roi scales", "y = Resize x roi _ sizes"])?;
+    Ok(Net::default()
+        .input("x", tensor(bytes, element, &image)?)
+        .constant("roi", tensor(bytes, DatumType::F32, &[2 * rank])?)
+        .constant("scales", tensor1(&scales))
+        .ints("sizes", &list)
+        .with(line, &attributes)
+        .outputs("y"))
+}
+
 fn sampler_or_pool(bytes: &mut Unstructured) -> Result<Net> {
     let axes = bytes.int_in_range(1..=4)?;
     let element = datum_type(bytes)?;
@@ -97,7 +127,7 @@ fn sampler_or_pool(bytes: &mut Unstructured) -> Result<Net> {
 }
 
 fn net(bytes: &mut Unstructured) -> Result<Net> {
-    bytes.choose(&[sampler_or_pool, sampler_or_pool, roi_align])?(bytes)
+    bytes.choose(&[sampler_or_pool, sampler_or_pool, roi_align, resize])?(bytes)
 }
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

@@ -27,9 +27,13 @@ impl<R: Storable> Converter<R> {
         Ok(Self { level, codec: codec.transpose()?, rounding, element_size: element.size() })
     }
 
+    pub fn converts(&self) -> bool {
+        self.codec.is_some()
+    }
+
     /// The length of a stage for `len` values.
     pub fn stage_len(&self, len: usize) -> usize {
-        if self.codec.is_some() { len.saturating_add(MAX_LANES) } else { 0 }
+        if self.converts() { len.saturating_add(MAX_LANES) } else { 0 }
     }
 
     pub fn read<'a>(&self, bytes: &'a [u8], stage: &'a mut [R]) -> &'a [R] {

@@ -1,6 +1,6 @@
 //! CPU kernels: slices in and out, on the calling thread.
 
-mod convert;
+pub mod convert;
 pub mod grid_expr;
 pub mod pool;
 mod quantize;

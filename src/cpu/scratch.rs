@@ -23,6 +23,11 @@ impl<'a> Scratch<'a> {
         len.saturating_mul(size_of::<T>()).saturating_add(CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE
     }
 
+    /// The bytes for a slice of each of these lengths.
+    pub fn total<T>(lens: &[usize]) -> usize {
+        lens.iter().fold(0, |total, &len| total.saturating_add(Self::size::<T>(len)))
+    }
+
     pub fn take<T: Pod>(&mut self, len: usize) -> &'a mut [T] {
         let (taken, rest) = std::mem::take(&mut self.0).split_at_mut(Self::size::<T>(len));
         self.0 = rest;

@@ -6,6 +6,7 @@ pub mod gradient;
 pub mod grid;
 mod pack_plan;
 pub mod pool;
+pub mod resize;
 pub mod roi;
 pub mod sample;
 pub mod strategy;

@@ -1,5 +1,6 @@
 //! The arguments of an invocation, in and out.
 
+use std::str::FromStr;
 use tract_nnef::deser::CoerceFrom;
 use tract_nnef::internal::*;
 use tract_nnef::ser::{array, invocation, numeric, string};
@@ -67,6 +68,10 @@ impl Arguments<'_, '_> {
     pub fn flags(&mut self, name: &str) -> TractResult<[bool; 2]> {
         let flags: TVec<bool> = self.get(name)?;
         flags[..].try_into().with_context(|| format!("{name} is {flags:?}, expected two values"))
+    }
+
+    pub fn parse<T: FromStr<Err = TractError>>(&mut self, name: &str) -> TractResult<T> {
+        self.get::<String>(name)?.parse()
     }
 
     pub fn float(&mut self, name: &str) -> TractResult<f32> {

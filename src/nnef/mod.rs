@@ -6,9 +6,11 @@ mod dims;
 mod file;
 mod grid_expr;
 mod pooling;
+mod resize;
 mod roi_align;
 mod sampling;
 mod stock;
+mod stock_resize;
 mod utility;
 
 pub use file::read_nnef;
@@ -31,6 +33,7 @@ impl WithSpatial for Nnef {
             sampling::register_plain(core);
         }
         stock::register(self);
+        stock_resize::register(self);
         let mut registry = Registry::new(REGISTRY);
         each_operator!(O => O::register(&mut registry));
         utility::register(&mut registry);

@@ -35,7 +35,7 @@ fn load(builder: &mut ModelBuilder, invocation: &ResolvedInvocation) -> TractRes
         bins: bins[..].try_into().with_context(|| format!("bins is {bins:?}, expected two"))?,
         spatial_scale: arguments.float("spatial_scale")?,
         sampling_ratio: arguments.length("sampling_ratio")?,
-        reduction: arguments.get::<String>("mode")?.parse()?,
+        reduction: arguments.parse("mode")?,
         half_pixel: arguments.get("half_pixel")?,
     })?;
     arguments.wire(op)

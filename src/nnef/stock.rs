@@ -17,7 +17,7 @@ fn kept(name: &str) -> Identifier {
     Identifier(format!("{REGISTRY} replaces {name}"))
 }
 
-fn intercept(nnef: &mut Nnef, name: &str, load: ToTract) {
+pub fn intercept(nnef: &mut Nnef, name: &str, load: ToTract) {
     for registry in &mut nnef.registries {
         if let Some(primitive) = registry.primitives.get_mut(&Identifier::from(name)) {
             let original = primitive.clone();
@@ -27,7 +27,7 @@ fn intercept(nnef: &mut Nnef, name: &str, load: ToTract) {
     }
 }
 
-fn load_original(
+pub fn load_original(
     name: &str,
     builder: &mut ModelBuilder,
     invocation: &ResolvedInvocation,

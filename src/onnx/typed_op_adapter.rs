@@ -21,7 +21,7 @@ impl<F> Wire for F where
 pub struct TypedOpAdapter {
     pub name: &'static str,
     pub outputs: usize,
-    /// The input that holds the output's shape, if any.
+    /// The first input that decides the output's shape, if any.
     pub shape_input: Option<usize>,
     pub wire: Arc<dyn Wire>,
 }
@@ -46,11 +46,12 @@ pub fn owned(facts: TVec<&InferenceFact>) -> TVec<InferenceFact> {
     facts.into_iter().cloned().collect()
 }
 
-/// With its value, if that could be a shape.
-fn typed_fact(fact: &InferenceFact) -> Option<TypedFact> {
+/// With its value, if that could be a shape. Scales count as one where they `may_be_floats`.
+fn typed_fact(fact: &InferenceFact, may_be_floats: bool) -> Option<TypedFact> {
     let typed = fact.datum_type.concretize()?.fact(fact.shape.concretize()?);
     let is_shape = |value: &Arc<Tensor>| {
-        value.rank() <= 1 && matches!(value.datum_type(), DatumType::I64 | DatumType::TDim)
+        let is_integer = matches!(value.datum_type(), DatumType::I64 | DatumType::TDim);
+        value.rank() <= 1 && (is_integer || may_be_floats)
     };
     Some(TypedFact { konst: fact.value.concretize().filter(is_shape), ..typed })
 }
@@ -100,14 +101,13 @@ impl InferenceOp for TypedOpAdapter {
             self.outputs
         );
         let mut outputs = owned(outputs);
-        let typed: Option<TVec<_>> = inputs.iter().copied().map(typed_fact).collect();
-        if let Some(typed) = typed {
-            // Symbols for a run-time shape are only made for good when the op is translated.
-            let dynamic = self
-                .shape_input
-                .and_then(|index| typed.get(index))
-                .is_some_and(|shape| shape.konst.is_none());
+        let first_shape = self.shape_input.unwrap_or(usize::MAX);
+        let typed = inputs.iter().enumerate().map(|(at, fact)| typed_fact(fact, at >= first_shape));
+        if let Some(typed) = typed.collect::<Option<TVec<_>>>() {
             let model = self.model(typed.into_iter())?;
+            // Symbols for a run-time shape are only made for good when the op is translated.
+            let dynamic = self.shape_input.is_some()
+                && model.nodes().iter().any(|node| node.op.mints_runtime_symbols());
             for (index, output) in outputs.iter_mut().enumerate() {
                 let fact = model.output_fact(index)?;
                 let dims = fact.shape.iter().map(|dim| match dynamic && dim.as_i64().is_none() {

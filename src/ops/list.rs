@@ -21,7 +21,8 @@ macro_rules! each_operator {
             AffineGrid,
             MaxPoolWithIndices,
             MaxUnpool,
-            RoiAlign
+            RoiAlign,
+            Resize
         )
     };
     ($operator:ident => $value:expr; $($name:ident),*) => {

@@ -13,6 +13,7 @@ mod near_miss;
 pub mod offload;
 mod pattern;
 mod quantization;
+pub mod resize;
 pub mod rewrite_hook;
 mod roi_align;
 pub mod shape_input;
@@ -34,7 +35,8 @@ pub use near_miss::near_misses;
 #[cfg(feature = "onnx")]
 pub use near_miss::note_near_misses;
 pub use pattern::disable_rewrites;
-pub(crate) use pattern::{Patch, branches, replace, scan_bodies};
+pub(crate) use pattern::{Patch, branches, constant, replace, scan_bodies};
+pub use resize::Resize;
 pub use roi_align::RoiAlign;
 
 use tract_core::internal::*;

@@ -9,7 +9,7 @@ pub fn parameters(op_type: &str) -> Range<usize> {
         | "MelWeightMatrix" | "Range" => 0..usize::MAX,
         "CumSum" | "DFT" | "DequantizeLinear" | "Dropout" | "Expand" | "OneHot" | "Pad"
         | "QuantizeLinear" | "Reshape" | "Resize" | "STFT" | "Slice" | "Split" | "Squeeze"
-        | "Tile" | "TopK" | "Trilu" | "Unsqueeze" => 1..usize::MAX,
+        | "Tile" | "TopK" | "Trilu" | "Unsqueeze" | "Upsample" => 1..usize::MAX,
         _ if op_type.starts_with("Reduce") => 1..2,
         _ => crate::onnx::shape_input(op_type).map_or(0..0, |input| input..input + 1),
     }

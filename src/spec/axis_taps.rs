@@ -45,6 +45,12 @@ impl AxisTaps {
         self.bounds.push(self.taps.len());
     }
 
+    /// The number of lists.
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        self.bounds.len() - 1
+    }
+
     #[inline(always)]
     pub fn list(&self, output: usize) -> &[Tap] {
         &self.taps[self.bounds[output]..self.bounds[output + 1]]

@@ -9,6 +9,7 @@ pub mod grid_expr;
 pub mod limits;
 pub mod pooling;
 pub mod quantizer;
+pub mod resize;
 pub mod roi;
 pub mod sampling;
 pub mod strided_index;

@@ -4,6 +4,7 @@
 //! guarded in every test of the suite, because a guarded run reuses what any earlier run allocated.
 
 use crate::pooling::{any_geometry, window};
+use crate::resize;
 use crate::roi_align;
 use crate::sampling::{any_grid, any_shapes, smooth_inputs};
 use crate::support::*;
@@ -215,6 +216,15 @@ fn boxes_stay_inside_their_tensors() {
         let shape = roi_align::any_shape(rng);
         let (binning, inputs) = roi_align::any_boxes(rng, shape, 4);
         run_guarded(single(RoiAlign::new(binning)?, &inputs)?, &inputs)
+    });
+}
+
+#[test]
+fn resizing_stays_inside_its_tensors() {
+    for_seeds(100, |rng| {
+        let shape = resize::any_shape(rng);
+        let trial = resize::Trial::any(rng, &shape, true);
+        run_guarded(trial.model()?, &trial.inputs)
     });
 }
 

@@ -15,6 +15,7 @@ mod pooling;
 #[cfg(feature = "cli")]
 mod program;
 mod quantized;
+mod resize;
 mod rewrites;
 mod roi_align;
 mod runner;

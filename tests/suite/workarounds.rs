@@ -41,11 +41,7 @@ fn mul_fails_on_a_symbolic_size() {
 
 #[test]
 fn sizes_that_only_agree_at_run_time_are_refused() {
-    for (operator, reason) in [
-        ("Reshape", "Can't divide"),
-        ("Concat", "Impossible to unify"),
-        ("Resize", "Undetermined symbol"),
-    ] {
+    for (operator, reason) in [("Reshape", "Can't divide"), ("Concat", "Impossible to unify")] {
         assert_refused(run_without_fix(operator, "raft_symbolic-legacy"), &[operator, reason]);
     }
 }

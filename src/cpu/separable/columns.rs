@@ -11,6 +11,7 @@
 //! 3. Short lists are filled up with taps on a column of zeros, so all loops have one length.
 
 use super::reduce::Reduce;
+use crate::cpu::convert::level_for;
 use crate::simd::prelude::*;
 use crate::simd::{transpose, vector_starts, write_clipped};
 use crate::spec::axis_taps::Tap;
@@ -129,8 +130,12 @@ fn cover(lists: &[&[Tap]], lanes: usize) -> Vec<usize> {
 }
 
 /// Transposes the vectors of `sums` back, into `count` rows that start `pitch` apart.
+pub fn store_rows<R: Real>(level: Level, sums: &[R], rows: &mut [R], count: usize, pitch: usize) {
+    dispatch!(level_for::<R>(level), simd => transpose_back(simd, sums, rows, count, pitch));
+}
+
 #[inline(always)]
-pub fn store_rows<R: Real, S: Simd>(
+fn transpose_back<R: Real, S: Simd>(
     simd: S,
     sums: &[R],
     rows: &mut [R],

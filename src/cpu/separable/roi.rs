@@ -76,7 +76,7 @@ impl<'a, R: Storable> Aligner<'a, R> {
     }
 
     pub fn scratch_size(&self) -> usize {
-        self.scratch_lens().map(Scratch::size::<R>).into_iter().fold(0, usize::saturating_add)
+        Scratch::total::<R>(&self.scratch_lens())
     }
 
     /// `output` has a row for each box from `first_box` on, with the bins of `channels`.
@@ -143,8 +143,7 @@ impl<'a, R: Storable> Aligner<'a, R> {
                 dispatch!(level, simd => self.reduce::<_, Max>(simd, index, planes, count, workspace));
             }
         }
-        let bins = self.bins();
-        dispatch!(level, simd => store_rows(simd, workspace.sums, output, count, bins));
+        store_rows(level, workspace.sums, output, count, self.bins());
     }
 
     #[inline(always)]

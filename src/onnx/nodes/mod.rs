@@ -2,6 +2,7 @@
 
 mod build;
 mod pooling;
+mod resize;
 mod roi_align;
 mod sampling;
 

@@ -9,7 +9,6 @@ mod workaround;
 
 use super::patched_op::{Hooks, Known, Refined, infer, wrap};
 use super::stock::{Builder, Built, hooked, stock};
-use crate::algebra::proof::quotient;
 use crate::ops::assert_shape::AssertShape;
 use crate::ops::wiring::Wiring;
 use equal_sizes::EqualSizes;
@@ -23,7 +22,7 @@ use tract_onnx::tract_hir::internal::*;
 use tract_onnx::tract_hir::ops::array::ConstantOfShape;
 use workaround::{Rewired, Workaround, facts};
 
-pub const BUILDERS: [(&str, Builder); 13] = [
+pub const BUILDERS: [(&str, Builder); 12] = [
     ("ConstantOfShape", constant_of_shape),
     ("Equal", |context, node| hooked(context, node, Workaround::new(equal_on_bool))),
     ("Add", |context, node| hooked(context, node, EqualSizes::Arithmetic)),
@@ -33,7 +32,6 @@ pub const BUILDERS: [(&str, Builder); 13] = [
     ("Cast", cast_to_float),
     ("CumSum", |context, node| hooked(context, node, AxisOfAnyRank)),
     ("IsInf", is_inf),
-    ("Resize", resize),
     ("Reshape", reshape::build),
     ("QuantizeLinear", quantization::build),
     ("DequantizeLinear", quantization::build),
@@ -145,45 +143,4 @@ fn size_as_float(
     model
         .add_op(name, AssertShape { shape: size.shape.to_tvec(), reshapes: false }, &float)
         .map(Some)
-}
-
-/// tract's Resize cannot run with symbolic `sizes`. Whole multiples of the input become `scales`.
-fn resize(context: &ParsingContext, node: &NodeProto) -> Built {
-    // Opset 11 has the same inputs as 13, but there tract counts on `roi` and `scales` being given.
-    let opset = context.onnx_operator_set_version;
-    let onnx_operator_set_version = if matches!(opset, 11 | 12) { 13 } else { opset };
-    let context = &ParsingContext { onnx_operator_set_version, ..context.clone() };
-    let is_plain = !node.attribute.iter().any(|it| {
-        ["axes", "keep_aspect_ratio_policy"].contains(&&*it.name) || it.s == b"tf_crop_and_resize"
-    });
-    let ([image, _, _, sizes], true) = (&node.input[..], is_plain) else {
-        return stock(context, node);
-    };
-    let (by_scales, _) = stock(
-        context,
-        &NodeProto { input: vec![image.clone(), String::new(), sizes.clone()], ..node.clone() },
-    )?;
-    let workaround = Workaround::new(move |model, name, inputs| {
-        rule_if_let!([image, .., sizes] = &facts(model, inputs)?[..]);
-        rule_if_some!(
-            sizes = sizes
-                .konst
-                .as_ref()
-                .filter(|value| is_symbolic_size(sizes) && value.len() == image.rank())
-        );
-        let scale = |(to, from): (&TDim, &TDim)| Some(quotient(to, from)?.as_i64()? as f32);
-        rule_if_some!(
-            scales = sizes
-                .try_as_plain_ram()?
-                .as_slice()?
-                .iter()
-                .zip(image.shape.iter())
-                .map(scale)
-                .collect::<Option<Vec<_>>>()
-        );
-        rule_if_some!(op = by_scales.as_op().downcast_ref::<Box<dyn Expansion>>());
-        let scales = model.add_const(format!("{name}.scales"), tensor1(&scales))?;
-        op.wire(name, model, &[inputs[0], scales]).map(Some)
-    });
-    hooked(context, node, workaround)
 }

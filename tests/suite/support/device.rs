@@ -61,7 +61,7 @@ fn is_promised(model: &TypedModel, node: &TypedNode, is_split: bool) -> bool {
         };
         let unit = match &*node.op.name() {
             "GridSampleGrad" => &shape[1..],
-            "RoiAlign" => shape,
+            "RoiAlign" | "Resize" => shape,
             _ => shape.get(2..).unwrap_or_default(),
         };
         shape.len() <= 5

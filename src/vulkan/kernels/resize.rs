@@ -1,0 +1,84 @@
+//! Resize. The host makes the taps, so that `nearest` picks the same pixels as on the CPU.
+
+use super::geometry::Xyz;
+use super::tap_table::{TapTable, check_taps};
+use super::{Destination, scaled, slabs};
+use crate::spec::axis_taps::Tap;
+use crate::spec::limits;
+use crate::spec::resize::ResizeCall;
+use crate::vulkan::job::{Job, Threads};
+use crate::vulkan::parameters::Parameters;
+use crate::vulkan::shader::{Access, Shader, source, type_name};
+use crate::vulkan::supported;
+use std::ops::Range;
+use tract_core::internal::*;
+
+const AXES: usize = 3;
+
+pub fn resize(
+    mut job: Job,
+    call: &ResizeCall,
+    input: &Tensor,
+    to: Destination,
+) -> TractResult<TVec<TValue>> {
+    supported!(!call.output.contains(&0), "the output is empty");
+    let span = match (call.axes.first(), call.axes.last()) {
+        (Some(first), Some(last)) => first.axis..last.axis + 1,
+        _ => call.input.len()..call.input.len(),
+    };
+    supported!(span.len() <= AXES, "the shaders resize at most {AXES} neighbouring axes");
+    let element_taps = limits::work(call.axes.iter().map(|axis| axis.taps.width()));
+    check_taps(element_taps)?;
+    let size = call.element.size();
+    let shader = Shader::new(source!("tap_table", "resize"), 1)
+        .constant("INPUT", type_name(call.element)?)
+        .constant("COPIES", call.copies())
+        .constant("ROUNDS", call.rounds())
+        .buffer("output", Access::Write(size))
+        .buffer("input", Access::Read(size))
+        .buffer("table", Access::Read(size_of::<u32>()));
+    let table = table(call, span.clone())?;
+    let extrapolated = call.extrapolated(input.datum_type())?;
+    let extrapolated =
+        extrapolated.as_bytes().iter().rfold(0, |bits, &it| bits << 8 | u32::from(it));
+
+    let planes = call.input[..span.start].iter().product();
+    let input_plane: usize = call.input[span.start..].iter().product();
+    let output_plane: usize = call.output[span.start..].iter().product();
+    let sizes = |shape: &[usize]| Xyz::new(shape[span.clone()].iter().copied(), 1).members();
+    let output = job.output(to.buffers, input.datum_type(), &call.output, to.keep[0], None)?;
+    let input = job.row_major(input)?;
+    let plane_bytes = [input_plane * size, output_plane * size];
+    for slab in slabs(planes, job.units_per_slab(planes, &plane_bytes, !to.keep[0]))? {
+        let written = scaled(&slab, output_plane);
+        let pixels = job.read(&input, scaled(&slab, input_plane))?;
+        let resized = job.write(&output, written.clone())?;
+        let taps = table.bind(&mut job)?;
+        let parameters = Parameters::new()
+            .record("input_size", sizes(&call.input))
+            .record("output_size", sizes(&call.output))
+            .uint("channels", call.input[span.end..].iter().product::<usize>())
+            .uint("input_base", pixels.base)
+            .uint("output_base", resized.base)
+            .uint("extrapolated", extrapolated)
+            .float("nudge", 1.0 + call.tolerance(f32::EPSILON.into()).min(1.0 / 512.0) as f32);
+        let threads = Threads { count: written.len(), work_each: 3 * (element_taps as usize + 4) };
+        job.run(&shader, &[&resized, &pixels, &taps], &parameters, threads)?;
+        job.download_slab(&output, written, &resized)?;
+    }
+    job.finish([output])
+}
+
+/// The lists of z, y and x. An axis that is missing or does not change has lists of one tap.
+fn table(call: &ResizeCall, span: Range<usize>) -> TractResult<TapTable> {
+    let longest = call.output[span.clone()].iter().copied().fold(1, usize::max);
+    let identity: Vec<_> = (0..longest).map(|index| Tap { index, weight: 1.0 }).collect();
+    let mut lists = vec![&identity[..1]; AXES - span.len()];
+    for axis in span {
+        match call.axes.iter().find(|resized| resized.axis == axis) {
+            Some(resized) => lists.extend(resized.taps.lists()),
+            None => lists.extend(identity[..call.output[axis]].chunks(1)),
+        }
+    }
+    TapTable::new(&lists)
+}
