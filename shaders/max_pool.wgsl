@@ -42,8 +42,8 @@ fn run(thread: u32) {
     let origin = vec3(window % p.output_size.x, row % p.output_size.y, row / p.output_size.y) * STRIDE - vec3(p.pad.x, p.pad.y, p.pad.z);
     let start = p.input.base + item * p.input.item + pack * p.input.pack;
 
-    // Without indices, the maximum is tract's: it skips NaN and is never below the lowest float.
-    const EMPTY = select(0xff7fffffu, array(0xff800000u, 0xfc00u, 0u, 0x80u)[INPUT], INDICES);
+    // Without indices, the maximum is tract's: it skips NaN and is never below the lowest finite value.
+    const EMPTY = select(array(0xff7fffffu, 0xfbffu, 0u, 0x80u)[INPUT], array(0xff800000u, 0xfc00u, 0u, 0x80u)[INPUT], INDICES);
     var best = vec4(EMPTY);
     var ranks = vec4(select(rank(EMPTY), NO_RANK, INDICES));
     var positions = vec4(0u);

@@ -39,11 +39,6 @@ impl InNnef for MaxPoolWithIndices {
         declare(registry, "peak_pool", WINDOW, 1, |builder, invocation| {
             let mut arguments = Arguments { builder, invocation };
             let window = load_window(&mut arguments)?;
-            ensure!(
-                window.strides.iter().all(|&stride| stride == 1),
-                "strides is {:?}, expected ones",
-                window.strides
-            );
             arguments.wire(MaxPoolWithIndices::numbered(window, None))
         });
         registry.register_dumper(dump_pool);

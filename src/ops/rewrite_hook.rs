@@ -3,7 +3,7 @@
 //! tract only lets an op rewrite the graph around itself. So the loader puts a hook after each node
 //! that may be worth taking over. The hook tries its rules, and then removes itself.
 
-use super::max_pool::stock::{fuse_peaks, peak_window};
+use super::max_pool::stock::{adopt_plain, plain_window};
 use super::max_unpool::scatter;
 use super::pattern::{Patch, Rule, rewrite, rewrites_are_on};
 use crate::spec::pooling::Pads;
@@ -13,12 +13,12 @@ use tract_core::ops::array::{ScatterElements, ScatterNd};
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct RewriteHook;
 
-const RULES: [Rule<()>; 2] = [scatter::RULE, ("a pool of stride 1", fuse_peaks)];
+const RULES: [Rule<()>; 2] = [scatter::RULE, ("a pool without indices", adopt_plain)];
 
 /// Puts a hook after one of tract's nodes, if it is of a kind that is taken over.
 pub fn place(model: &TypedModel, node: &TypedNode) -> Patch {
     let is_scatter = node.op_is::<ScatterNd>() || node.op_is::<ScatterElements>();
-    rule_if!(is_scatter || peak_window(model, node).is_some());
+    rule_if!(is_scatter || plain_window(model, node).is_some());
     let fact = node.outputs[0].fact.clone();
     let name = format!("{}.anchor", node.name);
     TypedModelPatch::intercept(model, node.id.into(), name, RewriteHook, fact).map(Some)
@@ -67,7 +67,7 @@ impl TypedOp for RewriteHook {
     fn declutter(&self, model: &TypedModel, node: &TypedNode) -> Patch {
         // tract can pulse its own pool and not ours, so that one stays until the model is
         // optimized. SAME_LOWER is the exception: tract cannot save it.
-        let window = peak_window(model, model.node(node.inputs[0].node));
+        let window = plain_window(model, model.node(node.inputs[0].node));
         let waits = window.is_some_and(|window| window.pads != Pads::SameLower);
         rule_if!(!(waits && rewrites_are_on(model)));
         self.codegen(model, node)

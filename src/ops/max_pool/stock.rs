@@ -1,4 +1,4 @@
-//! Takes over tract's MaxPool: with indices, or for peak finding.
+//! Takes over tract's MaxPool: with indices or without.
 
 use super::MaxPoolWithIndices;
 use crate::ops::pattern::{Patch, replace};
@@ -7,11 +7,11 @@ use crate::spec::pooling::{Numbering, Pads, Pooling, Window};
 use tract_core::internal::*;
 use tract_core::ops::cnn::{MaxPool, OptMaxPool, PaddingSpec, PoolSpec};
 
-/// On windows with no side this long, tract's kernel is faster.
-const MIN_PEAK_SIDE: usize = 3;
+/// At stride 1, on windows with no side this long, tract's kernel is faster.
+const MIN_SIDE: usize = 3;
 
 /// On fewer, tract's kernel is done before ours has been set up.
-const MIN_PEAK_OUTPUTS: i64 = 512;
+const MIN_OUTPUTS: i64 = 512;
 
 fn window(spec: &PoolSpec) -> Option<Window> {
     let explicit = |before: &[usize], after: &[usize], ceil_mode| Pads::Explicit {
@@ -45,20 +45,19 @@ fn matching_window(spec: &PoolSpec, model: &TypedModel, node: &TypedNode) -> Opt
     (shape[added..] == *node.outputs[0].fact.shape).then_some(window)
 }
 
-/// The window of a pool of stride 1 without indices, as in SuperPoint and CenterNet.
-pub fn peak_window(model: &TypedModel, node: &TypedNode) -> Option<Window> {
+/// The window of a pool without indices, if our kernels are the faster ones for it.
+pub fn plain_window(model: &TypedModel, node: &TypedNode) -> Option<Window> {
     let plain = node.op_as::<MaxPool>().map(|op| &op.pool_spec);
     let spec = plain.or(node.op_as::<OptMaxPool>().map(|op| &op.pool_spec))?;
-    let finds_peaks = node.outputs.len() == 1
-        && node.outputs[0].fact.datum_type == DatumType::F32
-        && spec.strides().iter().all(|&stride| stride == 1)
-        && node.outputs[0].fact.shape.volume().as_i64().is_none_or(|len| len >= MIN_PEAK_OUTPUTS)
-        && spec.kernel_shape.iter().any(|&side| side >= MIN_PEAK_SIDE);
-    matching_window(spec, model, node).filter(|_| finds_peaks)
+    let pays = node.outputs.len() == 1
+        && node.outputs[0].fact.shape.volume().as_i64().is_none_or(|len| len >= MIN_OUTPUTS)
+        && (spec.kernel_shape.iter().any(|&side| side >= MIN_SIDE)
+            || spec.strides().iter().any(|&stride| stride > 1));
+    matching_window(spec, model, node).filter(|_| pays)
 }
 
-pub fn fuse_peaks(_: &(), model: &TypedModel, node: &TypedNode) -> Patch {
-    rule_if_some!(window = peak_window(model, node));
+pub fn adopt_plain(_: &(), model: &TypedModel, node: &TypedNode) -> Patch {
+    rule_if_some!(window = plain_window(model, node));
     let has_batch = node.outputs[0].fact.rank() == window.rank() + 2;
     let op = MaxPoolWithIndices::numbered(window, None);
     if has_batch {

@@ -371,6 +371,26 @@ fn peaks_are_those_of_tracts_own_pool() {
 }
 
 #[test]
+fn strided_pools_are_those_of_tracts_own_in_any_type() {
+    for_seeds(60, |rng| {
+        let (kernel, stride) = pick(rng, &[(2, 2), (2, 2), (3, 2), (3, 3), (1, 2), (5, 4)]);
+        let shape = pick(rng, &[&[2, 4, 301][..], &[1, 6, 41, 47], &[1, 30, 13, 12, 15]]);
+        let datum_type = pick(rng, &[floats(), vec![F32, DatumType::U8, DatumType::I8]].concat());
+        let axes = shape.len() - 2;
+        let attributes = [
+            ("kernel_shape", Ints(&vec![kernel; axes])),
+            ("strides", Ints(&vec![stride; axes])),
+            ("pads", Ints(&vec![pick(rng, &[0, kernel / 2]); 2 * axes])),
+            ("ceil_mode", Int(rng.i64(0..=1))),
+        ];
+        let net = Net::default().input("x", any_values(rng, datum_type, shape));
+        let left = rewritten(&net.with("y = MaxPool x", &attributes).outputs("y"), 0.0);
+        ensure!(left == ["PeakPool"], "{left:?}");
+        Ok(())
+    });
+}
+
+#[test]
 fn the_transform_takes_over_a_model_that_stock_tract_has_typed() {
     let pool = "MaxPoolWithIndices";
     for (folder, expected) in [
