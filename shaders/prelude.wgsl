@@ -69,6 +69,10 @@ fn encode(kind: u32, value: f32) -> u32 {
     }
 }
 
+fn encode4(kind: u32, values: vec4<f32>) -> vec4<u32> {
+    return vec4(encode(kind, values.x), encode(kind, values.y), encode(kind, values.z), encode(kind, values.w));
+}
+
 // Rounds to the nearest f16 by hand: `pack2x16float` leaves its rounding and its overflow to the driver.
 fn half_bits(value: f32) -> u32 {
     let bits = magnitude(value);

@@ -36,6 +36,5 @@ fn run(thread: u32) {
             is_first = false;
         }
     }
-    let bits = vec4(encode(INPUT, result.x), encode(INPUT, result.y), encode(INPUT, result.z), encode(INPUT, result.w));
-    output_store(p.output.base + (box * p.channels + channel) * bins + bin, bins, count, bits);
+    output_store(p.output.base + (box * p.channels + channel) * bins + bin, bins, count, encode4(INPUT, result));
 }

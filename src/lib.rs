@@ -36,8 +36,8 @@ mod vulkan;
 pub use extension::WithSpatial;
 pub use nnef::read_nnef;
 pub use ops::{
-    AffineGrid, Gradients, GridSample, GridSampleGrad, MaxPoolWithIndices, MaxUnpool, Resize,
-    RoiAlign, disable_rewrites, near_misses,
+    AffineGrid, DeformConv, Gradients, GridSample, GridSampleGrad, MaxPoolWithIndices, MaxUnpool,
+    Resize, RoiAlign, disable_rewrites, near_misses,
 };
 #[doc(hidden)]
 pub use ops::{is_spatial, sampling_strategy};

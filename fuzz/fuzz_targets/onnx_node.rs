@@ -62,6 +62,33 @@ fn resize(bytes: &mut Unstructured) -> Result<Net> {
         .outputs("y"))
 }
 
+/// Shapes that fit each other, or hardly any node would get past its checks.
+fn deform_conv(bytes: &mut Unstructured) -> Result<Net> {
+    let axes = bytes.int_in_range(1..=3)?;
+    let element = datum_type(bytes)?;
+    let image = shape(bytes, axes + 2)?;
+    let side = *bytes.choose(&[1, 3])?;
+    let groups = bytes.int_in_range(1..=2)?;
+    let offset_groups = bytes.int_in_range(1..=2)?;
+    let dilation = number(bytes)?;
+    let attributes = [
+        ("dilations", Ints(&vec![dilation; axes])),
+        ("pads", Ints(&vec![dilation * (side as i64 / 2); 2 * axes])),
+        ("group", Int(groups as i64)),
+        ("offset_group", Int(offset_groups as i64)),
+    ];
+    let taps = offset_groups * usize::pow(side, axes as u32);
+    let planes = |count| [&[image[0], count], &image[2..]].concat();
+    let weights = [vec![2, image[1] / groups], vec![side; axes]].concat();
+    Ok(Net::default()
+        .input("x", tensor(bytes, element, &image)?)
+        .input("w", tensor(bytes, element, &weights)?)
+        .input("offset", tensor(bytes, element, &planes(taps * axes))?)
+        .input("mask", tensor(bytes, element, &planes(taps))?)
+        .with("y = DeformConv x w offset _ mask", &attributes)
+        .outputs("y"))
+}
+
 fn sampler_or_pool(bytes: &mut Unstructured) -> Result<Net> {
     let axes = bytes.int_in_range(1..=4)?;
     let element = datum_type(bytes)?;
@@ -127,7 +154,7 @@ fn sampler_or_pool(bytes: &mut Unstructured) -> Result<Net> {
 }
 
 fn net(bytes: &mut Unstructured) -> Result<Net> {
-    bytes.choose(&[sampler_or_pool, sampler_or_pool, roi_align, resize])?(bytes)
+    bytes.choose(&[sampler_or_pool, sampler_or_pool, roi_align, resize, deform_conv])?(bytes)
 }
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

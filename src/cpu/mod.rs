@@ -1,6 +1,7 @@
 //! CPU kernels: slices in and out, on the calling thread.
 
 pub mod convert;
+pub mod deform;
 pub mod grid_expr;
 pub mod pool;
 mod quantize;

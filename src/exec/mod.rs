@@ -2,6 +2,7 @@
 
 pub mod attention;
 mod cost;
+pub mod deform;
 pub mod gradient;
 pub mod grid;
 mod pack_plan;

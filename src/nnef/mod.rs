@@ -2,6 +2,7 @@
 //! files in models/nnef must load for good.
 
 mod arguments;
+mod deform_conv;
 mod dims;
 mod file;
 mod grid_expr;

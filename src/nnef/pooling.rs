@@ -8,7 +8,7 @@ use crate::spec::unpooling::Addressing;
 use tract_nnef::internal::*;
 use tract_nnef::ser::{logical, numeric, string};
 
-const WINDOW: &str =
+pub const WINDOW: &str =
     "kernel: integer[], strides: integer[], dilations: integer[], padding: string, pads: integer[]";
 
 const ADDRESSINGS: [(&str, Addressing); 4] = [
@@ -86,7 +86,7 @@ impl InNnef for MaxUnpool {
     }
 }
 
-fn dump_window(window: &Window) -> Named {
+pub fn dump_window(window: &Window) -> Named {
     let (padding, pads) = match &window.pads {
         Pads::Valid => ("valid", &[][..]),
         Pads::SameUpper => ("same_upper", &[][..]),
@@ -108,7 +108,7 @@ fn dump_window(window: &Window) -> Named {
         .collect()
 }
 
-fn load_window(arguments: &mut Arguments) -> TractResult<Window> {
+pub fn load_window(arguments: &mut Arguments) -> TractResult<Window> {
     let pads = match arguments.get::<String>("padding")?.as_str() {
         "valid" => Pads::Valid,
         "same_upper" => Pads::SameUpper,

@@ -19,7 +19,7 @@ pub fn length(node: &NodeProto, name: &str) -> TractResult<Option<usize>> {
     length.map(Some).with_context(|| format!("{name} is {value}, expected no negative value"))
 }
 
-fn lengths(node: &NodeProto, name: &str) -> TractResult<Option<Vec<usize>>> {
+pub fn lengths(node: &NodeProto, name: &str) -> TractResult<Option<Vec<usize>>> {
     let Some(values) = node.get_attr_opt_slice::<i64>(name)? else { return Ok(None) };
     let lengths: Option<_> = values.iter().map(|&value| usize::try_from(value).ok()).collect();
     lengths.map(Some).with_context(|| format!("{name} is {values:?}, expected no negative value"))

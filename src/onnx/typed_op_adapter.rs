@@ -3,6 +3,9 @@
 use tract_onnx::tract_hir::infer::{Factoid, InferenceNode, InferenceOp};
 use tract_onnx::tract_hir::internal::*;
 
+/// Enough for the scales of any tensor, or the sizes of a pyramid.
+const MAX_PARAMETERS: usize = 128;
+
 /// Wires an op into a typed model.
 pub trait Wire:
     Fn(&mut TypedModel, &str, &[OutletId]) -> TractResult<TVec<OutletId>> + Send + Sync + 'static
@@ -46,12 +49,12 @@ pub fn owned(facts: TVec<&InferenceFact>) -> TVec<InferenceFact> {
     facts.into_iter().cloned().collect()
 }
 
-/// With its value, if that could be a shape. Scales count as one where they `may_be_floats`.
-fn typed_fact(fact: &InferenceFact, may_be_floats: bool) -> Option<TypedFact> {
+/// With its value, if that could be a shape, or is small and `decides_shape`.
+fn typed_fact(fact: &InferenceFact, decides_shape: bool) -> Option<TypedFact> {
     let typed = fact.datum_type.concretize()?.fact(fact.shape.concretize()?);
     let is_shape = |value: &Arc<Tensor>| {
         let is_integer = matches!(value.datum_type(), DatumType::I64 | DatumType::TDim);
-        value.rank() <= 1 && (is_integer || may_be_floats)
+        (is_integer && value.rank() <= 1) || (decides_shape && value.len() <= MAX_PARAMETERS)
     };
     Some(TypedFact { konst: fact.value.concretize().filter(is_shape), ..typed })
 }

@@ -22,7 +22,8 @@ macro_rules! each_operator {
             MaxPoolWithIndices,
             MaxUnpool,
             RoiAlign,
-            Resize
+            Resize,
+            DeformConv
         )
     };
     ($operator:ident => $value:expr; $($name:ident),*) => {

@@ -3,6 +3,7 @@
 mod affine_grid;
 pub mod assert_shape;
 pub mod attention;
+mod deform_conv;
 mod gradient;
 mod grid_sample;
 pub mod list;
@@ -22,6 +23,7 @@ pub mod wiring;
 
 pub use affine_grid::AffineGrid;
 pub use attention::DeformableAttention;
+pub use deform_conv::DeformConv;
 pub use gradient::{Gradients, GridSampleGrad};
 pub(crate) use grid_sample::Fusion;
 pub use grid_sample::GridSample;

@@ -10,6 +10,7 @@ pub fn parameters(op_type: &str) -> Range<usize> {
         "CumSum" | "DFT" | "DequantizeLinear" | "Dropout" | "Expand" | "OneHot" | "Pad"
         | "QuantizeLinear" | "Reshape" | "Resize" | "STFT" | "Slice" | "Split" | "Squeeze"
         | "Tile" | "TopK" | "Trilu" | "Unsqueeze" | "Upsample" => 1..usize::MAX,
+        "MMCVMultiScaleDeformableAttention" => 1..2,
         _ if op_type.starts_with("Reduce") => 1..2,
         _ => crate::onnx::shape_input(op_type).map_or(0..0, |input| input..input + 1),
     }

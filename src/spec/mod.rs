@@ -3,6 +3,7 @@
 pub mod affine;
 pub mod attention;
 pub mod axis_taps;
+pub mod deform;
 pub mod element;
 pub mod formula;
 pub mod grid_expr;

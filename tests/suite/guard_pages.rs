@@ -3,6 +3,7 @@
 //! Most blocks are guarded only during `run_guarded`. The plugin's pooled outputs and scratch are
 //! guarded in every test of the suite, because a guarded run reuses what any earlier run allocated.
 
+use crate::deform_conv::Layer;
 use crate::pooling::{any_geometry, window};
 use crate::resize;
 use crate::roi_align;
@@ -225,6 +226,16 @@ fn resizing_stays_inside_its_tensors() {
         let shape = resize::any_shape(rng);
         let trial = resize::Trial::any(rng, &shape, true);
         run_guarded(trial.model()?, &trial.inputs)
+    });
+}
+
+#[test]
+fn deformed_taps_stay_inside_their_tensors() {
+    for_seeds(25, |rng| {
+        let layer = Layer::any(rng);
+        let datum_type = pick(rng, &[DatumType::F32, DatumType::F32, DatumType::F16]);
+        let inputs = layer.inputs(rng, datum_type);
+        run_guarded(single(layer.op()?, &inputs)?, &inputs)
     });
 }
 

@@ -2,12 +2,14 @@
 
 mod affine_grid;
 mod cases;
+mod deform_conv;
 mod gradient;
 mod graphs;
 #[cfg(target_os = "linux")]
 mod guard_pages;
 mod kernels;
 mod large;
+mod mmlab;
 mod nnef;
 mod oracle;
 mod policy;

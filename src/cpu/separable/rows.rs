@@ -43,6 +43,7 @@ impl<'a> RowTaps<'a> {
     }
 
     /// For each row of the output from `first` on, the rows that it reads.
+    #[inline(always)]
     pub fn spans(self, first: usize) -> impl Iterator<Item = Range<usize>> {
         self.from(first).map(|(top, taps)| match (taps.first(), taps.last()) {
             (Some(first), Some(last)) => top + first.index..top + last.index + 1,

@@ -1,6 +1,9 @@
 //! Builds an op from each type of node.
 
 mod build;
+mod deform_conv;
+mod mmlab;
+mod mmlab_attention;
 mod pooling;
 mod resize;
 mod roi_align;
@@ -11,7 +14,7 @@ use crate::ops::list::{Operator, each_operator};
 use build::FromOnnx;
 
 pub fn builders() -> impl Iterator<Item = (&'static str, Builder)> {
-    each_operator!(O => O::BUILDERS).into_iter().flatten().copied()
+    each_operator!(O => O::BUILDERS).into_iter().flatten().copied().chain(mmlab::BUILDERS)
 }
 
 /// The input whose values decide the shape of the output, for the node of one of our operators.

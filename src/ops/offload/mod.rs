@@ -2,6 +2,7 @@
 
 mod auto_tuner;
 mod call;
+mod deform_conv;
 mod node;
 mod pooling;
 mod sampling;

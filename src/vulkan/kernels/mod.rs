@@ -3,6 +3,7 @@
 //! A *slab* is a part of a tensor that is small enough for one binding.
 
 mod attention;
+mod deform;
 mod geometry;
 mod gradient;
 mod grid;
@@ -17,6 +18,7 @@ mod tap_table;
 mod unpool;
 
 pub use attention::attend;
+pub use deform::convolve;
 pub use gradient::differentiate;
 pub use grid::store_grid;
 pub use pool::pool;

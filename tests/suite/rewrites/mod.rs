@@ -383,7 +383,12 @@ fn strided_pools_are_those_of_tracts_own_in_any_type() {
             ("pads", Ints(&vec![pick(rng, &[0, kernel / 2]); 2 * axes])),
             ("ceil_mode", Int(rng.i64(0..=1))),
         ];
-        let net = Net::default().input("x", any_values(rng, datum_type, shape));
+        // Half of the floats are no numbers or -inf, so some windows hold nothing else.
+        let input = tensor(datum_type, shape, || match datum_type.is_float() && rng.bool() {
+            true => pick(rng, &[f64::NAN, f64::NEG_INFINITY]),
+            false => rng.i8(..).into(),
+        });
+        let net = Net::default().input("x", input);
         let left = rewritten(&net.with("y = MaxPool x", &attributes).outputs("y"), 0.0);
         ensure!(left == ["PeakPool"], "{left:?}");
         Ok(())

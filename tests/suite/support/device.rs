@@ -61,7 +61,7 @@ fn is_promised(model: &TypedModel, node: &TypedNode, is_split: bool) -> bool {
         };
         let unit = match &*node.op.name() {
             "GridSampleGrad" => &shape[1..],
-            "RoiAlign" | "Resize" => shape,
+            "RoiAlign" | "Resize" | "DeformConv" => shape,
             _ => shape.get(2..).unwrap_or_default(),
         };
         shape.len() <= 5
@@ -76,7 +76,8 @@ fn is_promised(model: &TypedModel, node: &TypedNode, is_split: bool) -> bool {
             .iter()
             .chain(&outputs)
             .all(|fact| [F32, F16, U8, I8, I64].contains(&fact.datum_type));
-    is_plain && types_suit && inputs.iter().chain(&outputs).all(fits)
+    let has_bindings = !is_split || node.op.name() != "DeformConv" || inputs.len() < LOW.bindings;
+    is_plain && has_bindings && types_suit && inputs.iter().chain(&outputs).all(fits)
 }
 
 /// Also makes sure that the work was really done on the device.
