@@ -1,11 +1,11 @@
 //! The one list of our operators.
 //!
-//! ONNX, NNEF and the offload each have a trait that they ask of every operator on it, so a new one
-//! does not compile until it has all three.
+//! NNEF, ONNX and the offload each have a trait that they ask of every operator on it, so with all
+//! features a new one does not compile until it has all three.
 
 use tract_core::internal::*;
 
-pub trait Operator: TypedOp {
+pub trait Operator: TypedOp + Listed {
     /// The input whose values decide the shape of the output.
     const SHAPE_INPUT: Option<usize>;
 }
@@ -34,6 +34,10 @@ macro_rules! each_operator {
     };
 }
 pub(crate) use each_operator;
+
+/// Only the list implements it, so an [`Operator`] that is left out of the list does not compile.
+pub trait Listed {}
+const _: &[()] = &each_operator!(O => { impl Listed for O {} });
 
 /// Whether a node is one of the list, and not offloaded.
 pub fn is_spatial(node: &TypedNode) -> bool {

@@ -13,7 +13,7 @@
 //!
 //! | Pass | Kernel | For |
 //! | --- | --- | --- |
-//! | First | `shuffle` | Strides up to 4. The usual windows come through `unrolled.rs` |
+//! | First | `shuffle` | Strides up to 4 (1 in f64). The usual windows come through `unrolled.rs` |
 //! | First | `gather.rs` | Larger strides, and rows of one or two outputs |
 //! | First | `doubling.rs` | Windows that overlap by many taps. It leaves the longest to `sliding.rs` |
 //! | First | `reduce.rs` | Long windows that overlap little |

@@ -14,6 +14,11 @@ pub struct DeviceCall<'a> {
 }
 
 pub trait OnDevice: Operator {
+    /// Of the output. Most shaders index a batch, channels and 3 spatial axes.
+    fn takes_rank(rank: usize) -> bool {
+        rank <= 5
+    }
+
     /// An [`Unsupported`] error hands the call to the CPU.
     fn launch(&self, call: DeviceCall) -> TractResult<TVec<TValue>>;
 }

@@ -8,10 +8,11 @@ mod pooling;
 mod sampling;
 mod separable;
 
+use super::list::{each_operator, is_spatial};
 use super::pattern::{branches, keeps_order};
-use super::{MaxUnpool, is_spatial};
 use crate::vulkan::{self, DeviceInfo, Gpu, Statistics, VulkanOptions};
 use auto_tuner::DeviceLost;
+use call::OnDevice;
 use node::Offloaded;
 use std::collections::HashSet;
 use tract_core::internal::*;
@@ -129,8 +130,9 @@ fn obstacle(model: &TypedModel, node: &TypedNode) -> TractResult<Option<String>>
     let foreign = types
         .find(|datum_type| ![F32, F16, U8, I8].contains(datum_type))
         .map(|datum_type| format!("the shaders do not take {datum_type:?}"));
-    let has_axes = !node.op_is::<MaxUnpool>() && output.rank() > 5;
-    Ok(foreign.or(has_axes.then(|| "the shaders take at most 3 spatial axes".into())))
+    let too_many_axes =
+        each_operator!(O => node.op_is::<O>() && !O::takes_rank(output.rank())).contains(&true);
+    Ok(foreign.or(too_many_axes.then(|| "the shaders take at most 3 spatial axes".into())))
 }
 
 #[cfg(test)]

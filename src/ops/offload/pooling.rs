@@ -13,6 +13,11 @@ impl OnDevice for MaxPoolWithIndices {
 }
 
 impl OnDevice for MaxUnpool {
+    /// Its indices are flat.
+    fn takes_rank(_: usize) -> bool {
+        true
+    }
+
     fn launch(
         &self,
         DeviceCall { job, inputs, symbols, to }: DeviceCall,
