@@ -140,11 +140,12 @@ impl<'a, R: Real> Pass<'a, R> {
     ) {
         let ring_rows = ring_rows(self.lanes);
         let source_end = source.first + source.values.len() / self.input_len;
-        let mut spans = rows.spans(first).take(output.len() / self.output_len).peekable();
+        let mut spans = rows.spans(first).take(output.len() / self.output_len);
+        let mut next = spans.next();
         // The ring starts with row `origin`, and now holds the rows `held`.
         let mut origin = source.first;
         let mut held = origin..origin;
-        while let Some(span) = spans.peek() {
+        while let Some(span) = next.take() {
             if !(held.start..=held.end).contains(&span.start) {
                 origin = span.start;
                 held = origin..origin;
@@ -157,8 +158,14 @@ impl<'a, R: Real> Pass<'a, R> {
                 held.end += count;
                 held.start = held.start.max(held.end.saturating_sub(ring_rows));
             }
-            let is_held = |span: &Range<usize>| held.start <= span.start && span.end <= held.end;
-            let ready = std::iter::from_fn(|| spans.next_if(is_held)).count();
+            let mut ready = 1;
+            for span in &mut spans {
+                if span.start < held.start || span.end > held.end {
+                    next = Some(span);
+                    break;
+                }
+                ready += 1;
+            }
             let ring = Source { mask: ring_rows - 1, ..Source::new(ring, self.output_len, origin) };
             let (now, later) = output.split_at_mut(ready * self.output_len);
             rows::blend(self.level, rows, first, ring, now);

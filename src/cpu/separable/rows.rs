@@ -120,22 +120,27 @@ fn blend_few<R: Real, S: Simd, const TAPS: usize>(
         rows[tap] = &source.from(top + taps[tap].index)[..len];
         weights[tap] = R::splat(simd, taps[tap].weight);
     }
-    let mut blend_at = {
+    let blend = {
         #[inline(always)]
-        |start: usize| {
-            let mut sum = R::read(simd, rows[0], start) * weights[0];
+        |vectors: [&[R]; 4]| {
+            let mut sum = R::read(simd, vectors[0], 0) * weights[0];
             for tap in 1..TAPS {
-                sum = R::read(simd, rows[tap], start).mul_add(weights[tap], sum);
+                sum = R::read(simd, vectors[tap], 0).mul_add(weights[tap], sum);
             }
-            R::write::<S>(sum, output, start);
+            sum
         }
     };
-    let mut start = 0;
-    while start < len - lanes {
-        blend_at(start);
-        start += lanes;
+    // Zipped chunks need no bounds checks. With two taps, the last two rows are never read.
+    let [a, b, c, d] = [rows[0], rows[1], rows[2 % TAPS], rows[3 % TAPS]];
+    let first_two = a.chunks_exact(lanes).zip(b.chunks_exact(lanes));
+    let last_two = c.chunks_exact(lanes).zip(d.chunks_exact(lanes));
+    for (place, ((a, b), (c, d))) in output.chunks_exact_mut(lanes).zip(first_two.zip(last_two)) {
+        blend([a, b, c, d]).store_slice(place);
     }
-    blend_at(len - lanes);
+    if !len.is_multiple_of(lanes) {
+        let last = len - lanes;
+        R::write::<S>(blend([&a[last..], &b[last..], &c[last..], &d[last..]]), output, last);
+    }
 }
 
 /// Four vectors at a time, which hides the latency of a long sum.
