@@ -19,7 +19,7 @@ fn roi_align(bytes: &mut Unstructured) -> Result<Net> {
     let attributes = [
         ("output_height", Int(number(bytes)?)),
         ("output_width", Int(number(bytes)?)),
-        ("sampling_ratio", Int(number(bytes)? - 1)),
+        ("sampling_ratio", Int(number(bytes)?.saturating_sub(1))),
         ("spatial_scale", Float(bytes.arbitrary()?)),
         ("mode", Text(bytes.choose(&["avg", "max"])?)),
     ];
