@@ -7,6 +7,7 @@ use tract_core::internal::*;
 
 pub trait Operator: TypedOp + Listed {
     /// The input whose values decide the shape of the output.
+    #[cfg_attr(not(feature = "onnx"), allow(dead_code))]
     const SHAPE_INPUT: Option<usize>;
 }
 
@@ -41,5 +42,8 @@ const _: &[()] = &each_operator!(O => { impl Listed for O {} });
 
 /// Whether a node is one of the list, and not offloaded.
 pub fn is_spatial(node: &TypedNode) -> bool {
-    each_operator!(O => node.op_is::<O>()).contains(&true)
+    fn is<O: Operator>(node: &TypedNode) -> bool {
+        node.op_is::<O>()
+    }
+    each_operator!(O => is::<O>(node)).contains(&true)
 }
