@@ -152,6 +152,13 @@ fn rarely() {}
 #[inline(always)]
 pub fn unrolled<const N: usize>(mut step: impl FnMut(usize)) {
     const { assert!(1 <= N && N <= 4) };
+    // Debug builds inline too, and nested copies would take them minutes and gigabytes to compile.
+    if cfg!(debug_assertions) {
+        for index in 0..N {
+            step(index);
+        }
+        return;
+    }
     step(0);
     if const { N > 1 } {
         step(1);
