@@ -1,7 +1,7 @@
 //! Transposes matrices, a square of vectors at a time.
 
 use crate::simd::prelude::*;
-use crate::simd::{lane_count, transpose as transpose_square, vector_starts};
+use crate::simd::{lane_count, read_transposed, vector_starts};
 
 /// Rows and columns of a block whose cache lines are all used before they are evicted.
 const BLOCK: usize = 64;
@@ -32,11 +32,12 @@ fn in_blocks<R: Real, S: Simd>(simd: S, from: &[R], columns: usize, to: &mut [R]
             for row in (top..rows.min(top + BLOCK)).step_by(lanes) {
                 // The last square overlaps the one before it.
                 let row = row.min(rows - lanes);
-                let mut square = [R::splat(simd, 0.0); MAX_LANES];
-                for (line, vector) in square[..lanes].iter_mut().enumerate() {
-                    *vector = R::read(simd, from, (row + line) * columns + column);
-                }
-                for (line, vector) in transpose_square::<R, S>(square)[..lanes].iter().enumerate() {
+                let square = read_transposed::<R, S>(
+                    simd,
+                    #[inline(always)]
+                    |line| &from[(row + line) * columns + column..],
+                );
+                for (line, vector) in square[..lanes].iter().enumerate() {
                     R::write::<S>(*vector, to, (column + line) * rows + row);
                 }
             }

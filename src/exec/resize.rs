@@ -143,6 +143,7 @@ fn run<R: Storable>(
 
     let tasks = (0..).step_by(rows_each).zip(output.chunks_mut(rows_each * output_row_bytes));
     budget.run(tasks, |tasks| {
+        let mut lease = Lease::default();
         for (first, output) in tasks {
             let count = output.len() / output_row_bytes;
             let reach = match reader.converts() {
@@ -154,7 +155,9 @@ fn run<R: Storable>(
                 writer.stage_len(count * pass.output_len),
             ];
             let size = Scratch::total::<R>(&stage_lens).saturating_add(pass.scratch_size());
-            let mut lease = buffers.scratch(size.max(1))?;
+            if lease.len() < size {
+                lease = buffers.scratch(size)?;
+            }
             let mut scratch = Scratch(&mut lease);
             let [input_stage, output_stage] = stage_lens.map(|len| scratch.take::<R>(len));
             let input = &input[reach.start * input_row_bytes..reach.end * input_row_bytes];

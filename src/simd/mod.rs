@@ -36,7 +36,7 @@ pub use real::{
 pub use rounding::Rounding;
 pub use rows_mut::RowsMut;
 pub use spans::Spans;
-pub use transpose::transpose;
+pub use transpose::{read_transposed, transpose};
 
 /// What a kernel imports.
 pub mod prelude {

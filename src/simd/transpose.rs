@@ -57,3 +57,38 @@ fn shuffle<R: Real, S: Simd>(rows: [R::Vector<S>; MAX_LANES]) -> [R::Vector<S>; 
     }
     shuffled
 }
+
+/// As `transpose`, of the vectors that `row(0)`, `row(1)` and so on start with. Loads put each block
+/// in its place, so no shuffle has to cross blocks.
+#[inline(always)]
+pub fn read_transposed<'a, R: Real, S: Simd>(
+    simd: S,
+    row: impl Fn(usize) -> &'a [R],
+) -> [R::Vector<S>; MAX_LANES] {
+    let lanes = lanes::<R, S>();
+    let mut square = [R::splat(simd, 0.0); MAX_LANES];
+    // AVX-512 has two-source shuffles that cross blocks at no extra cost.
+    if const { size_of::<R>() != 4 || S::f32s::LEN > 2 * BLOCK } {
+        for (number, vector) in square[..lanes].iter_mut().enumerate() {
+            *vector = R::read(simd, row(number), 0);
+        }
+        return transpose::<R, S>(square);
+    }
+    for (group, columns) in square[..lanes].chunks_exact_mut(BLOCK).enumerate() {
+        let mut quad = [S::f32s::splat(simd, 0.0); BLOCK];
+        for (number, vector) in quad.iter_mut().enumerate() {
+            *vector = blocks::join(
+                simd,
+                #[inline(always)]
+                |block| {
+                    let values = &row(block * BLOCK + number)[..lanes][group * BLOCK..];
+                    blocks::load(simd, bytemuck::cast_slice(values))
+                },
+            );
+        }
+        for (column, vector) in columns.iter_mut().zip(blocks::transpose::<S>(quad)) {
+            *column = vector.bitcast();
+        }
+    }
+    square
+}

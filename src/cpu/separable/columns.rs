@@ -13,7 +13,7 @@
 use super::reduce::Reduce;
 use crate::cpu::convert::level_for;
 use crate::simd::prelude::*;
-use crate::simd::{transpose, vector_starts, write_clipped};
+use crate::simd::{read_transposed, transpose, vector_starts, write_clipped};
 use crate::spec::axis_taps::Tap;
 
 /// The place of the column of zeros in a strip. The runs follow it.
@@ -158,11 +158,12 @@ fn transpose_back<R: Real, S: Simd>(
     }
     for column in vector_starts(len, lanes) {
         let sums = &sums[column * lanes..][..lanes * lanes];
-        let mut square = [R::splat(simd, 0.0); MAX_LANES];
-        for (vector, sum) in square.iter_mut().zip(sums.chunks_exact(lanes)) {
-            *vector = R::read(simd, sum, 0);
-        }
-        for (row, vector) in transpose::<R, S>(square)[..lanes].iter().enumerate() {
+        let square = read_transposed::<R, S>(
+            simd,
+            #[inline(always)]
+            |output| &sums[output * lanes..],
+        );
+        for (row, vector) in square[..lanes].iter().enumerate() {
             let start = row * pitch + column;
             vector.store_slice(&mut rows[start..start + lanes]);
         }

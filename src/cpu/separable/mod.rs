@@ -6,3 +6,4 @@ pub mod pass;
 mod reduce;
 pub mod roi;
 pub mod rows;
+mod shuffle;

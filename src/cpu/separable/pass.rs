@@ -10,10 +10,12 @@
 //! 1. Columns cost the most, so they are blended on the side with fewer rows.
 //! 2. Between the two steps there are only a few rows, which stay in the cache.
 //! 3. Interleaved channels are just more columns.
+//! 4. `shuffle.rs` blends the columns of planes that get wider, and `columns.rs` all others.
 
 use super::columns::{Columns, store_rows};
 use super::reduce::Sum;
 use super::rows::{self, RowTaps, Source};
+use super::shuffle::Shuffles;
 use crate::cpu::convert::level_for;
 use crate::cpu::scratch::Scratch;
 use crate::simd::prelude::*;
@@ -40,7 +42,8 @@ pub struct Pass<'a, R> {
     level: Level,
     lanes: usize,
     rows: Option<RowTaps<'a>>,
-    /// Empty if rows keep their length.
+    shuffles: Option<Shuffles<R>>,
+    /// Empty if there are `shuffles`, or if rows keep their length.
     segments: Vec<Columns<R>>,
     columns_first: bool,
     /// Values in a row.
@@ -62,16 +65,26 @@ impl<'a, R: Real> Pass<'a, R> {
     ) -> Self {
         let lanes = lane_count::<R>(level_for::<R>(level));
         let output_len = columns.as_ref().map_or(input_len, |it| it.taps.len() * it.channels);
-        let segments = columns.map_or(vec![], |columns| segments(&columns, lanes));
+        let can_shuffle = |columns: &&ColumnTaps| columns.channels == 1 && specializes(level);
+        let shuffles = (columns.as_ref().filter(can_shuffle))
+            .and_then(|columns| Shuffles::new(columns.taps, input_len, lanes));
+        let segments = match columns {
+            Some(columns) if shuffles.is_none() => segments(&columns, lanes),
+            _ => vec![],
+        };
         let grows = |rows: RowTaps| rows.taps.len() > rows.input_rows && rows.taps.width() <= 4;
         let columns_first = rows.is_some_and(grows);
-        Self { level, lanes, rows, segments, columns_first, input_len, output_len }
+        Self { level, lanes, rows, shuffles, segments, columns_first, input_len, output_len }
+    }
+
+    fn keeps_columns(&self) -> bool {
+        self.shuffles.is_none() && self.segments.is_empty()
     }
 
     /// A task of a multiple of this many rows leaves no lane idle.
     pub fn group_rows(&self) -> usize {
         match self.rows {
-            _ if self.segments.is_empty() => 1,
+            _ if self.keeps_columns() => 1,
             // Neighbouring tasks both blend the columns of the rows between them.
             Some(rows) if self.columns_first => {
                 2 * self.lanes * (rows.taps.len() / rows.input_rows)
@@ -91,7 +104,7 @@ impl<'a, R: Real> Pass<'a, R> {
     fn scratch_lens(&self) -> [usize; 3] {
         let most = |len: fn(&Columns<R>) -> usize| self.segments.iter().map(len).max().unwrap_or(0);
         let between = match self.rows {
-            Some(_) if self.segments.is_empty() => 0,
+            Some(_) if self.keeps_columns() => 0,
             Some(_) if self.columns_first => ring_rows(self.lanes).saturating_mul(self.output_len),
             Some(_) => self.lanes.saturating_mul(self.input_len),
             None => 0,
@@ -108,7 +121,7 @@ impl<'a, R: Real> Pass<'a, R> {
         let [strip, sums, between] = self.scratch_lens().map(|len| scratch.take::<R>(len));
         let workspace = &mut Workspace { strip, sums };
         match self.rows {
-            Some(rows) if self.segments.is_empty() => {
+            Some(rows) if self.keeps_columns() => {
                 rows::blend(self.level, rows, first, source, output);
             }
             Some(rows) if self.columns_first => {
@@ -176,6 +189,9 @@ impl<'a, R: Real> Pass<'a, R> {
 
     /// Fills `output`, which has at most a row for each lane.
     fn blend_columns(&self, input: &[R], output: &mut [R], workspace: &mut Workspace<R>) {
+        if let Some(shuffles) = &self.shuffles {
+            return shuffles.blend(self.level, input, output);
+        }
         let level = level_for::<R>(self.level);
         let count = output.len() / self.output_len;
         let mut start = 0;
