@@ -1,12 +1,14 @@
 //! Shares out the points of a DeformConv.
 
-use crate::cpu::deform::Deformer;
 use crate::cpu::deform::product::{Filters, Product};
+use crate::cpu::deform::{Deformer, Packed};
 use crate::cpu::scratch::Scratch;
 use crate::host::buffers::Buffers;
 use crate::host::threads::ThreadBudget;
 use crate::simd::{RowsMut, SimdLevel, Storable};
 use crate::spec::deform::DeformCall;
+use crate::spec::element::Element;
+use half::{bf16, f16};
 use tract_core::internal::*;
 use tract_core::ndarray::{ArrayViewMut2, Axis};
 
@@ -23,10 +25,15 @@ pub fn convolve(
     // Beside f32 lanes, two starts are added in 32 bits.
     let is_narrow =
         call.element.fits_f32() && call.counts_in_f32() && call.pixels() * call.channels < 1 << 31;
+    let narrow = match call.element {
+        Element::F16 => Packed::of::<f16>(Element::F16),
+        Element::Bf16 => Packed::of::<bf16>(Element::Bf16),
+        _ => Packed::of::<f32>(Element::F32),
+    };
     match output.len() {
         0 => {}
-        _ if is_narrow => fill::<f32>(buffers, call, prepared, &mut output)?,
-        _ => fill::<f64>(buffers, call, prepared, &mut output)?,
+        _ if is_narrow => fill::<f32>(buffers, call, prepared, narrow, &mut output)?,
+        _ => fill::<f64>(buffers, call, prepared, Packed::of::<f64>(Element::F64), &mut output)?,
     }
     Ok(output)
 }
@@ -35,13 +42,14 @@ fn fill<R: Storable + Datum>(
     buffers: &Buffers,
     call: &DeformCall,
     prepared: Option<&Filters>,
+    packed: Packed<R>,
     output: &mut Tensor,
 ) -> TractResult<()> {
     let filters = match prepared.filter(|filters| filters.datum_type == R::datum_type()) {
         Some(filters) => filters,
         None => &Filters::new(R::datum_type(), call.inputs.weights, call.inputs.bias, call.groups)?,
     };
-    let deformer = Deformer::<R>::new(SimdLevel::current()?.level, call, filters)?;
+    let deformer = Deformer::<R>::new(SimdLevel::current()?.level, call, filters, packed)?;
     let budget = ThreadBudget::for_work(call.work() / call.output[0] as u64 / PRODUCTS_PER_CYCLE);
     let points_each = call.points().div_ceil(budget.tasks()).next_multiple_of(filters.tile);
     let size = call.element.size();

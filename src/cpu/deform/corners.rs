@@ -4,8 +4,14 @@ use super::product::Panels;
 use crate::cpu::convert::level_for;
 use crate::cpu::scratch::Scratch;
 use crate::simd::prelude::*;
-use crate::simd::{Offsets, narrowed, read_padded, transpose};
+use crate::simd::{Offsets, narrowed, read_padded, read_transposed, transpose};
+use crate::spec::element::typed;
 use std::ops::Range;
+
+/// Vectors of channels that share the loads of a corner's start and weight.
+const VECTORS: usize = 4;
+
+type Square<R, S> = [<R as Real>::Vector<S>; MAX_LANES];
 
 /// Where the points are along one axis: at `origins + shift + offsets`.
 pub struct AxisPositions<'a, R> {
@@ -15,6 +21,31 @@ pub struct AxisPositions<'a, R> {
     /// Pixels along the axis, and the values between two of them.
     pub len: usize,
     pub stride: usize,
+}
+
+/// What to sample.
+pub struct Samples<'a> {
+    /// The first of those that have corners.
+    pub points: usize,
+    pub image: &'a [u8],
+    pub channels: Range<usize>,
+    /// The row of the panels that takes the first channel.
+    pub first_row: usize,
+}
+
+/// [`blend`] for one type of pixel.
+pub type Blend<R> = fn(Level, &Corners<R>, Samples, &mut Panels<R>);
+
+pub fn blend<R: Real, T: Pixel<R>>(
+    level: Level,
+    corners: &Corners<R>,
+    samples: Samples,
+    panels: &mut Panels<R>,
+) {
+    // Few channels fill a narrower vector, and a vector of points should lie within a panel.
+    let lanes = samples.channels.len().next_power_of_two().min(1 << panels.points.trailing_zeros());
+    let level = level_for::<R>(narrowed(level, lanes));
+    dispatch!(level, simd => corners.blend_squares::<T, _>(simd, samples, panels));
 }
 
 /// A row of starts and a row of weights for each corner, with a value for each point.
@@ -91,60 +122,96 @@ impl<'a, R: Real> Corners<'a, R> {
         }
     }
 
-    /// Samples `channels` of the first `points`, into the rows of `panels` from `first_row` on.
-    pub fn blend(
-        &self,
-        level: Level,
-        points: usize,
-        image: &[R],
-        channels: Range<usize>,
-        panels: &mut Panels<R>,
-        first_row: usize,
-    ) {
-        // Few channels fill a narrower vector, and a vector of points should lie within a panel.
-        let lanes = channels.len().next_power_of_two().min(1 << panels.points.trailing_zeros());
-        let level = level_for::<R>(narrowed(level, lanes));
-        dispatch!(level, simd => self.blend_squares(simd, points, image, channels, panels, first_row));
-    }
-
     #[inline(always)]
-    fn blend_squares<S: Simd>(
+    fn blend_squares<T: Pixel<R>, S: Simd>(
         &self,
         simd: S,
-        points: usize,
-        image: &[R],
-        channels: Range<usize>,
+        Samples { points, image, channels, first_row }: Samples,
         panels: &mut Panels<R>,
-        first_row: usize,
     ) {
+        let image = typed::<T>(image);
         let lanes = lanes::<R, S>();
         let starts = Offsets::<R>::new(simd, &self.starts[..self.count * self.row_len]);
         for point in (0..points).step_by(lanes) {
             let place = panels.place(first_row, point);
-            for (row, channel) in channels.clone().enumerate().step_by(lanes) {
-                let mut square = [R::splat(simd, 0.0); MAX_LANES];
-                for corner in 0..self.count {
-                    let at = corner * self.row_len + point;
-                    let pixel = starts.slice(at, lanes).reader(&image[channel..], lanes);
-                    let weights = &self.weights[at..][..lanes];
-                    for (lane, sum) in square[..lanes].iter_mut().enumerate() {
-                        let weight = R::Vector::<S>::splat(simd, weights[lane]);
-                        *sum = R::read(simd, pixel(lane), 0).mul_add(weight, *sum);
-                    }
+            let is_aligned = panels.points.is_multiple_of(lanes);
+            let mut row = 0;
+            while is_aligned && row + VECTORS * lanes <= channels.len() {
+                let image = &image[channels.start + row..];
+                for square in &self.several_squares::<T, S>(simd, starts, point, image) {
+                    let square = read_transposed::<R, S>(
+                        simd,
+                        #[inline(always)]
+                        |lane| square[lane].as_slice(),
+                    );
+                    panels.put_square::<S>(place, row, &square);
+                    row += lanes;
                 }
-                let square = transpose::<R, S>(square);
-                let count = channels.end - channel;
-                if count >= lanes && panels.points.is_multiple_of(lanes) {
-                    let rows = &mut panels.values[place + row * panels.points..];
-                    for (row, vector) in square[..lanes].iter().enumerate() {
-                        R::write::<S>(*vector, rows, row * panels.points);
-                    }
+            }
+            for row in (row..channels.len()).step_by(lanes) {
+                let image = &image[channels.start + row..];
+                let square = transpose::<R, S>(self.one_square::<T, S>(simd, starts, point, image));
+                let count = lanes.min(channels.len() - row);
+                if count == lanes && is_aligned {
+                    panels.put_square::<S>(place, row, &square);
                 } else {
-                    for (vector, row) in square[..count.min(lanes)].iter().zip(first_row + row..) {
+                    for (vector, row) in square[..count].iter().zip(first_row + row..) {
                         panels.put(row, point, vector.as_slice(), points);
                     }
                 }
             }
         }
+    }
+
+    /// For each of a vector of points, the first vector of the channels of `image`.
+    #[inline(always)]
+    fn one_square<T: Pixel<R>, S: Simd>(
+        &self,
+        simd: S,
+        starts: Offsets<R>,
+        point: usize,
+        image: &[T],
+    ) -> Square<R, S> {
+        let lanes = lanes::<R, S>();
+        let mut square = [R::splat(simd, 0.0); MAX_LANES];
+        for corner in 0..self.count {
+            let at = corner * self.row_len + point;
+            let pixel = starts.slice(at, lanes).reader(image, lanes);
+            let weights = &self.weights[at..][..lanes];
+            for (lane, sum) in square[..lanes].iter_mut().enumerate() {
+                let weight = R::Vector::<S>::splat(simd, weights[lane]);
+                *sum = T::load(simd, pixel(lane)).mul_add(weight, *sum);
+            }
+        }
+        square
+    }
+
+    /// As `one_square`, for the first `VECTORS`. Too many for the registers, they go through the stack.
+    #[inline(always)]
+    fn several_squares<T: Pixel<R>, S: Simd>(
+        &self,
+        simd: S,
+        starts: Offsets<R>,
+        point: usize,
+        image: &[T],
+    ) -> [Square<R, S>; VECTORS] {
+        let lanes = lanes::<R, S>();
+        let pixel = starts.reader(image, VECTORS * lanes);
+        let mut squares = [[R::splat(simd, 0.0); MAX_LANES]; VECTORS];
+        for lane in 0..lanes {
+            let mut sums = [R::splat(simd, 0.0); VECTORS];
+            for corner in 0..self.count {
+                let at = corner * self.row_len + point + lane;
+                let weight = R::Vector::<S>::splat(simd, self.weights[at]);
+                let pixel = pixel(at);
+                for (vector, sum) in sums.iter_mut().enumerate() {
+                    *sum = T::load(simd, &pixel[vector * lanes..]).mul_add(weight, *sum);
+                }
+            }
+            for (square, sum) in squares.iter_mut().zip(sums) {
+                square[lane] = sum;
+            }
+        }
+        squares
     }
 }

@@ -23,24 +23,44 @@ use super::transpose::transpose;
 use crate::simd::prelude::*;
 use crate::simd::{Rounding, RowsMut, Storable};
 use crate::spec::deform::DeformCall;
-use corners::{AxisPositions, Corners};
+use crate::spec::element::{Element, typed, typed_mut};
+use corners::{AxisPositions, Blend, Corners, Samples};
 use product::{Filters, Panels, Product};
 use std::ops::Range;
 use tract_core::internal::*;
 
-pub struct Deformer<'a, R> {
+/// An image that has to be converted is packed this many pixels at a time.
+const STAGED_PIXELS: usize = 64;
+
+/// The type of the packed image. Half floats stay as they are, so that it is no larger than the input.
+#[derive(Clone, Copy)]
+pub struct Packed<R: Real> {
+    element: Element,
+    blend: Blend<R>,
+}
+
+impl<R: Real> Packed<R> {
+    /// `element` names `T`.
+    pub fn of<T: Pixel<R>>(element: Element) -> Self {
+        Self { element, blend: corners::blend::<R, T> }
+    }
+}
+
+pub struct Deformer<'a, R: Real> {
     level: Level,
     call: &'a DeformCall<'a>,
     filters: &'a Filters,
     converter: Converter<R>,
+    packer: Converter<R>,
+    blend: Blend<R>,
 }
 
 /// One item's share of the work.
 #[derive(Clone, Copy)]
-pub struct Item<'a, R> {
+pub struct Item<'a> {
     pub index: usize,
     /// As `pack` has left it.
-    pub image: &'a [R],
+    pub image: &'a [u8],
 }
 
 struct Workspace<'a, R: Real> {
@@ -51,30 +71,56 @@ struct Workspace<'a, R: Real> {
 }
 
 impl<'a, R: Storable> Deformer<'a, R> {
-    pub fn new(level: Level, call: &'a DeformCall<'a>, filters: &'a Filters) -> TractResult<Self> {
+    pub fn new(
+        level: Level,
+        call: &'a DeformCall<'a>,
+        filters: &'a Filters,
+        Packed { element, blend }: Packed<R>,
+    ) -> TractResult<Self> {
         let converter = Converter::new(level, call.element, Rounding::EXACT)?;
-        Ok(Self { level: level_for::<R>(level), call, filters, converter })
+        let packer = Converter::new(level, element, Rounding::EXACT)?;
+        Ok(Self { level: level_for::<R>(level), call, filters, converter, packer, blend })
     }
 
-    /// The packed image, and the stage that it is made from.
-    fn pack_lens(&self) -> [usize; 2] {
-        let len = self.call.pixels() * self.call.channels;
-        [len + self.call.channels + MAX_LANES, self.converter.stage_len(len)]
+    /// The bytes of the packed image, and the values of each of the two stages that it goes through.
+    fn pack_lens(&self) -> (usize, usize) {
+        let len = (self.call.pixels() + 1) * self.call.channels + MAX_LANES;
+        let staged = STAGED_PIXELS.min(self.call.pixels()) * self.call.channels;
+        (len * self.packer.element_size, self.converter.stage_len(staged))
     }
 
     pub fn pack_size(&self) -> usize {
-        Scratch::total::<R>(&self.pack_lens())
+        let (bytes, stage_len) = self.pack_lens();
+        Scratch::size::<u8>(bytes).saturating_add(Scratch::total::<R>(&[stage_len; 2]))
     }
 
     /// Copies an item to channel-last, with a pixel and a vector of zeros at the end.
-    pub fn pack<'s>(&self, index: usize, mut scratch: Scratch<'s>) -> Item<'s, R> {
-        let [image, stage] = self.pack_lens().map(|len| scratch.take::<R>(len));
-        let len = self.call.pixels() * self.call.channels;
-        let size = len * self.converter.element_size;
-        let planes = &self.call.inputs.image.as_bytes()[index * size..][..size];
-        let (pixels, zeros) = image.split_at_mut(len);
-        transpose(self.level, self.converter.read(planes, stage), self.call.pixels(), pixels);
-        zeros.fill(R::zeroed());
+    pub fn pack<'s>(&self, index: usize, mut scratch: Scratch<'s>) -> Item<'s> {
+        let (bytes, stage_len) = self.pack_lens();
+        let image = scratch.take::<u8>(bytes);
+        let [decoded, moved] = [stage_len; 2].map(|len| scratch.take::<R>(len));
+        let size = self.converter.element_size;
+        let plane_bytes = self.call.pixels() * size;
+        let item_bytes = self.call.channels * plane_bytes;
+        let planes = &self.call.inputs.image.as_bytes()[index * item_bytes..][..item_bytes];
+        let pixel_bytes = self.call.channels * self.packer.element_size;
+        let (pixels, zeros) = image.split_at_mut(self.call.pixels() * pixel_bytes);
+        zeros.fill(0);
+
+        if !self.converter.converts() {
+            transpose::<R>(self.level, typed(planes), self.call.pixels(), typed_mut(pixels));
+            return Item { index, image };
+        }
+        let blocks = pixels.chunks_mut(STAGED_PIXELS * pixel_bytes);
+        for (first, block) in (0..).step_by(STAGED_PIXELS).zip(blocks) {
+            let count = block.len() / pixel_bytes;
+            for (channel, plane) in planes.chunks_exact(plane_bytes).enumerate() {
+                let row = &plane[first * size..][..count * size];
+                self.converter.read(row, &mut decoded[channel * count..]);
+            }
+            let rows = &decoded[..count * self.call.channels];
+            self.packer.write(block, moved, |block| transpose(self.level, rows, count, block));
+        }
         Item { index, image }
     }
 
@@ -97,7 +143,7 @@ impl<'a, R: Storable> Deformer<'a, R> {
     /// `output` has a row for each filter, with the points from `first` on.
     pub fn run(
         &self,
-        item: Item<R>,
+        item: Item,
         first: usize,
         mut output: RowsMut<u8>,
         product: &mut Product,
@@ -143,7 +189,7 @@ impl<'a, R: Storable> Deformer<'a, R> {
     /// Fills `panels` with the samples of one group.
     fn sample(
         &self,
-        item: Item<R>,
+        item: Item,
         group: usize,
         points: Range<usize>,
         workspace: &mut Workspace<R>,
@@ -159,15 +205,13 @@ impl<'a, R: Storable> Deformer<'a, R> {
                 let end = (first + width).min((offset_group + 1) * offset_width);
                 let plane = (item.index * offset_groups + offset_group) * self.call.taps() + tap;
                 self.find_corners(plane, tap, points.clone(), workspace);
-                let row = tap * width + start - first;
-                workspace.corners.blend(
-                    self.level,
-                    points.len(),
-                    item.image,
-                    start..end,
-                    panels,
-                    row,
-                );
+                let samples = Samples {
+                    points: points.len(),
+                    image: item.image,
+                    channels: start..end,
+                    first_row: tap * width + start - first,
+                };
+                (self.blend)(self.level, &workspace.corners, samples, panels);
             }
         }
     }

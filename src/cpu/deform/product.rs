@@ -3,7 +3,7 @@
 //! Points are the rows of the product and filters its columns. tract's kernels are tall, so a vector
 //! of points then lies within one panel.
 
-use crate::simd::Real;
+use crate::simd::prelude::*;
 use crate::spec::element::{typed, typed_mut};
 use tract_core::internal::*;
 use tract_linalg::mmm::{
@@ -93,10 +93,20 @@ pub struct Panels<'a, R> {
     pitch: usize,
 }
 
-impl<R: Copy> Panels<'_, R> {
+impl<R: Real> Panels<'_, R> {
     #[inline(always)]
     pub fn place(&self, row: usize, point: usize) -> usize {
         point / self.points * self.pitch + row * self.points + point % self.points
+    }
+
+    /// Stores a vector in each of as many rows as it has lanes, starting `row` rows after `place`. The
+    /// vectors lie within one panel.
+    #[inline(always)]
+    pub fn put_square<S: Simd>(&mut self, place: usize, row: usize, square: &[R::Vector<S>]) {
+        let rows = &mut self.values[place + row * self.points..];
+        for (row, vector) in square[..lanes::<R, S>()].iter().enumerate() {
+            R::write::<S>(*vector, rows, row * self.points);
+        }
     }
 
     /// Stores `values` for the points from `first` on, as far as they are below `end`.
