@@ -45,7 +45,10 @@ fn recipe(bytes: &mut Unstructured, points: &[i64], count: usize) -> Result<Stri
     Ok(format!("({:?}, {formulas:?}, {:?})", texts(points), [operand()?, operand()?]))
 }
 
-fn invocation(bytes: &mut Unstructured, image: &[usize]) -> Result<String> {
+/// `x` is the first of `inputs`, and `other` the second. Any that it adds are `third` and `fourth`.
+fn invocation(bytes: &mut Unstructured, inputs: &mut Vec<Tensor>) -> Result<String> {
+    let image = &inputs[0].shape().to_vec();
+    let kind = inputs[0].datum_type();
     let (axes, flags): (_, [bool; 4]) = (image.len() - 2, bytes.arbitrary()?);
     let mode = bytes.choose(&["bilinear", "nearest", "bicubic"])?;
     let padding = bytes.choose(&["zeros", "border", "reflection"])?;
@@ -61,7 +64,7 @@ fn invocation(bytes: &mut Unstructured, image: &[usize]) -> Result<String> {
         "kernel = {kernel:?}, strides = {strides:?}, dilations = {dilations:?}, pads = {pads:?}, padding = {rounding:?}"
     );
     let [first, second, third, fourth] = flags;
-    Ok(match bytes.int_in_range(0..=5)? {
+    Ok(match bytes.int_in_range(0..=8)? {
         0 => format!(
             "y, index = tract_spatial_max_pool([x], {window}, column_major = {first}, per_plane = {second})"
         ),
@@ -93,6 +96,49 @@ fn invocation(bytes: &mut Unstructured, image: &[usize]) -> Result<String> {
                  channel_last = [{second}, {third}], output_type = [{output_type}], requantization = [{requantization}])"
             )
         }
+        5 => {
+            let scale = bytes.choose(&["", "'0.5'", "'3'", "'-1'", "'NaN'", "'1e30'"])?;
+            let size = if first { texts(&numbers(bytes, 1)?) } else { vec![] };
+            let axis = common::number(bytes)?;
+            let mode = bytes.choose(&["nearest", "linear", "cubic"])?;
+            let coordinates =
+                bytes.choose(&["half_pixel", "align_corners", "tf_crop_and_resize"])?;
+            let aspect_ratio = bytes.choose(&["stretch", "not_larger", "not_smaller"])?;
+            let inputs = if fourth { "x, other" } else { "x" };
+            format!(
+                "y = tract_spatial_resize([{inputs}], targets = [({axis}, [{scale}], {size:?}, [])], mode = {mode:?}, \
+                 coordinates = {coordinates:?}, nearest_mode = 'floor', aspect_ratio = {aspect_ratio:?}, cubic_coeff_a = '-0.75', \
+                 antialias = {second}, exclude_outside = {third}, extrapolation_value = 'NaN')"
+            )
+        }
+        6 => {
+            let boxes = bytes.int_in_range(0..=3)?;
+            inputs.push(tensor(bytes, kind, &[boxes, 4])?);
+            inputs.push(Tensor::zero::<i64>(&[boxes]).expect("a small tensor"));
+            let scale = bytes.choose(&["1", "0.25", "-1", "NaN", "1e30"])?;
+            format!(
+                "y = tract_spatial_roi_align([x, third, fourth], bins = {:?}, spatial_scale = {scale:?}, sampling_ratio = {}, \
+                 mode = {:?}, half_pixel = {second})",
+                numbers(bytes, 2)?,
+                common::number(bytes)?,
+                if first { "max" } else { "avg" }
+            )
+        }
+        7 => {
+            // These suit a kernel of one tap, which is then often the one that is asked for.
+            inputs.push(tensor(bytes, kind, &[&[2, image[1]], &vec![1; axes][..]].concat())?);
+            inputs.push(tensor(bytes, kind, &[&[image[0], axes], &image[2..]].concat())?);
+            let ones = vec![1; axes];
+            let pointwise = format!(
+                "kernel = {ones:?}, strides = {ones:?}, dilations = {dilations:?}, pads = {pads:?}, padding = 'same_upper'"
+            );
+            let groups = if third { common::number(bytes)? } else { 1 };
+            format!(
+                "y = tract_spatial_deform_conv([x, third, fourth], {}, groups = {groups}, offset_groups = {groups}, \
+                 has_bias = {second}, has_mask = false)",
+                if first { window } else { pointwise }
+            )
+        }
         _ => {
             let shape = numbers(bytes, 4)?;
             let layout = texts(&numbers(bytes, axes + 1)?);
@@ -113,16 +159,22 @@ fn case(bytes: &mut Unstructured) -> Result<(String, Vec<Tensor>)> {
     let rank = bytes.int_in_range(3..=5)?;
     let types = [datum_type(bytes)?, datum_type(bytes)?];
     let image = shape(bytes, rank)?;
-    let external = |name, datum_type: DatumType| {
-        format!("{name} = tract_core_external(shape = {image:?}, datum_type = '{datum_type:?}');")
+    let mut inputs = vec![tensor(bytes, types[0], &image)?, tensor(bytes, types[1], &image)?];
+    let invocation = invocation(bytes, &mut inputs)?;
+    let names = &["x", "other", "third", "fourth"][..inputs.len()];
+    let external = |(name, input): (&&str, &Tensor)| {
+        format!(
+            "{name} = tract_core_external(shape = {:?}, datum_type = '{:?}'); ",
+            input.shape(),
+            input.datum_type()
+        )
     };
     let text = format!(
-        "version 1.0; extension tract_registry tract_core; extension tract_registry tract_spatial; graph fuzz(x, other) -> (y) {{ {} {} {}; }}",
-        external("x", types[0]),
-        external("other", types[1]),
-        invocation(bytes, &image)?
+        "version 1.0; extension tract_registry tract_core; extension tract_registry tract_spatial; graph fuzz({}) -> (y) {{ {} {invocation}; }}",
+        names.join(", "),
+        names.iter().zip(&inputs).map(external).collect::<String>()
     );
-    Ok((text, vec![tensor(bytes, types[0], &image)?, tensor(bytes, types[1], &image)?]))
+    Ok((text, inputs))
 }
 
 fn load(text: &str) -> TractResult<TypedModel> {
