@@ -1,13 +1,16 @@
 """Time the Vulkan offload beside PyTorch on CUDA, in one run.
 
-    python gpu.py --product PATH [--csv FILE] FOLDER...
+    python gpu.py --product PATH [--threads N] [--rounds N] [--csv FILE] FOLDER...
 
 Folders are those of workloads.py, or the msda_* exports of export_models.py.
 
 Host to host starts from tensors in pageable memory and ends with new ones.
+In place starts from inputs that the device reads by itself. It is timed where
+over 4 MB move, beside the bus: the same bytes between pinned memory and the device.
 Device time is that of 20 launches in a row between two timestamps, with the
 inputs on the device: a CUDA graph on one side, a command buffer on the other.
-Each contender keeps the best of three rounds.
+For it, the batch is scaled up until CUDA takes over 10 microseconds.
+Each contender keeps its best round.
 """
 
 import argparse
@@ -15,17 +18,24 @@ import json
 import math
 import statistics
 import subprocess
+import tempfile
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from peers import Case, median_ms, torch_operator
-from table import Row, write_csv
+from table import Row, cell, write_csv
+from workloads import ALL, Deform, Pool, Resize, Roi, Sample, Unpool, write
 
 LAUNCHES = 20
-ROUNDS = 3
+MIN_DEVICE_MS = 0.01
+MIN_IN_PLACE_BYTES = 4_000_000
+RATIOS = ["host ratio", "in place / bus", "device ratio", "auto / best"]
 Operator = Callable[..., list[Any]]
 
 
@@ -64,55 +74,104 @@ def device_ms(operator: Operator, inputs: list[torch.Tensor]) -> float:
     return float(statistics.median(times))
 
 
-def product_ms(product: str, case: Case, key: str, *flags: str) -> float:
-    command = [product, "bench", str(case.folder), "--seconds=0.1", "--json", *flags]
+def operator_of(case: Case) -> tuple[Operator, list[torch.Tensor]]:
+    operator, arrays = torch_operator(case) or (deformable_attention(case), case.inputs)
+    return operator, [torch.from_numpy(array) for array in arrays]
+
+
+def cuda_device_ms(case: Case) -> float:
+    operator, host = operator_of(case)
+    return device_ms(operator, [tensor.cuda() for tensor in host])
+
+
+def cuda_host_ms(case: Case) -> float:
+    operator, host = operator_of(case)
+    return median_ms(lambda: [y.cpu() for y in operator(*(x.cuda() for x in host))])
+
+
+def bus_ms(case: Case) -> float:
+    up = [torch.from_numpy(array).pin_memory() for array in case.inputs]
+    down = [torch.from_numpy(array).pin_memory() for array in case.outputs]
+    copies = [(tensor.cuda(), tensor) for tensor in up] + [(tensor, tensor.cuda()) for tensor in down]
+
+    def run() -> list[Any]:
+        done = [to.copy_(source, non_blocking=True) for to, source in copies]
+        torch.cuda.synchronize()
+        return done
+
+    return median_ms(run)
+
+
+def scaled_up(case: Case, scratch: Path) -> tuple[Case, int]:
+    """The workload with enough items or boxes that its time is not that of a launch, and their factor."""
+    workload, scale = ALL.get(case.folder.name), 1
+    while isinstance(workload, Sample | Pool | Unpool | Resize | Deform | Roi):
+        if (ms := cuda_device_ms(case)) > MIN_DEVICE_MS:
+            break
+        scale *= math.ceil(1.2 * MIN_DEVICE_MS / ms)
+        if isinstance(workload, Roi):
+            larger: Any = replace(workload, boxes=scale * workload.boxes)
+        else:
+            larger = replace(workload, image=(scale * workload.image[0], *workload.image[1:]))
+        write(scratch / case.folder.name, *larger.build(np.random.default_rng(0)))
+        case = Case(scratch / case.folder.name, case.threads)
+    return case, scale
+
+
+def product_ms(product: str, case: Case, *flags: str, key: str = "median_ms") -> float:
+    command = [product, "bench", str(case.folder), "--seconds=0.05", f"--threads={case.threads}", "--json", *flags]
     return float(json.loads(subprocess.run(command, check=True, capture_output=True).stdout)[key])
 
 
-def measure(product: str, case: Case) -> dict[str, float]:
-    operator, arrays = torch_operator(case) or (deformable_attention(case), case.inputs)
-    host = [torch.from_numpy(array) for array in arrays]
-    resident = [tensor.cuda() for tensor in host]
+def measure(product: str, case: Case, rounds: int, scratch: Path) -> dict[str, float]:
+    large, scale = scaled_up(case, scratch)
+    moves_much = sum(array.nbytes for array in case.inputs + case.outputs) > MIN_IN_PLACE_BYTES
+    bench = partial(product_ms, product)
     timers: dict[str, Callable[[], float]] = {
-        "CUDA host": lambda: median_ms(lambda: [y.cpu() for y in operator(*(x.cuda() for x in host))]),
-        "Vulkan host": lambda: product_ms(product, case, "median_ms", "--backend=vulkan"),
-        "CUDA device": lambda: device_ms(operator, resident),
-        "Vulkan device": lambda: product_ms(product, case, "device_ms", "--backend=vulkan", "--device-time"),
-        "cpu": lambda: product_ms(product, case, "median_ms"),
-        "auto": lambda: product_ms(product, case, "median_ms", "--backend=auto"),
+        "CUDA host": lambda: cuda_host_ms(case),
+        "Vulkan host": lambda: bench(case, "--backend=vulkan"),
+        "bus": lambda: bus_ms(case) if moves_much else math.nan,
+        "in place": lambda: bench(case, "--backend=vulkan", "--in-place") if moves_much else math.nan,
+        "CUDA device": lambda: cuda_device_ms(large),
+        "Vulkan device": lambda: bench(large, "--backend=vulkan", "--device-time", key="device_ms"),
+        "cpu": lambda: bench(case),
+        "auto": lambda: bench(case, "--backend=auto"),
     }
-    ms = dict.fromkeys(timers, math.inf)
-    for _ in range(ROUNDS):
-        ms = {name: min(ms[name], timer()) for name, timer in timers.items()}
+    times = [{name: timer() for name, timer in timers.items()} for _ in range(rounds)]
+    ms = {name: min(each[name] for each in times) for name in timers}
     return ms | {
+        "scale": scale,
         "host ratio": ms["CUDA host"] / ms["Vulkan host"],
+        "in place / bus": ms["in place"] / ms["bus"],
         "device ratio": ms["CUDA device"] / ms["Vulkan device"],
         "auto / best": ms["auto"] / min(ms["cpu"], ms["Vulkan host"]),
     }
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folders", nargs="+", type=Path)
     parser.add_argument("--product", required=True, help="path of the tract-spatial program")
+    parser.add_argument("--threads", type=int, default=4, help="of the product's executor, which copy and compute")
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--csv", type=Path, help="also write the rows to this file")
     args = parser.parse_args()
     named: list[Row] = []
     rows: list[dict[str, float]] = []
     for folder in args.folders:
-        case = Case(folder, threads=1)
-        row = measure(args.product, case)
-        if folder == args.folders[0]:
+        with tempfile.TemporaryDirectory() as scratch:
+            row = measure(args.product, Case(folder, args.threads), args.rounds, Path(scratch))
+        if not rows:
             print("| workload |", " | ".join(row), "|\n|" + " --- |" * (len(row) + 1))
-        print(f"| {folder.name} |", " | ".join(f"{value:.3g}" for value in row.values()), "|", flush=True)
+        print(f"| {folder.name} |", " | ".join(map(cell, row.values())), "|", flush=True)
+        rows.append(row)
         named.append({"workload": folder.name, **row})
-        if case.op:
-            rows.append(row)
-    for ratio in ("host ratio", "device ratio") if rows else ():
-        values = [row[ratio] for row in rows]
-        print(f"{ratio}: geometric mean {statistics.geometric_mean(values):.2f}, worst {min(values):.2f}")
-    if args.csv:
-        write_csv(args.csv, list(named[0]), named)
+        if args.csv:
+            write_csv(args.csv, list(named[0]), named)
+    for ratio in RATIOS:
+        if values := [row[ratio] for row in rows if math.isfinite(row[ratio])]:
+            mean = statistics.geometric_mean(values)
+            print(f"{ratio}: geometric mean {mean:.2f}, from {min(values):.2f} to {max(values):.2f}")
 
 
 if __name__ == "__main__":
