@@ -3,7 +3,7 @@
 //     for axis in axes:
 //         output[point, axis] = grid_value(axis, point)
 //
-// The host generates `grid_value` with the shapes built in, so its divisions are by constants.
+// The host generates `grid_value`.
 //
 // Constants: AXES; OUTPUT, the element type.
 

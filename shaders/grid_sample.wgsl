@@ -9,7 +9,8 @@
 //    a tap is one load for four channels.
 // 3. With VERBATIM there is one tap, whose bits are copied without a conversion to f32.
 //
-// Constants: OUTPUT, the element type; VERBATIM; QUANTIZED, if the output has a scale and a zero point.
+// Constants: OUTPUT, the element type; VERBATIM; QUANTIZED, if the output has a scale and a zero point;
+// ONE_ITEM and ONE_PACK, which each spare a division.
 
 // The bits to store for a sum.
 fn finish(value: f32) -> u32 {
@@ -27,11 +28,12 @@ fn finish(value: f32) -> u32 {
 }
 
 fn run(thread: u32) {
-    let point = thread % p.all_points;
-    let item = point / p.points_per_item;
+    let share = select(thread / p.all_points, 0u, ONE_PACK);
+    let point = thread - share * p.all_points;
+    let item = select(point / p.points_per_item, 0u, ONE_ITEM);
     let taps = point_taps(p.first_point + point);
-    let first = thread / p.all_points * p.packs_per_thread;
-    let end = min(first + p.packs_per_thread, (p.channels + 3u) / 4u);
+    let first = share * p.packs_per_thread;
+    let end = select(min(first + p.packs_per_thread, (p.channels + 3u) / 4u), 1u, ONE_PACK);
     for (var pack = first; pack < end; pack++) {
         let count = p.channels - 4u * pack;
         let start = p.image.base + item * p.image.item + pack * p.image.pack;
@@ -43,7 +45,7 @@ fn run(thread: u32) {
             let sum = blend(taps, start, count, p.input_zero);
             bits = vec4(finish(sum.x), finish(sum.y), finish(sum.z), finish(sum.w));
         }
-        let at = p.output.base + item * p.output.item + pack * p.output.pack + point % p.points_per_item * p.output.pixel;
+        let at = p.output.base + item * p.output.item + pack * p.output.pack + (point - item * p.points_per_item) * p.output.pixel;
         output_store(at, p.output.channel, count, bits);
     }
 }

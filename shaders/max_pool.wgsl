@@ -1,73 +1,110 @@
-// MaxPool, with or without indices. A thread takes one window, for one pack of channels.
+// MaxPool, with or without indices. A thread takes ROWS windows, one below the other, for one pack of
+// channels.
 //
-//     for tap in KERNEL:
-//         at = window * STRIDE + tap * DILATION - pad
-//         if at is in the input and input[at] > best:
-//             best, index = input[at], at
+//     for z in KERNEL.z, for line in the LINES that the windows cover:
+//         best = the first maximum of the KERNEL.x taps in that line
+//         for window in the windows that have the line:
+//             maxima[window] = the first maximum of maxima[window] and best
 //
 // 1. Values are compared as integer ranks and copied as bits, so that the result does not depend on
 //    how a driver treats NaN and subnormals.
 // 2. Coordinates are unsigned. Those before the input wrap around on purpose, so one comparison
 //    finds the padding on both sides.
 // 3. A tap in the padding loads pixel 0 and is then ignored, so the loop has no branch.
+// 4. Windows that overlap share the maxima of their lines.
 //
 // Constants: INPUT, the element type; KERNEL, STRIDE and DILATION, with x innermost; PADDED, if any
-// window reaches the padding; INDICES, if they are wanted.
+// window reaches the padding; INDICES, if they are wanted; ROWS; LINES, which are LINE_STEP apart;
+// DEEP, if there is a z axis; ONE_ITEM, which spares a division.
 
-const NAN_RANK = 0x7fffffff;
 const NO_RANK = -0x7fffffff;
+const SIGN = select(0x8000u, 0x80000000u, INPUT == F32);
+const INFINITY = select(0x7c00u, 0x7f800000u, INPUT == F32);
 
-// An integer that orders as the value does, with -0 equal to 0. NaN is highest with INDICES, and
-// lowest without.
-fn rank(bits: u32) -> i32 {
+// Without indices, the maximum is tract's: it skips NaN and is never below the lowest finite value.
+const EMPTY = select(array(0xff7fffffu, 0xfbffu, 0u, 0x80u)[INPUT], array(0xff800000u, 0xfc00u, 0u, 0x80u)[INPUT], INDICES);
+
+struct Best {
+    bits: vec4<u32>,
+    rank: vec4<i32>,
+    position: vec4<u32>,
+}
+
+// An integer that orders as the value does, with -0 equal to 0. Without INDICES, NaN is lowest. With
+// them it is highest, and the NaN of a later tap is higher still.
+fn rank(bits: vec4<u32>, tap: u32) -> vec4<i32> {
     if INPUT >= U8 {
-        return i32(bits ^ select(0u, 0x80u, INPUT == I8));
+        return vec4<i32>(bits ^ vec4(select(0u, 0x80u, INPUT == I8)));
     }
-    const SIGN = select(0x8000u, 0x80000000u, INPUT == F32);
-    const INFINITY = select(0x7c00u, 0x7f800000u, INPUT == F32);
-    let size = bits & (SIGN - 1u);
-    return select(select(i32(size), -i32(size), bits >= SIGN), select(NO_RANK, NAN_RANK, INDICES), size > INFINITY);
+    let size = bitcast<vec4<i32>>(bits & vec4(SIGN - 1u));
+    let of_nan = select(NO_RANK, i32(INFINITY + 1u + tap), INDICES);
+    return select(select(size, -size, bits >= vec4(SIGN)), vec4(of_nan), size > vec4(i32(INFINITY)));
+}
+
+fn first_maximum(a: Best, b: Best, is_real: bool) -> Best {
+    let wins = (b.rank > a.rank) & vec4(is_real);
+    return Best(select(a.bits, b.bits, wins), select(a.rank, b.rank, wins), select(a.position, b.position, wins));
 }
 
 fn run(thread: u32) {
-    let windows = p.output_size.x * p.output_size.y * p.output_size.z;
-    let packs = (p.channels + 3u) / 4u;
-    let window = thread % windows;
-    let item = thread / windows / packs;
-    let pack = thread / windows % packs;
-    let count = p.channels - 4u * pack;
-    let row = window / p.output_size.x;
     let size = vec3(p.input_size.x, p.input_size.y, p.input_size.z);
-    // Coordinates in the padding wrap around, to beyond any size.
-    let origin = vec3(window % p.output_size.x, row % p.output_size.y, row / p.output_size.y) * STRIDE - vec3(p.pad.x, p.pad.y, p.pad.z);
+    let bands = (p.output_size.y + ROWS - 1u) / ROWS;
+    let packs = (p.channels + 3u) / 4u;
+    let band = thread / p.output_size.x;
+    let slice = band / bands;
+    let volume = select(slice, slice / p.output_size.z, DEEP);
+    let item = select(volume / packs, 0u, ONE_ITEM);
+    let pack = volume - item * packs;
+    let count = p.channels - 4u * pack;
+    let first = vec3(thread - band * p.output_size.x, (band - slice * bands) * ROWS, select(0u, slice - volume * p.output_size.z, DEEP));
+    let origin = first * STRIDE - vec3(p.pad.x, p.pad.y, p.pad.z);
     let start = p.input.base + item * p.input.item + pack * p.input.pack;
 
-    // Without indices, the maximum is tract's: it skips NaN and is never below the lowest finite value.
-    const EMPTY = select(array(0xff7fffffu, 0xfbffu, 0u, 0x80u)[INPUT], array(0xff800000u, 0xfc00u, 0u, 0x80u)[INPUT], INDICES);
-    var best = vec4(EMPTY);
-    var ranks = vec4(select(rank(EMPTY), NO_RANK, INDICES));
-    var positions = vec4(0u);
+    let none = Best(vec4(EMPTY), select(rank(vec4(EMPTY), 0u), vec4(NO_RANK), INDICES), vec4(0u));
+    var maxima: array<Best, ROWS>;
+    for (var row = 0u; row < ROWS; row++) {
+        maxima[row] = none;
+    }
     for (var z = 0u; z < KERNEL.z; z++) {
-        for (var y = 0u; y < KERNEL.y; y++) {
+        for (var line = 0u; line < LINES; line++) {
+            // A lone window has no one to share with.
+            var best = none;
+            if ROWS == 1u {
+                best = maxima[0];
+            }
             for (var x = 0u; x < KERNEL.x; x++) {
-                let at = origin + vec3(x, y, z) * DILATION;
-                let real = !PADDED || all(at < size);
-                let pixel = select(0u, (at.z * size.y + at.y) * size.x + at.x, real);
+                let at = origin + vec3(x * DILATION.x, line * LINE_STEP, z * DILATION.z);
+                let is_real = select(ROWS == 1u || at.y < size.y, all(at < size), PADDED);
+                let pixel = select(0u, (at.z * size.y + at.y) * size.x + at.x, is_real);
                 let bits = input_load(start + pixel * p.input.pixel, p.input.channel, count);
-                let next = vec4(rank(bits.x), rank(bits.y), rank(bits.z), rank(bits.w));
-                let wins = ((next > ranks) | (next == vec4(NAN_RANK))) & vec4(real);
-                best = select(best, bits, wins);
-                ranks = select(ranks, next, wins);
-                positions = select(positions, vec4(at.x * p.index_step.x + at.y * p.index_step.y + at.z * p.index_step.z), wins);
+                let position = at.x * p.index_step.x + at.y * p.index_step.y + at.z * p.index_step.z;
+                best = first_maximum(best, Best(bits, rank(bits, (z * LINES + line) * KERNEL.x + x), vec4(position)), is_real);
+            }
+            if ROWS == 1u {
+                maxima[0] = best;
+                continue;
+            }
+            for (var row = 0u; row < ROWS; row++) {
+                let y = line * LINE_STEP - row * STRIDE.y;
+                maxima[row] = first_maximum(maxima[row], best, y % DILATION.y == 0u && y < KERNEL.y * DILATION.y);
             }
         }
     }
-    output_store(p.output.base + item * p.output.item + pack * p.output.pack + window * p.output.pixel, p.output.channel, count, best);
-    for (var lane = 0u; lane < LANES; lane++) {
-        let plane = item * p.channels + 4u * pack + lane;
-        if INDICES && lane < count {
-            let index = vec2((p.first_plane + plane) * p.plane_step + positions[lane], 0u);
-            indices[p.indices_base + plane * windows + window] = select(index, vec2(0xffffffffu), ranks[lane] == NO_RANK);
+
+    let windows = p.output_size.x * p.output_size.y * p.output_size.z;
+    for (var row = 0u; row < ROWS; row++) {
+        if row > 0u && first.y + row >= p.output_size.y {
+            break;
+        }
+        let best = maxima[row];
+        let window = (first.z * p.output_size.y + first.y + row) * p.output_size.x + first.x;
+        output_store(p.output.base + item * p.output.item + pack * p.output.pack + window * p.output.pixel, p.output.channel, count, best.bits);
+        for (var lane = 0u; lane < LANES; lane++) {
+            let plane = item * p.channels + 4u * pack + lane;
+            if INDICES && lane < count {
+                let index = vec2((p.first_plane + plane) * p.plane_step + best.position[lane], 0u);
+                indices[p.indices_base + plane * windows + window] = select(index, vec2(0xffffffffu), best.rank[lane] == NO_RANK);
+            }
         }
     }
 }

@@ -5,6 +5,7 @@ use crate::host::buffers::Buffers;
 use crate::simd::SimdLevel;
 use crate::simd::prelude::*;
 use crate::spec::element::{typed, typed_mut};
+use crate::spec::swap::Swap;
 use tract_core::internal::*;
 
 /// `None` for any other move, for other than 32 or 64 bits, and where no element changes its place.
@@ -29,13 +30,8 @@ fn move_as<R: Real>(
     to: usize,
 ) -> TractResult<Option<Tensor>> {
     let level = SimdLevel::current()?.level;
-    let mut shape = TVec::from(input.shape());
-    let split = if from < to { from + 1 } else { from };
-    let rows: usize = shape[from.min(to)..split].iter().product();
-    let columns: usize = shape[split..].iter().product();
-    rule_if!(from.max(to) == shape.len() - 1 && input.len() > 0 && rows.min(columns) > 1);
-    let moved = shape.remove(from);
-    shape.insert(to, moved);
+    let (Swap { rows, columns, inner }, shape) = Swap::of_move(input.shape(), from, to);
+    rule_if!(inner == 1 && input.len() > 0 && rows.min(columns) > 1);
     let mut output = buffers.output(input.datum_type(), &shape)?;
     let matrices = typed::<R>(input.as_bytes()).chunks_exact(rows * columns);
     for (matrix, transposed) in

@@ -26,6 +26,15 @@ pub fn take_over<O>(_: &O, model: &TypedModel, node: &TypedNode) -> Patch {
     Ok(None)
 }
 
+/// The axis that an op moves and its new place, for tract's transpose and for ours.
+#[cfg(feature = "vulkan")]
+pub fn moved_axis(op: &dyn Op) -> Option<(usize, usize)> {
+    match op.downcast_ref() {
+        Some(&AxisOp::Move(from, to)) => Some((from, to)),
+        _ => op.downcast_ref().map(|op: &Transpose| (op.from, op.to)),
+    }
+}
+
 impl Op for Transpose {
     fn name(&self) -> StaticName {
         "Transpose".into()

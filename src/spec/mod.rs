@@ -14,6 +14,7 @@ pub mod resize;
 pub mod roi;
 pub mod sampling;
 pub mod strided_index;
+pub mod swap;
 pub mod unpooling;
 
 /// One value per axis, without a heap allocation at the ranks that models use.

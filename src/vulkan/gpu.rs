@@ -75,6 +75,10 @@ pub struct Statistics {
     pub relayouts: u64,
     /// Pipelines, descriptor sets and buffers that had to be made.
     pub creations: u64,
+    /// Those of them that are pipelines, each of which compiles a shader.
+    pub compilations: u64,
+    /// Bytes that the host has copied for the device or from it.
+    pub copied_bytes: u64,
     /// Time in shaders, if [`VulkanOptions::timing`] is set.
     pub device_time: Duration,
 }
@@ -151,7 +155,10 @@ impl Gpu {
     pub fn statistics(&self) -> Statistics {
         let state = self.lock();
         Statistics {
-            creations: state.pipelines.creations + self.memory.creations(),
+            creations: state.pipelines.compilations
+                + state.pipelines.set_creations
+                + self.memory.creations(),
+            compilations: state.pipelines.compilations,
             ..state.statistics
         }
     }

@@ -57,6 +57,12 @@ impl Default for Limits {
 }
 
 impl Limits {
+    /// About enough threads to keep the device busy, going by the work that it may take. Only beyond
+    /// them does a thread take several outputs.
+    pub(crate) fn busy_threads(self) -> usize {
+        (self.work >> 12).max(1)
+    }
+
     pub(crate) fn within(self, device: &PhysicalDevice) -> Self {
         let properties = device.properties();
         let types = &device.memory_properties().memory_types;

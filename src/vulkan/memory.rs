@@ -24,7 +24,7 @@ pub enum Place {
     Shared,
     /// Mapped, for the host to write.
     Upload,
-    /// Mapped, for the host to read.
+    /// Mapped and cached, for the host to read or to fill at its leisure.
     Download,
 }
 
@@ -66,7 +66,7 @@ struct FreeBuffers {
 /// it until that is done.
 pub struct Block {
     pub buffer: Subbuffer<[u8]>,
-    place: Place,
+    pub place: Place,
     memory: Arc<Memory>,
 }
 
@@ -128,8 +128,10 @@ impl Memory {
     }
 
     fn allocate(&self, place: Place, size: u64) -> TractResult<Subbuffer<[u8]>> {
-        let usage =
-            BufferUsage::STORAGE_BUFFER | BufferUsage::TRANSFER_SRC | BufferUsage::TRANSFER_DST;
+        let usage = BufferUsage::STORAGE_BUFFER
+            | BufferUsage::UNIFORM_BUFFER
+            | BufferUsage::TRANSFER_SRC
+            | BufferUsage::TRANSFER_DST;
         let raw = RawBuffer::new(
             self.device.clone(),
             BufferCreateInfo { size, usage, ..Default::default() },

@@ -12,6 +12,7 @@ mod parameters;
 mod pipelines;
 mod shader;
 mod tensor;
+mod uniforms;
 
 pub use device::{DeviceInfo, devices};
 pub use gpu::{Gpu, Packing, Statistics, VulkanOptions};

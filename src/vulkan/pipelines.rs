@@ -1,12 +1,12 @@
 //! Pipelines and descriptor sets, made once and reused.
 
 use super::parameters::{Field, PushConstants};
-use super::shader::Shader;
+use super::shader::{BindingTypes, Shader};
 use tract_core::internal::*;
 use vulkano::buffer::Subbuffer;
 use vulkano::descriptor_set::allocator::StandardDescriptorSetAllocator;
 use vulkano::descriptor_set::layout::{
-    DescriptorSetLayout, DescriptorSetLayoutBinding, DescriptorSetLayoutCreateInfo, DescriptorType,
+    DescriptorSetLayout, DescriptorSetLayoutBinding, DescriptorSetLayoutCreateInfo,
 };
 use vulkano::descriptor_set::{DescriptorSet, WriteDescriptorSet};
 use vulkano::device::Device;
@@ -26,15 +26,21 @@ struct Compiled {
     pipeline: Arc<ComputePipeline>,
 }
 
+#[derive(PartialEq, Eq, Hash)]
+pub struct BoundBuffers {
+    pub types: BindingTypes,
+    pub buffers: Vec<Subbuffer<[u8]>>,
+}
+
 pub struct Pipelines {
     device: Arc<Device>,
     allocator: Arc<StandardDescriptorSetAllocator>,
-    /// By their number of buffers.
-    layouts: HashMap<usize, Arc<PipelineLayout>>,
+    layouts: HashMap<BindingTypes, Arc<PipelineLayout>>,
     pipelines: HashMap<Shader, Compiled>,
-    sets: HashMap<Vec<Subbuffer<[u8]>>, Arc<DescriptorSet>>,
+    sets: HashMap<BoundBuffers, Arc<DescriptorSet>>,
     evictions: u64,
-    pub creations: u64,
+    pub set_creations: u64,
+    pub compilations: u64,
 }
 
 impl Pipelines {
@@ -48,18 +54,19 @@ impl Pipelines {
             pipelines: HashMap::new(),
             sets: HashMap::new(),
             evictions: 0,
-            creations: 0,
+            set_creations: 0,
+            compilations: 0,
         }
     }
 
-    fn layout(&mut self, buffers: usize) -> TractResult<Arc<PipelineLayout>> {
-        if !self.layouts.contains_key(&buffers) {
+    fn layout(&mut self, types: &BindingTypes) -> TractResult<Arc<PipelineLayout>> {
+        if !self.layouts.contains_key(types) {
             let stages = ShaderStages::COMPUTE;
-            let binding = DescriptorSetLayoutBinding {
+            let binding = |&kind| DescriptorSetLayoutBinding {
                 stages,
-                ..DescriptorSetLayoutBinding::descriptor_type(DescriptorType::StorageBuffer)
+                ..DescriptorSetLayoutBinding::descriptor_type(kind)
             };
-            let bindings = (0..buffers as u32).map(|number| (number, binding.clone())).collect();
+            let bindings = (0..).zip(types.iter().map(binding)).collect();
             let set = DescriptorSetLayout::new(
                 self.device.clone(),
                 DescriptorSetLayoutCreateInfo { bindings, ..Default::default() },
@@ -74,9 +81,9 @@ impl Pipelines {
                 push_constant_ranges,
                 ..Default::default()
             };
-            self.layouts.insert(buffers, PipelineLayout::new(self.device.clone(), info)?);
+            self.layouts.insert(types.clone(), PipelineLayout::new(self.device.clone(), info)?);
         }
-        Ok(self.layouts[&buffers].clone())
+        Ok(self.layouts[types].clone())
     }
 
     pub fn pipeline(
@@ -94,31 +101,31 @@ impl Pipelines {
         let stage = PipelineShaderStageCreateInfo::new(
             module.entry_point("main").context("the shader has no entry point")?,
         );
-        let info = ComputePipelineCreateInfo::stage_layout(stage, self.layout(shader.bindings())?);
+        let info = ComputePipelineCreateInfo::stage_layout(stage, self.layout(&shader.bindings())?);
         let pipeline = ComputePipeline::new(self.device.clone(), None, info)?;
         if self.pipelines.len() >= MAX_PIPELINES {
             self.pipelines.clear();
         }
         let compiled = Compiled { fields: fields.to_vec(), pipeline: pipeline.clone() };
         self.pipelines.insert(shader.clone(), compiled);
-        self.creations += 1;
+        self.compilations += 1;
         Ok(pipeline)
     }
 
-    pub fn set(&mut self, buffers: Vec<Subbuffer<[u8]>>) -> TractResult<Arc<DescriptorSet>> {
-        if let Some(set) = self.sets.get(&buffers) {
+    pub fn set(&mut self, bound: BoundBuffers) -> TractResult<Arc<DescriptorSet>> {
+        if let Some(set) = self.sets.get(&bound) {
             return Ok(set.clone());
         }
-        let layout = self.layout(buffers.len())?.set_layouts()[0].clone();
+        let layout = self.layout(&bound.types)?.set_layouts()[0].clone();
         let writes = (0..)
-            .zip(&buffers)
+            .zip(&bound.buffers)
             .map(|(binding, buffer)| WriteDescriptorSet::buffer(binding, buffer.clone()));
         let set = DescriptorSet::new(self.allocator.clone(), layout, writes, [])?;
         if self.sets.len() >= MAX_SETS {
             self.sets.clear();
         }
-        self.sets.insert(buffers, set.clone());
-        self.creations += 1;
+        self.sets.insert(bound, set.clone());
+        self.set_creations += 1;
         Ok(set)
     }
 

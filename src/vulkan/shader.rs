@@ -5,11 +5,15 @@ use super::parameters::{self, Field};
 use crate::spec::element::Element;
 use naga::back::spv;
 use naga::proc::{BoundsCheckPolicies, BoundsCheckPolicy};
+use smallvec::SmallVec;
 use std::fmt::{Display, Write};
 use tract_core::internal::*;
+use vulkano::descriptor_set::layout::DescriptorType;
 
 /// As in `prelude.wgsl`.
 pub const WORKGROUP_THREADS: usize = 128;
+
+pub type BindingTypes = SmallVec<[DescriptorType; 8]>;
 
 /// How a shader uses a buffer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -22,6 +26,8 @@ pub enum Access {
     WritePacks(usize),
     /// The shader indexes an array of this WGSL type by itself.
     Array(&'static str),
+    /// This many words of a uniform buffer, four to an element.
+    Uniform(usize),
 }
 
 /// WGSL files of `shaders`, one after another. `source!` makes it.
@@ -115,8 +121,12 @@ impl Shader {
         self
     }
 
-    pub fn bindings(&self) -> usize {
-        self.buffers.iter().filter(|buffer| buffer.is_used).count()
+    pub fn bindings(&self) -> BindingTypes {
+        let kind = |buffer: &ShaderBuffer| match buffer.access {
+            Access::Uniform(_) => DescriptorType::UniformBuffer,
+            _ => DescriptorType::StorageBuffer,
+        };
+        self.buffers.iter().filter(|buffer| buffer.is_used).map(kind).collect()
     }
 
     fn text(&self, fields: &[Field]) -> String {
@@ -134,6 +144,10 @@ impl Shader {
                 Access::ReadPacks(size) => (source!("access/read_packs").text.into(), size),
                 Access::WritePacks(size) => (source!("access/write_packs").text.into(), size),
                 Access::Array(of) => (format!("var<storage, read_write> $name: array<{of}>;\n"), 4),
+                Access::Uniform(words) => {
+                    let len = words.div_ceil(4).max(1);
+                    (format!("var<uniform> $name: array<vec4<u32>, {len}>;\n"), 4)
+                }
             };
             let pack = if size == 1 { "u32".into() } else { format!("vec{size}<u32>") };
             let text = template
@@ -168,6 +182,8 @@ impl Shader {
             capabilities: Some([spv::Capability::Shader].into_iter().collect()),
             // Every loop has a bound of its own, and a counter would keep drivers from unrolling.
             force_loop_bounding: false,
+            // Shaders write their shared memory before they read it.
+            zero_initialize_workgroup_memory: spv::ZeroInitializeWorkgroupMemoryMode::None,
             // No index leaves its array or its buffer, so a wrong parameter cannot corrupt memory.
             bounds_check_policies: BoundsCheckPolicies {
                 index: BoundsCheckPolicy::Restrict,

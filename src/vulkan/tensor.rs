@@ -52,7 +52,9 @@ pub type Fetch = fn(&Arc<Gpu>, &DeviceTensor) -> TractResult<Tensor>;
 #[derive(Clone)]
 pub struct Resident {
     gpu: Arc<Gpu>,
-    pub(super) data: DeviceTensor,
+    data: DeviceTensor,
+    /// The host may have changed its copy, so that `data` is out of date.
+    is_stale: bool,
     /// Given by the job that made the tensor: jobs are built on tensors, and not the other way.
     fetch: Fetch,
     host: OnceLock<PlainStorage>,
@@ -69,12 +71,14 @@ impl Resident {
         Tensor::from_storage(
             datum_type,
             shape,
-            Self { gpu: gpu.clone(), data, fetch, host: OnceLock::new() },
+            Self { gpu: gpu.clone(), data, is_stale: false, fetch, host: OnceLock::new() },
         )
     }
 
-    pub fn on<'t>(gpu: &Arc<Gpu>, tensor: &'t Tensor) -> Option<&'t Self> {
-        tensor.storage_as::<Self>().filter(|resident| Arc::ptr_eq(&resident.gpu, gpu))
+    /// The elements of a tensor, if they are on this device.
+    pub fn on<'t>(gpu: &Arc<Gpu>, tensor: &'t Tensor) -> Option<&'t DeviceTensor> {
+        let resident = tensor.storage_as::<Self>()?;
+        (Arc::ptr_eq(&resident.gpu, gpu) && !resident.is_stale).then_some(&resident.data)
     }
 }
 
@@ -95,9 +99,10 @@ impl TensorStorage for Resident {
         self.host.get()
     }
 
-    /// The copy on the device would go stale.
     fn as_plain_ram_mut(&mut self) -> Option<&mut PlainStorage> {
-        None
+        self.materialize_plain_ram().ok()?;
+        self.is_stale = true;
+        self.host.get_mut()
     }
 
     fn into_plain_ram(mut self: Box<Self>) -> Option<PlainStorage> {
@@ -132,7 +137,7 @@ impl TensorStorage for Resident {
 
 impl PartialEq for Resident {
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.data.block, &other.data.block)
+        Arc::ptr_eq(&self.data.block, &other.data.block) && !self.is_stale && !other.is_stale
     }
 }
 

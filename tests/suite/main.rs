@@ -26,6 +26,8 @@ mod sampling;
 mod small_gpus;
 mod stock;
 mod support;
+#[cfg(feature = "vulkan")]
+mod transfers;
 mod unpooling;
 #[cfg(feature = "vulkan")]
 mod vulkan;

@@ -56,6 +56,7 @@ impl Bench {
         self.inputs.check_normalization()?;
         let model = Model::open(engine, &self.model)?;
         let inputs = self.inputs.read_or_make(&self.model, model.inputs())?;
+        let inputs = engine.device.place(&inputs)?;
         let run = || model.run(&inputs).map(drop);
         let mut times = self.repeat(run)?;
         let device_ms = engine.device.milliseconds_per_run(run)?;

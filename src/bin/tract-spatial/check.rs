@@ -78,7 +78,7 @@ fn outputs(engine: &Engine, folder: &Path, sets: &[DataSet]) -> TractResult<Vec<
     for sets in sets.chunks(if engine.pin && engine.wants_one_plan() { 1 } else { sets.len() }) {
         let model = Model::open(engine, folder)?;
         for set in sets {
-            results.push(model.run(&set.inputs)?);
+            results.push(model.run(&engine.device.place(&set.inputs)?)?);
         }
     }
     Ok(results)

@@ -24,6 +24,9 @@ pub struct Device {
     /// Makes `bench` report the time in shaders. Whole runs become slower.
     #[arg(long, global = true)]
     device_time: bool,
+    /// Makes `bench` and `check` put their inputs where the device reads them without a copy.
+    #[arg(long, global = true)]
+    in_place: bool,
     #[arg(skip)]
     opened: OnceLock<Vulkan>,
 }
@@ -48,6 +51,28 @@ impl Device {
         let vulkan = if auto { Vulkan::auto(options) } else { Vulkan::new(options)? };
         runner.vulkan = Some(self.opened.get_or_init(|| vulkan).clone());
         Ok(())
+    }
+
+    /// With `--in-place`, moves the inputs that are numbers to memory that the device reads.
+    pub fn place(&self, inputs: &[TValue]) -> TractResult<TVec<TValue>> {
+        fn copy<T: Datum + bytemuck::Pod>(vulkan: &Vulkan, input: &Tensor) -> TractResult<TValue> {
+            let fill = |elements: &mut [T]| {
+                elements.copy_from_slice(input.try_as_plain_ram()?.as_slice()?);
+                Ok(())
+            };
+            Ok(vulkan.input(input.shape(), fill)?.into())
+        }
+        let Some(vulkan) = self.opened.get().filter(|_| self.in_place) else {
+            ensure!(!self.in_place, "--in-place needs --backend vulkan or auto");
+            return Ok(inputs.into());
+        };
+        let place = |input: &TValue| match input.datum_type() {
+            kind if kind.is_number() && !kind.is_quantized() => {
+                dispatch_numbers!(copy(kind)(vulkan, input))
+            }
+            _ => Ok(input.clone()),
+        };
+        inputs.iter().map(place).collect()
     }
 
     /// Says how much the device has really done.

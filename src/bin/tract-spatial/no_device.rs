@@ -16,6 +16,10 @@ impl Device {
         Ok(())
     }
 
+    pub fn place(&self, inputs: &[TValue]) -> TractResult<TVec<TValue>> {
+        Ok(inputs.into())
+    }
+
     pub fn report(&self, _: &mut impl Write) -> TractResult<()> {
         Ok(())
     }

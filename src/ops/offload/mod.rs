@@ -9,9 +9,14 @@ mod sampling;
 mod separable;
 
 use super::list::{each_operator, is_spatial};
-use super::pattern::{branches, keeps_order};
-use crate::vulkan::{self, DeviceInfo, Gpu, Statistics, VulkanOptions};
+use super::pattern::{branches, keeps_order, upstream};
+use super::transpose::moved_axis;
+use crate::host::buffers::Buffers;
+use crate::spec::element::typed_mut;
+use crate::spec::limits;
+use crate::vulkan::{self, DeviceInfo, Gpu, Job, Statistics, VulkanOptions};
 use auto_tuner::DeviceLost;
+use bytemuck::Pod;
 use call::OnDevice;
 use node::Offloaded;
 use std::collections::HashSet;
@@ -72,6 +77,37 @@ impl Vulkan {
         self.gpu.as_ref().map(|gpu| gpu.statistics()).unwrap_or_default()
     }
 
+    /// An input that the host does not have to copy: `fill` writes it into memory that the device
+    /// reads. It has to write every element, since they start out arbitrary.
+    ///
+    /// The memory is used again once the tensor is dropped. Without a device, or past
+    /// [`Limits::memory_bytes`](crate::Limits::memory_bytes), this is an ordinary tensor.
+    ///
+    /// ```
+    /// use tract_spatial::{Vulkan, VulkanOptions};
+    ///
+    /// let vulkan = Vulkan::auto(VulkanOptions::default());
+    /// let frame = vulkan.input(&[1, 480, 640, 3], |pixels: &mut [u8]| Ok(pixels.fill(128)))?;
+    /// assert_eq!(frame.try_as_plain_ram()?.as_slice::<u8>()?[0], 128);
+    /// # Ok::<(), tract_core::prelude::TractError>(())
+    /// ```
+    pub fn input<T: Datum + Pod>(
+        &self,
+        shape: &[usize],
+        fill: impl FnOnce(&mut [T]) -> TractResult<()>,
+    ) -> TractResult<Tensor> {
+        let size = limits::byte_size(shape, size_of::<T>())?;
+        match self.gpu.as_ref().filter(|gpu| (1..=gpu.options.limits.memory_bytes).contains(&size))
+        {
+            Some(gpu) => Job::new(gpu).mapped_input(shape, fill),
+            None => {
+                let mut tensor = Buffers::default().output(T::datum_type(), shape)?;
+                fill(typed_mut(tensor.as_bytes_mut()))?;
+                Ok(tensor)
+            }
+        }
+    }
+
     /// Wraps the nodes of a decluttered model that the device can take.
     pub(crate) fn offload(&self, model: &mut TypedModel) -> TractResult<()> {
         let Some(gpu) = &self.gpu else { return Ok(()) };
@@ -93,11 +129,11 @@ impl Vulkan {
                     .iter()
                     .all(|reader| placed.contains(&reader.node))
         };
-        // A reshape joins in if it lies between nodes on the device.
-        for node in order.iter().rev().map(|&id| model.node(id)).filter(|node| keeps_order(node)) {
+        // A reshape or a transpose joins in if it lies between nodes on the device.
+        let joins = |node: &TypedNode| keeps_order(node) || moved_axis(node.op()).is_some();
+        for node in order.iter().rev().map(|&id| model.node(id)).filter(|node| joins(node)) {
             if stays(&placed, node.id.into())
-                && placed
-                    .contains(&super::pattern::upstream(model, node.inputs[0], keeps_order).node)
+                && placed.contains(&upstream(model, node.inputs[0], joins).node)
             {
                 placed.insert(node.id);
             }

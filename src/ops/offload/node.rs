@@ -5,6 +5,7 @@ use super::call::{DeviceCall, OnDevice, bad_input};
 use crate::host::buffers::Buffers;
 use crate::ops::list::{Operator, each_operator};
 use crate::ops::pattern::constant;
+use crate::ops::transpose::moved_axis;
 use crate::vulkan::kernels::{self, Destination};
 use crate::vulkan::{Gpu, Job, Resident, Unsupported, supported};
 use std::sync::{Once, OnceLock};
@@ -94,10 +95,13 @@ impl Offloaded {
         let launched = each_operator!(O => op.downcast_ref::<O>().map(|op| op.launch(call())));
         let outputs = match launched.into_iter().flatten().next() {
             Some(outputs) => outputs?,
-            // The only other nodes that are placed are reshapes.
+            // The only other nodes that are placed are reshapes and transposes.
             None => {
                 supported!(Resident::on(gpu, &inputs[0]).is_some(), "its input is on the host");
-                tvec![reshape(op, call())?]
+                tvec![match moved_axis(op) {
+                    Some((from, to)) => kernels::transpose(Job::new(gpu), &inputs[0], from, to)?,
+                    None => reshape(op, call())?,
+                }]
             }
         };
         gpu.count(|statistics| statistics.nodes += 1);
@@ -105,8 +109,9 @@ impl Offloaded {
     }
 
     fn on_cpu(&self, context: &EvalContext, inputs: &[TValue]) -> TractResult<TVec<TValue>> {
+        // The input does not keep the copy, so that each of `auto`'s trials pays for it.
         let fetch = |input: &TValue| match input.storage_as::<Resident>() {
-            Some(_) => input.try_as_plain_ram().map(|_| input.deep_clone().into()),
+            Some(_) => input.deep_clone().into_plain_ram().map(TValue::from),
             None => Ok(input.clone()),
         };
         self.op.eval(context, inputs.iter().map(fetch).collect::<TractResult<_>>()?)

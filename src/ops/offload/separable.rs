@@ -13,6 +13,11 @@ impl OnDevice for RoiAlign {
 }
 
 impl OnDevice for Resize {
+    /// Axes that it leaves alone are merged.
+    fn takes_rank(_: usize) -> bool {
+        true
+    }
+
     fn launch(
         &self,
         DeviceCall { job, inputs, symbols, to }: DeviceCall,

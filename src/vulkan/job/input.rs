@@ -1,16 +1,24 @@
 //! Brings tensors to the device.
 
 use super::{Binding, CHUNK_BYTES, Job, MAX_ELEMENTS, UploadedSlab, copy_on_host};
-use crate::vulkan::memory::Place;
+use crate::spec::element::typed_mut;
+use crate::vulkan::memory::{Block, Place};
 use crate::vulkan::supported;
 use crate::vulkan::tensor::{DeviceTensor, Resident};
+use crate::vulkan::uniforms::Uniforms;
+use bytemuck::Pod;
 use std::ops::Range;
 use tract_core::internal::*;
 
 /// A tensor that a kernel reads.
 #[derive(Clone)]
 pub enum JobInput<'a> {
-    Host { bytes: &'a [u8], element_size: usize },
+    Host {
+        bytes: &'a [u8],
+        element_size: usize,
+    },
+    /// In host memory that a discrete GPU fetches by itself.
+    Mapped(DeviceTensor),
     Device(DeviceTensor),
 }
 
@@ -25,16 +33,35 @@ impl JobInput<'_> {
 }
 
 impl Job<'_> {
-    pub fn input<'a>(&self, tensor: &'a Tensor) -> TractResult<JobInput<'a>> {
+    /// A tensor that `fill` writes into mapped memory.
+    pub fn mapped_input<T: Datum + Pod>(
+        self,
+        shape: &[usize],
+        fill: impl FnOnce(&mut [T]) -> TractResult<()>,
+    ) -> TractResult<Tensor> {
+        let len = shape.iter().product();
+        let element_size = size_of::<T>();
+        let block = self.gpu.block(Place::Download, len * element_size)?;
+        fill(typed_mut(&mut block.buffer.write()?[..len * element_size]))?;
+        let data = DeviceTensor { block, len, element_size, pack4: None };
+        Ok(Resident::tensor(self.gpu, data, Job::fetch, T::datum_type(), shape))
+    }
+
+    pub fn input<'a>(&mut self, tensor: &'a Tensor) -> TractResult<JobInput<'a>> {
         supported!(
             (1..MAX_ELEMENTS).contains(&tensor.len()),
             "a tensor has {} elements",
             tensor.len()
         );
         Ok(match Resident::on(self.gpu, tensor) {
-            Some(resident) => JobInput::Device(resident.data.clone()),
+            // Shaders would gather across the bus, where one transfer is quicker.
+            Some(data) if data.block.place == Place::Download && !self.gpu.memory.is_unified => {
+                JobInput::Mapped(data.clone())
+            }
+            Some(data) => JobInput::Device(data.clone()),
             None => {
                 supported!(tensor.is_plain_ram(), "a tensor is on another device");
+                self.has_host_input = true;
                 JobInput::Host {
                     bytes: tensor.as_bytes(),
                     element_size: tensor.datum_type().size_of(),
@@ -52,54 +79,95 @@ impl Job<'_> {
         }
     }
 
+    /// A whole tensor on the device, in row-major order.
+    pub fn whole_row_major(&mut self, tensor: &Tensor) -> TractResult<DeviceTensor> {
+        supported!(
+            self.fits(tensor.len() * tensor.datum_type().size_of()),
+            "a tensor is larger than a binding"
+        );
+        let input = self.row_major(tensor)?;
+        self.on_device(&input)
+    }
+
     /// A whole input on the device.
     pub fn on_device(&mut self, input: &JobInput) -> TractResult<DeviceTensor> {
+        let (len, element_size) = match *input {
+            JobInput::Device(ref data) => return Ok(data.clone()),
+            JobInput::Mapped(ref data) => (data.len, data.element_size),
+            JobInput::Host { bytes, element_size } => (bytes.len() / element_size, element_size),
+        };
+        Ok(DeviceTensor { block: self.read(input, 0..len)?.block, len, element_size, pack4: None })
+    }
+
+    /// Binds some elements of a row-major input.
+    pub fn read(&mut self, input: &JobInput, elements: Range<usize>) -> TractResult<Binding> {
+        let in_bytes = |size| elements.start * size..elements.end * size;
         match *input {
-            JobInput::Device(ref data) => Ok(data.clone()),
-            JobInput::Host { bytes, element_size } => Ok(DeviceTensor {
-                block: self.read(input, 0..bytes.len() / element_size)?.block,
-                len: bytes.len() / element_size,
-                element_size,
-                pack4: None,
-            }),
+            JobInput::Device(ref data) => Ok(data.slab(elements)),
+            JobInput::Host { bytes, element_size } => {
+                let bytes = &bytes[in_bytes(element_size)];
+                self.upload_once(bytes, |job| job.copy_up(bytes))
+            }
+            JobInput::Mapped(ref data) => {
+                let Range { start, end } = in_bytes(data.element_size);
+                let from = data.block.buffer.clone().slice(start as u64..end as u64);
+                self.upload_once(from.mapped_slice()?.as_ptr(), |job| {
+                    let block = job.slab_block(Place::Device, end - start)?;
+                    job.commands.hold(data.block.clone());
+                    // SAFETY: `commands` holds both blocks. Nothing writes the input once it is
+                    // filled, and the other block is fresh from the pool.
+                    unsafe { job.commands.copy(from, block.buffer.clone(), false) }?;
+                    Ok(block)
+                })
+            }
         }
     }
 
-    /// Binds some elements of a row-major input. A slab that was uploaded before is used again.
-    pub fn read(&mut self, input: &JobInput, elements: Range<usize>) -> TractResult<Binding> {
-        let bytes = match *input {
-            JobInput::Device(ref data) => return Ok(data.slab(elements)),
-            JobInput::Host { bytes, element_size } => {
-                &bytes[elements.start * element_size..elements.end * element_size]
-            }
-        };
-        let addresses = bytes.as_ptr().addr()..bytes.as_ptr().addr() + bytes.len();
+    /// A slab that was uploaded before is used again.
+    fn upload_once(
+        &mut self,
+        bytes: *const [u8],
+        upload: impl FnOnce(&mut Self) -> TractResult<Arc<Block>>,
+    ) -> TractResult<Binding> {
+        let addresses = bytes.addr()..bytes.addr() + bytes.len();
         if let Some(slab) = self.uploaded.iter().find(|slab| slab.addresses == addresses) {
             return Ok(slab.binding.clone());
         }
-        let is_direct = self.limits().maps_device_memory;
-        let block =
-            self.slab_block(if is_direct { Place::Shared } else { Place::Device }, bytes.len())?;
-        if is_direct {
-            self.commands.submit()?;
-            copy_on_host(bytes, &mut block.buffer.write()?)?;
-        } else {
-            for (start, chunk) in (0..).step_by(CHUNK_BYTES).zip(bytes.chunks(CHUNK_BYTES)) {
-                self.commands.submit()?;
-                let staging = self.gpu.block(Place::Upload, chunk.len())?;
-                copy_on_host(chunk, &mut staging.buffer.write()?)?;
-                let len = chunk.len() as u64;
-                let from = staging.buffer.clone().slice(..len);
-                let to = block.buffer.clone().slice(start..start + len);
-                self.commands.hold(staging);
-                // SAFETY: `commands` holds both blocks. They are fresh from the pool, so no other
-                // command uses these bytes.
-                unsafe { self.commands.copy(from, to, false) }?;
-            }
-        }
+        let binding = Binding::whole(upload(self)?, bytes.len());
         self.gpu.count(|statistics| statistics.uploads += 1);
-        let binding = Binding::whole(block, bytes.len());
         self.uploaded.push(UploadedSlab { addresses, binding: binding.clone() });
         Ok(binding)
+    }
+
+    /// Copies into device memory where the host can write that, and else through staging buffers.
+    fn copy_up(&mut self, bytes: &[u8]) -> TractResult<Arc<Block>> {
+        if self.limits().maps_device_memory {
+            let block = self.slab_block(Place::Shared, bytes.len())?;
+            self.commands.submit()?;
+            copy_on_host(self.gpu, bytes, &mut block.buffer.write()?)?;
+            return Ok(block);
+        }
+        let block = self.slab_block(Place::Device, bytes.len())?;
+        for (start, chunk) in (0..).step_by(CHUNK_BYTES).zip(bytes.chunks(CHUNK_BYTES)) {
+            self.commands.submit()?;
+            let staging = self.gpu.block(Place::Upload, chunk.len())?;
+            copy_on_host(self.gpu, chunk, &mut staging.buffer.write()?)?;
+            let len = chunk.len() as u64;
+            let from = staging.buffer.clone().slice(..len);
+            let to = block.buffer.clone().slice(start..start + len);
+            self.commands.hold(staging);
+            // SAFETY: `commands` holds both blocks. They are fresh from the pool, so no other
+            // command uses these bytes.
+            unsafe { self.commands.copy(from, to, false) }?;
+        }
+        Ok(block)
+    }
+
+    pub(in crate::vulkan) fn uniforms(&mut self, uniforms: &Uniforms) -> TractResult<Binding> {
+        let bytes: &[u8] = bytemuck::cast_slice(uniforms.words());
+        let place = if self.limits().maps_device_memory { Place::Shared } else { Place::Upload };
+        let block = self.slab_block(place, bytes.len())?;
+        block.buffer.write()?[..bytes.len()].copy_from_slice(bytes);
+        Ok(Binding::whole(block, bytes.len().max(1)))
     }
 }

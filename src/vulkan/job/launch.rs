@@ -1,12 +1,15 @@
 //! Launches shaders.
 
 use super::{Binding, Job};
+use crate::spec::swap::Swap;
 use crate::vulkan::commands::Launch;
 use crate::vulkan::parameters::Parameters;
+use crate::vulkan::pipelines::BoundBuffers;
 use crate::vulkan::shader::{Access, Shader, WORKGROUP_THREADS, source};
 use crate::vulkan::supported;
 use crate::vulkan::tensor::{DeviceTensor, Pack4};
 use tract_core::internal::*;
+use vulkano::descriptor_set::layout::DescriptorType;
 
 /// How much a shader has to do.
 #[derive(Clone, Copy)]
@@ -25,12 +28,13 @@ impl Job<'_> {
         parameters: &Parameters,
         Threads { count: threads, work_each }: Threads,
     ) -> TractResult<()> {
-        ensure!(bindings.len() == shader.bindings(), "a shader has the wrong number of buffers");
+        let types = shader.bindings();
+        ensure!(bindings.len() == types.len(), "a shader has the wrong number of buffers");
         let limits = self.limits();
+        let storage = types.iter().filter(|&&kind| kind == DescriptorType::StorageBuffer).count();
         supported!(
-            bindings.len() <= limits.bindings,
-            "a shader needs {} buffers, and the device has {}",
-            bindings.len(),
+            storage <= limits.bindings,
+            "a shader needs {storage} buffers, and the device has {}",
             limits.bindings
         );
         supported!(
@@ -44,7 +48,7 @@ impl Job<'_> {
             .lock()
             .pipelines
             .pipeline(shader, parameters.for_threads(0..threads).fields())?;
-        let set = self.gpu.lock().pipelines.set(buffers)?;
+        let set = self.gpu.lock().pipelines.set(BoundBuffers { types, buffers })?;
         bindings.iter().for_each(|binding| self.commands.hold(binding.block.clone()));
         let group_work = work_each.max(1).saturating_mul(WORKGROUP_THREADS);
         let most_groups = (limits.work / group_work).clamp(1, limits.groups);
@@ -75,6 +79,25 @@ impl Job<'_> {
         let shader = Shader::new(source!("fill"), 1).buffer("output", Access::Write(element_size));
         let parameters = Parameters::new().uint("output_base", binding.base).uint("bits", bits);
         self.run(&shader, &[binding], &parameters, Threads { count: len, work_each: 1 })
+    }
+
+    /// A row-major tensor with two groups of axes swapped.
+    pub fn transpose(&mut self, from: &DeviceTensor, swap: Swap) -> TractResult<DeviceTensor> {
+        let result = self.allocate(from.len, from.element_size, None)?;
+        // An element of 8 bytes moves as two words.
+        let size = from.element_size.min(4);
+        let len = from.size() / size;
+        let shader = Shader::new(source!("transpose"), 1)
+            .buffer("input", Access::Read(size))
+            .buffer("output", Access::WritePacks(size));
+        let parameters = Parameters::new()
+            .uint("len", len)
+            .uint("rows", swap.rows)
+            .uint("columns", swap.columns)
+            .uint("inner", swap.inner * from.element_size / size);
+        let threads = Threads { count: len.div_ceil(4), work_each: 5 };
+        self.run(&shader, &[&from.whole(), &result.whole()], &parameters, threads)?;
+        Ok(result)
     }
 
     /// The same elements in another layout.

@@ -1,7 +1,7 @@
 //! One node's use of the device: slabs of its inputs go up, shaders run, and slabs come back.
 //!
-//! A *slab* is a part of a tensor that is small enough for one binding. Each is submitted as soon as it is copied, so the device transfers and computes while the
-//! host copies the next.
+//! A *slab* is a part of a tensor that is small enough for one binding. Each is submitted as soon as
+//! it is copied, so the device transfers and computes while the host copies the next.
 
 mod input;
 mod launch;
@@ -70,6 +70,8 @@ pub struct Job<'g> {
     hosts: Vec<HostTensor>,
     /// The memory that slabs have taken since the last `wait`.
     held_bytes: usize,
+    /// If not, the host has nothing to copy while the device computes.
+    has_host_input: bool,
 }
 
 struct UploadedSlab {
@@ -114,7 +116,8 @@ impl DeviceTensor {
 }
 
 /// Fills the start of `to`, on several threads if that pays.
-fn copy_on_host(from: &[u8], to: &mut [u8]) -> TractResult<()> {
+fn copy_on_host(gpu: &Gpu, from: &[u8], to: &mut [u8]) -> TractResult<()> {
+    gpu.count(|statistics| statistics.copied_bytes += from.len() as u64);
     let budget = ThreadBudget::for_work(from.len() as u64 / 2);
     let each = from.len().div_ceil(budget.threads).max(1);
     budget.run(from.chunks(each).zip(to.chunks_mut(each)), |pieces| {
@@ -132,6 +135,7 @@ impl<'g> Job<'g> {
             downloads: vec![],
             hosts: vec![],
             held_bytes: 0,
+            has_host_input: false,
         }
     }
 
@@ -148,7 +152,7 @@ impl<'g> Job<'g> {
     pub fn units_per_slab(&self, count: usize, bytes: &[usize], overlaps: bool) -> usize {
         let room = self.limits().binding_bytes.saturating_sub(MAX_ALIGNMENT + MAX_PACK_BYTES);
         let most = (room / bytes.iter().copied().fold(1, usize::max)).min(count);
-        let overlaps = overlaps && !self.gpu.options.timing;
+        let overlaps = overlaps && self.has_host_input && !self.gpu.options.timing;
         if overlaps {
             most.min((2 * CHUNK_BYTES).div_ceil(bytes.iter().sum::<usize>().max(1)))
         } else {
@@ -198,7 +202,7 @@ impl<'g> Job<'g> {
     fn wait(&mut self) -> TractResult<()> {
         self.commands.wait()?;
         for PendingDownload { mapped, _block, host, start } in self.downloads.drain(..) {
-            copy_on_host(&mapped.read()?, &mut self.hosts[host].bytes_mut()[start..])?;
+            copy_on_host(self.gpu, &mapped.read()?, &mut self.hosts[host].bytes_mut()[start..])?;
         }
         self.held_bytes = 0;
         Ok(())

@@ -143,7 +143,7 @@ impl Job<'_> {
     }
 
     /// Brings a resident tensor back, in a job of its own.
-    fn fetch(gpu: &Arc<Gpu>, data: &DeviceTensor) -> TractResult<Tensor> {
+    pub(super) fn fetch(gpu: &Arc<Gpu>, data: &DeviceTensor) -> TractResult<Tensor> {
         let mut job = Job::new(gpu);
         let bytes = Tensor::zero_aligned::<u8>(&[data.len * data.element_size], MAX_ALIGNMENT)?;
         let host = job.host(bytes);

@@ -1,14 +1,13 @@
 //! Deformable attention, with one launch for each level.
 
-use super::grid_expr::{
-    point_work, position, quantized, taps_parameters, with_formulas, with_taps,
-};
+use super::grid_expr::{point_work, quantized, taps_parameters, with_formulas, with_taps};
 use super::{Destination, scaled, slabs};
 use crate::spec::attention::BoundLevel;
 use crate::vulkan::job::{Binding, Job, Threads};
 use crate::vulkan::parameters::Parameters;
 use crate::vulkan::shader::{Access, Shader, source, type_name};
 use crate::vulkan::supported;
+use crate::vulkan::uniforms::Uniforms;
 use tract_core::internal::*;
 
 /// A thread loops over the samples of a query. Software drivers such as lavapipe end a long loop
@@ -42,9 +41,10 @@ pub fn attend(
         );
         let mut shader =
             with_taps(Shader::new(source!("taps", "blend", "attention"), channels), level, true)?;
+        let mut uniforms = Uniforms::default();
         shader.header += &format!(
             "fn item_start(item: u32) -> u32 {{ return {}; }}\n",
-            position(&image.items, "item")
+            uniforms.position(&image.items, "item")?
         );
         let sample = quantizers.samples.iter().fold("sample".into(), quantized);
         let term = quantizers.products.iter().fold(format!("{sample} * weight"), quantized);
@@ -67,7 +67,7 @@ pub fn attend(
             .buffer("image", access);
         let values = job.row_major(image.data.tensor)?;
         let values = job.read(&values, 0..image.data.len())?;
-        let (shader, operands) = with_formulas(shader, &mut job, &level.grid)?;
+        let (shader, operands) = with_formulas(shader, &mut job, &level.grid, uniforms)?;
         let parameters = taps_parameters(level)
             .record("image", [("channel", 1), ("pixel", image.stride)])
             .uint("channels", channels)

@@ -1,88 +1,183 @@
-//! DeformConv.
+//! DeformConv: a tiled product over parts of the samples, and then the sum of the parts.
 
-use super::geometry::Xyz;
-use super::{Destination, scaled, slabs};
+use super::geometry::{Strides, Xyz};
+use super::{Destination, pack4_input, scaled, slabs};
 use crate::spec::deform::{DeformCall, DeformInputs};
 use crate::spec::pooling::PoolAxis;
-use crate::vulkan::job::{Job, Threads};
+use crate::spec::sampling::Layout;
+use crate::spec::swap::Swap;
+use crate::vulkan::job::{Binding, Job, Threads};
 use crate::vulkan::parameters::Parameters;
-use crate::vulkan::shader::{Access, Shader, source, type_name};
+use crate::vulkan::shader::{Access, Shader, WORKGROUP_THREADS, source, type_name};
 use crate::vulkan::supported;
+use crate::vulkan::tensor::Pack4;
 use tract_core::internal::*;
 
-/// A thread loops over all the corners of its samples, and software drivers such as lavapipe end a
-/// long loop early.
-const MAX_CORNERS: usize = 1 << 15;
+/// As in `deform_product.wgsl`.
+const STEP: usize = 16;
+const TILE_COLUMNS: usize = 64;
+const FILTERS_PER_PACK: usize = 32;
+
+/// More would take too many registers.
+const MAX_PACKS: usize = 2;
+
+/// Software drivers such as lavapipe end a long loop early, so these bound the loops of both shaders.
+const MAX_STEPS: usize = 64;
+const MAX_PARTS: usize = 4096;
+
+/// How the product is shared out. A *column* is a point, counted across items.
+struct Tiling {
+    /// Of one group.
+    filters: usize,
+    /// Packs of filters that a thread takes.
+    packs: usize,
+    /// Workgroups for the same columns and the same part.
+    rows: usize,
+    parts: usize,
+    /// In each part.
+    steps: usize,
+}
+
+impl Tiling {
+    fn new(call: &DeformCall, busy_threads: usize) -> Self {
+        let filters = call.output[1] / call.groups;
+        let packs = filters.div_ceil(FILTERS_PER_PACK).min(MAX_PACKS);
+        let rows = call.groups * filters.div_ceil(packs * FILTERS_PER_PACK);
+        let tiles = rows * (call.output[0] * call.points()).div_ceil(TILE_COLUMNS);
+        let all_steps = call.depth().div_ceil(STEP);
+        let wanted = (busy_threads / WORKGROUP_THREADS / tiles).max(1);
+        let steps = all_steps.div_ceil(wanted).min(MAX_STEPS);
+        Self { filters, packs, rows, parts: all_steps.div_ceil(steps), steps }
+    }
+}
 
 pub fn convolve(mut job: Job, call: &DeformCall, to: Destination) -> TractResult<TVec<TValue>> {
-    let DeformInputs { image, weights, offsets, bias, mask } = call.inputs;
-    let axes = &call.axes;
+    let DeformInputs { image, offsets, bias, mask, .. } = call.inputs;
     supported!(!call.output.contains(&0), "the output is empty");
-    supported!(
-        call.depth() <= MAX_CORNERS >> axes.len(),
-        "the shaders do not weigh {} samples",
-        call.depth()
-    );
     supported!(call.counts_in_f32(), "an axis or its window is too long for f32");
+    let tiling = Tiling::new(call, job.limits().busy_threads());
+    supported!(tiling.parts <= MAX_PARTS, "the shaders do not weigh {} samples", call.depth());
     let size = call.element.size();
     let items = call.output[0];
-    let filters = call.output[1] / call.groups;
-    let each_axis = |get: fn(&PoolAxis) -> usize| Xyz::new(axes.iter().map(get), 1);
-    let shader = Shader::new(source!("deform_conv"), filters)
-        .constant("INPUT", type_name(call.element)?)
-        .number("AXES", axes.len())
-        .constant("KERNEL", each_axis(|axis| axis.kernel).vec3())
-        .constant("STRIDE", each_axis(|axis| axis.stride).vec3())
-        .constant("DILATION", each_axis(|axis| axis.dilation).vec3())
+    let image_shape = Pack4 { items, channels: call.channels, pixels: call.pixels() };
+    let pack4 = if samples_together(call) {
+        pack4_input(&mut job, image, true, image_shape, 4 * size)?
+    } else {
+        None
+    };
+    let product = product_shader(call, &tiling, pack4.is_some())?;
+    let sum = Shader::new(source!("deform_sum"), tiling.filters)
+        .constant("OUTPUT", type_name(call.element)?)
         .constant("BIAS", bias.is_some())
-        .constant("MASK", mask.is_some())
+        .buffer("partial", Access::Array("vec4<f32>"))
         .buffer("output", Access::Write(size))
-        .buffer("image", Access::Read(size))
-        .buffer("weights", Access::Read(size))
-        .buffer("offsets", Access::Read(size))
-        .buffer_if(bias.is_some(), "bias", Access::Read(size))
-        .buffer_if(mask.is_some(), "mask", Access::Read(size));
+        .buffer_if(bias.is_some(), "bias", Access::Read(size));
 
+    let weights = weights_by_tap(&mut job, call)?;
+    let bias = bias.map(|bias| job.whole_row_major(bias)).transpose()?.map(|bias| bias.whole());
     let item_len: usize = call.output[1..].iter().product();
     let item_bytes = [item_len, image.len() / items, offsets.len() / items].map(|len| len * size);
     let output = job.output(to.buffers, image.datum_type(), &call.output, to.keep[0], None)?;
     for slab in slabs(items, job.units_per_slab(items, &item_bytes, !to.keep[0]))? {
-        let written = scaled(&slab, item_len);
-        let mut bindings = vec![job.write(&output, written.clone())?];
-        let mut bases = vec![("output", bindings[0].base)];
-        for (name, tensor, is_batched) in [
-            ("image", Some(image), true),
-            ("weights", Some(weights), false),
-            ("offsets", Some(offsets), true),
-            ("bias", bias, false),
-            ("mask", mask, true),
-        ] {
-            let Some(tensor) = tensor else {
-                bases.push((name, 0));
-                continue;
-            };
+        let mut read = |tensor: &Tensor| {
             let input = job.row_major(tensor)?;
-            let elements =
-                if is_batched { scaled(&slab, tensor.len() / items) } else { 0..tensor.len() };
-            let binding = job.read(&input, elements)?;
-            bases.push((name, binding.base));
-            bindings.push(binding);
-        }
-        let parameters = Parameters::new()
-            .record("base", bases)
-            .record("input_size", each_axis(|axis| axis.input).members())
-            .record("output_size", each_axis(|axis| axis.output).members())
-            .record("pad", Xyz::new(axes.iter().map(|axis| axis.before), 0).members())
-            .uint("channels", call.channels)
-            .uint("filters", filters)
-            .uint("groups", call.groups)
-            .uint("offset_groups", call.offset_groups);
-        let threads = Threads {
-            count: slab.len() * call.groups * filters.div_ceil(4) * call.points(),
-            work_each: call.depth() * (8 + (1 << axes.len())),
+            job.read(&input, scaled(&slab, tensor.len() / items))
         };
-        job.run(&shader, &bindings.iter().collect::<Vec<_>>(), &parameters, threads)?;
-        job.download_slab(&output, written, &bindings[0])?;
+        let (pixels, strides) = match &pack4 {
+            Some(stored) => (stored.whole(), Strides::pack4(image_shape).skip_items(slab.start)),
+            None => {
+                let pixels = read(image)?;
+                let strides = Strides::row_major(Layout::Planar, pixels.base, image_shape);
+                (pixels, strides)
+            }
+        };
+        let offsets = read(offsets)?;
+        let mask = mask.map(read).transpose()?;
+        let written = scaled(&slab, item_len);
+        let results = job.write(&output, written.clone())?;
+
+        let all_columns = slab.len() * call.points();
+        let packs = call.groups * tiling.filters.div_ceil(4);
+        let column_len = tiling.parts * packs * 4;
+        let each = job.units_per_slab(all_columns, &[column_len * size_of::<f32>()], false);
+        let partial = job.allocate(each * column_len, size_of::<f32>(), None)?.whole();
+        for columns in slabs(all_columns, each)? {
+            let shared = Parameters::new()
+                .uint("first_column", columns.start)
+                .uint("columns", columns.len())
+                .uint("filters", tiling.filters)
+                .uint("groups", call.groups);
+            let parameters = with_geometry(shared.clone(), call)
+                .record("image", strides.members())
+                .uint("offsets_base", offsets.base)
+                .uint("mask_base", mask.as_ref().map_or(0, |mask| mask.base))
+                .uint("part_len", tiling.steps * STEP);
+            let bindings: Vec<_> =
+                [&partial, &pixels, &weights, &offsets].into_iter().chain(&mask).collect();
+            let tiles = tiling.parts * tiling.rows * columns.len().div_ceil(TILE_COLUMNS);
+            let threads = Threads {
+                count: tiles * WORKGROUP_THREADS,
+                work_each: tiling.steps * ((8 << call.axes.len()) + 2 * STEP * (1 + tiling.packs)),
+            };
+            job.run(&product, &bindings, &parameters, threads)?;
+
+            let parameters = shared
+                .uint("parts", tiling.parts)
+                .uint("points", call.points())
+                .uint("output_base", results.base);
+            let bindings: Vec<_> = [&partial, &results].into_iter().chain(&bias).collect();
+            let threads = Threads { count: packs * columns.len(), work_each: tiling.parts + 8 };
+            job.run(&sum, &bindings, &parameters, threads)?;
+        }
+        job.download_slab(&output, written, &results)?;
     }
     job.finish([output])
+}
+
+/// Whether no pack of channels spans two groups of either kind.
+fn samples_together(call: &DeformCall) -> bool {
+    [call.groups, call.offset_groups].iter().all(|groups| call.channels.is_multiple_of(4 * groups))
+}
+
+fn each_axis(call: &DeformCall, get: fn(&PoolAxis) -> usize) -> Xyz<usize> {
+    Xyz::new(call.axes.iter().map(get), 1)
+}
+
+fn product_shader(call: &DeformCall, tiling: &Tiling, is_pack4: bool) -> TractResult<Shader> {
+    let size = call.element.size();
+    let has_mask = call.inputs.mask.is_some();
+    Ok(Shader::new(source!("deform_samples", "deform_product"), 4)
+        .constant("INPUT", type_name(call.element)?)
+        .number("AXES", call.axes.len())
+        .constant("KERNEL", each_axis(call, |axis| axis.kernel).vec3())
+        .constant("STRIDE", each_axis(call, |axis| axis.stride).vec3())
+        .constant("DILATION", each_axis(call, |axis| axis.dilation).vec3())
+        .constant("MASK", has_mask)
+        .constant("TOGETHER", samples_together(call))
+        .number("PACKS", tiling.packs)
+        .buffer("partial", Access::Array("vec4<f32>"))
+        .buffer("image", if is_pack4 { Access::ReadPacks(size) } else { Access::Read(size) })
+        .buffer("weights", Access::Read(size))
+        .buffer("offsets", Access::Read(size))
+        .buffer_if(has_mask, "mask", Access::Read(size)))
+}
+
+fn with_geometry(parameters: Parameters, call: &DeformCall) -> Parameters {
+    parameters
+        .record("input_size", each_axis(call, |axis| axis.input).members())
+        .record("output_size", each_axis(call, |axis| axis.output).members())
+        .record("pad", Xyz::new(call.axes.iter().map(|axis| axis.before), 0).members())
+        .uint("width", call.channels / call.groups)
+        .uint("offset_width", call.channels / call.offset_groups)
+        .uint("offset_groups", call.offset_groups)
+}
+
+/// As `[filters, taps, channels]`, which is the order of the samples.
+fn weights_by_tap(job: &mut Job, call: &DeformCall) -> TractResult<Binding> {
+    let weights = job.whole_row_major(call.inputs.weights)?;
+    if call.taps() == 1 {
+        return Ok(weights.whole());
+    }
+    let swap = Swap { rows: call.channels / call.groups, columns: call.taps(), inner: 1 };
+    Ok(job.transpose(&weights, swap)?.whole())
 }

@@ -31,6 +31,10 @@ impl Strides {
         Self { base: 0, item, pack: 4 * pixels, channel: 1, pixel: 4 }
     }
 
+    pub fn skip_items(self, count: usize) -> Self {
+        Self { base: self.base + count * self.item, ..self }
+    }
+
     pub fn members(self) -> [(&'static str, usize); 5] {
         let Self { base, item, pack, channel, pixel } = self;
         [("base", base), ("item", item), ("pack", pack), ("channel", channel), ("pixel", pixel)]
@@ -40,9 +44,9 @@ impl Strides {
 /// A value for each of three spatial axes. `x` is the innermost.
 #[derive(Clone, Copy)]
 pub struct Xyz<T> {
-    x: T,
-    y: T,
-    z: T,
+    pub x: T,
+    pub y: T,
+    pub z: T,
 }
 
 impl<T: Copy> Xyz<T> {

@@ -1,6 +1,6 @@
 //! GridSampleGrad.
 
-use super::grid_expr::{point_work, taps_parameters, with_stored_grid, with_taps};
+use super::grid_expr::{corners, point_work, taps_parameters, with_stored_grid, with_taps};
 use super::{Destination, scaled, slabs};
 use crate::spec::sampling::{Interpolation, SampleInputs};
 use crate::vulkan::job::{Job, Threads};
@@ -30,9 +30,8 @@ pub fn differentiate(
     let channels = inputs.image.channels;
     let points = inputs.points;
     let grid = inputs.grid.stored_grid().context("the grid is not stored")?;
-    let corners = inputs.sampling.mode.taps().pow(inputs.image.sizes.len() as u32);
     supported!(
-        !wants_grid || channels * corners <= MAX_LOOP,
+        !wants_grid || channels * corners(inputs) <= MAX_LOOP,
         "the grid's gradient sums {channels} channels"
     );
     // The elements of one item.

@@ -7,6 +7,7 @@ use crate::spec::formula::BoundGridExpr;
 use crate::vulkan::job::{Job, Threads};
 use crate::vulkan::parameters::Parameters;
 use crate::vulkan::shader::{Access, Shader, source, type_name};
+use crate::vulkan::uniforms::Uniforms;
 use tract_core::internal::*;
 
 pub fn store_grid(
@@ -22,8 +23,12 @@ pub fn store_grid(
         .number("AXES", axes)
         .constant("OUTPUT", type_name(element)?);
     let output = job.output(to.buffers, datum_type, shape, to.keep[0], None)?;
-    let (shader, operands) =
-        with_formulas(shader.buffer("output", Access::Write(element.size())), &mut job, grid_expr)?;
+    let (shader, operands) = with_formulas(
+        shader.buffer("output", Access::Write(element.size())),
+        &mut job,
+        grid_expr,
+        Uniforms::default(),
+    )?;
     let count = shape.iter().product::<usize>() / axes;
     for points in slabs(count, job.units_per_slab(count, &[axes * element.size()], false))? {
         let grid = job.write(&output, scaled(&points, axes))?;

@@ -8,11 +8,11 @@ use crate::spec::element::Elements;
 use crate::spec::formula::{Arithmetic, BoundGridExpr, Formula, OperandSource, Unary};
 use crate::spec::quantizer::Quantizer;
 use crate::spec::sampling::{Padding, SampleInputs};
-use crate::spec::strided_index::StridedIndex;
 use crate::vulkan::job::{Binding, Job};
 use crate::vulkan::parameters::Parameters;
 use crate::vulkan::shader::{Access, Shader, type_name};
 use crate::vulkan::supported;
+use crate::vulkan::uniforms::Uniforms;
 use tract_core::internal::*;
 
 /// The parameters that `taps.wgsl` reads.
@@ -21,10 +21,14 @@ pub fn taps_parameters(inputs: &SampleInputs) -> Parameters {
         .record("image_size", Xyz::new(inputs.image.sizes.iter().copied(), 1).members())
 }
 
+/// The pixels that one sample blends.
+pub fn corners(inputs: &SampleInputs) -> usize {
+    inputs.sampling.mode.taps().pow(inputs.image.sizes.len() as u32)
+}
+
 /// The loads and stores that sampling some channels at one point takes.
 pub fn point_work(inputs: &SampleInputs, channels: usize) -> usize {
-    let corners = inputs.sampling.mode.taps().pow(inputs.image.sizes.len() as u32);
-    inputs.grid.operands.len() + channels * (corners + 1)
+    inputs.grid.operands.len() + channels * (corners(inputs) + 1)
 }
 
 /// Adds the constants that `taps.wgsl` reads.
@@ -61,21 +65,24 @@ pub fn with_stored_grid(mut shader: Shader, grid: Elements) -> TractResult<Shade
     Ok(shader.buffer("grid", Access::Read(grid.element.size())))
 }
 
-/// For formulas, with their shapes built in. Each tensor that they read takes a binding.
+/// For formulas. Each tensor that they read takes a binding, and so do their numbers, which are added
+/// to `uniforms`.
 pub fn with_formulas(
     mut shader: Shader,
     job: &mut Job,
     grid: &BoundGridExpr,
+    mut uniforms: Uniforms,
 ) -> TractResult<(Shader, Vec<Binding>)> {
     let mut tensors = Vec::<&Tensor>::new();
     let mut bindings = vec![];
     let mut operands = vec![];
     for operand in &grid.operands {
-        let at = position(&operand.walk, "point");
+        let at = uniforms.position(&operand.walk, "point")?;
         operands.push(match operand.source {
             OperandSource::Lattice { align_corners } => {
                 let (shift, span) = operand.lattice(align_corners);
-                format!("divide(2.0 * f32({at}) - {shift}.0, {span}.0)")
+                let shift = uniforms.float(shift as f32)?;
+                format!("divide(2.0 * f32({at}) - {shift}, {})", uniforms.float(span as f32)?)
             }
             OperandSource::Tensor(data) => {
                 let number = tensors
@@ -93,47 +100,42 @@ pub fn with_formulas(
             }
         });
     }
-    let case = |(index, formula)| {
-        format!("if index == {index}u {{ return {}; }}\n", expression(formula, &operands))
-    };
-    let cases: String = grid.formulas.iter().enumerate().map(case).collect();
-    shader.header +=
-        &format!("fn grid_value(index: u32, point: u32) -> f32 {{\n{cases}return 0.0;\n}}\n");
-    Ok((shader, bindings))
-}
-
-/// A WGSL expression for the element that a strided index names at position `variable`.
-pub fn position(walk: &StridedIndex, variable: &str) -> String {
-    let mut text = format!("{}u", walk.at(0));
-    let mut inner = 1;
-    for step in walk.steps().rev() {
-        if step.stride > 0 {
-            text += &format!(" + {variable} / {inner}u % {}u * {}u", step.len, step.stride);
-        }
-        inner *= step.len;
+    shader.header += "fn grid_value(index: u32, point: u32) -> f32 {\n";
+    for (index, formula) in grid.formulas.iter().enumerate() {
+        let value = expression(formula, &operands, &mut uniforms)?;
+        shader.header += &format!("if index == {index}u {{ return {value}; }}\n");
     }
-    text
+    shader.header += "return 0.0;\n}\n";
+    bindings.push(job.uniforms(&uniforms)?);
+    Ok((shader.buffer("uniforms", Access::Uniform(uniforms.words().len())), bindings))
 }
 
-/// Constants are mixed with `p.launch.zero`, so that the compiler cannot fold or reorder them.
-fn expression(formula: &Formula, operands: &[String]) -> String {
-    match formula {
-        Formula::Constant(bits) => format!("bitcast<f32>({bits}u | p.launch.zero)"),
+fn expression(
+    formula: &Formula,
+    operands: &[String],
+    uniforms: &mut Uniforms,
+) -> TractResult<String> {
+    Ok(match formula {
+        Formula::Constant(bits) => uniforms.float(f32::from_bits(*bits))?,
         Formula::Operand(index) => operands[*index].clone(),
-        Formula::Unary(Unary::ZeroToOne, inner) => {
-            format!("zero_to_one({})", expression(inner, operands))
-        }
-        Formula::Unary(Unary::Quantize(quantizer), inner) => {
-            format!("{}.x", quantized(format!("vec4({})", expression(inner, operands)), quantizer))
+        Formula::Unary(op, inner) => {
+            let inner = expression(inner, operands, uniforms)?;
+            match op {
+                Unary::ZeroToOne => format!("zero_to_one({inner})"),
+                Unary::Quantize(quantizer) => {
+                    format!("{}.x", quantized(format!("vec4({inner})"), quantizer))
+                }
+            }
         }
         Formula::Binary(op, sides) => {
-            let [left, right] = sides.each_ref().map(|side| expression(side, operands));
+            let left = expression(&sides[0], operands, uniforms)?;
+            let right = expression(&sides[1], operands, uniforms)?;
             match op {
                 Arithmetic::Div => format!("rounded(divide({left}, {right}))"),
                 _ => format!("rounded({left} {} {right})", op.symbol()),
             }
         }
-    }
+    })
 }
 
 /// Quantizes and dequantizes a WGSL expression of type `vec4<f32>`.

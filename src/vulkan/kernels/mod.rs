@@ -22,7 +22,7 @@ pub use deform::convolve;
 pub use gradient::differentiate;
 pub use grid::store_grid;
 pub use pool::pool;
-pub use reshape::{reshape, upload};
+pub use reshape::{reshape, transpose, upload};
 pub use resize::resize;
 pub use roi::align;
 pub use sample::sample;

@@ -16,6 +16,32 @@ use tract_core::internal::*;
 /// early. Larger windows are left to the CPU, which pools them one axis at a time.
 const MAX_TAPS: u64 = 4096;
 
+/// The windows that one thread takes along y, and the lines of the input that they cover.
+#[derive(Clone, Copy)]
+struct Band {
+    rows: usize,
+    lines: usize,
+    line_step: usize,
+}
+
+impl Band {
+    const MAX_ROWS: usize = 4;
+
+    /// Takes several windows if they share lines, and enough `threads` are left.
+    fn new(axes: &[PoolAxis], threads: usize, busy_threads: usize) -> Self {
+        let Some(y) = axes.iter().rev().nth(1) else {
+            return Self { rows: 1, lines: 1, line_step: 1 };
+        };
+        let rows = (threads / busy_threads).clamp(1, Self::MAX_ROWS.min(y.output).max(1));
+        let lines = ((rows - 1) * y.stride).saturating_add((y.kernel - 1) * y.dilation + 1);
+        if lines < rows * y.kernel {
+            Self { rows, lines, line_step: 1 }
+        } else {
+            Self { rows: 1, lines: y.kernel, line_step: y.dilation }
+        }
+    }
+}
+
 pub fn pool(
     mut job: Job,
     pooling: &Pooling,
@@ -53,6 +79,7 @@ pub fn pool(
     let row_major = pack4.is_none().then(|| job.row_major(input)).transpose()?;
     let reads = if pack4.is_some() { Access::ReadPacks(size) } else { Access::Read(size) };
     let writes = if pack4.is_some() { Access::WritePacks(size) } else { Access::Write(size) };
+    let band = Band::new(axes, output_pack4.packs(), job.limits().busy_threads());
     let shader = Shader::new(source!("max_pool"), pooling.planes)
         .constant("INPUT", kind)
         .constant("KERNEL", each_axis(|axis| axis.kernel).vec3())
@@ -60,6 +87,11 @@ pub fn pool(
         .constant("DILATION", each_axis(|axis| axis.dilation).vec3())
         .constant("PADDED", axes.iter().any(|axis| axis.is_padded(&(0..axis.output))))
         .constant("INDICES", has_indices)
+        .number("ROWS", band.rows)
+        .number("LINES", band.lines)
+        .number("LINE_STEP", band.line_step)
+        .constant("DEEP", axes.len() == 3)
+        .constant("ONE_ITEM", pack4.is_none() || shape[0] == 1)
         .buffer("output", writes)
         .buffer("input", reads)
         .buffer_if(has_indices, "indices", Access::Array("vec2<u32>"));
@@ -67,6 +99,7 @@ pub fn pool(
     let pads = Xyz::new(axes.iter().map(|axis| axis.before), 0);
     let index_steps = Xyz::new((0..axes.len()).map(|axis| pooling.index_step(axis)), 0);
 
+    let height = each_axis(|axis| axis.output).y;
     let index_size = if has_indices { size_of::<i64>() } else { 0 };
     let plane_bytes = [input_plane * size, output_plane * size, output_plane * index_size];
     let planes_each = if pack4.is_some() {
@@ -109,7 +142,10 @@ pub fn pool(
             .uint("first_plane", planes.start)
             .uint("indices_base", positions.as_ref().map_or(0, |positions| positions.base));
         let bindings: Vec<_> = [&maxima, &pixels].into_iter().chain(&positions).collect();
-        let threads = Threads { count: slab_shape.packs(), work_each: 4 * (taps as usize + 2) };
+        let threads = Threads {
+            count: slab_shape.packs() / height * height.div_ceil(band.rows),
+            work_each: 4 * band.rows * (taps as usize + 2),
+        };
         job.run(&shader, &bindings, &parameters, threads)?;
         job.download_slab(&values, written.clone(), &maxima)?;
         if let Some((indices, positions)) = indices.as_ref().zip(positions) {

@@ -1,5 +1,6 @@
 //! Tensors that move or change shape without being computed.
 
+use crate::spec::swap::Swap;
 use crate::vulkan::job::Job;
 use crate::vulkan::supported;
 use crate::vulkan::tensor::Pack4;
@@ -22,4 +23,12 @@ pub fn reshape(mut job: Job, tensor: &Tensor, shape: &[usize]) -> TractResult<TV
         data = job.relayout(&data, layout)?;
     }
     job.keep(data, tensor.datum_type(), shape)
+}
+
+/// Moves an axis of a tensor that stays on the device.
+pub fn transpose(mut job: Job, tensor: &Tensor, from: usize, to: usize) -> TractResult<TValue> {
+    let (swap, shape) = Swap::of_move(tensor.shape(), from, to);
+    let data = job.whole_row_major(tensor)?;
+    let moved = job.transpose(&data, swap)?;
+    job.keep(moved, tensor.datum_type(), &shape)
 }

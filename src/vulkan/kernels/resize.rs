@@ -15,6 +15,12 @@ use tract_core::internal::*;
 
 const AXES: usize = 3;
 
+/// A thread reads its taps once, and uses them for up to this many planes.
+const MAX_PLANES_PER_THREAD: usize = 8;
+
+/// That of `cubic`. Longer lists antialias, and their length changes with the size.
+const MAX_UNROLLED_TAPS: usize = 4;
+
 pub fn resize(
     mut job: Job,
     call: &ResizeCall,
@@ -30,10 +36,14 @@ pub fn resize(
     let element_taps = limits::work(call.axes.iter().map(|axis| axis.taps.width()));
     check_taps(element_taps)?;
     let size = call.element.size();
+    let channels: usize = call.input[span.end..].iter().product();
     let shader = Shader::new(source!("tap_table", "resize"), 1)
         .constant("INPUT", type_name(call.element)?)
         .constant("COPIES", call.copies())
         .constant("ROUNDS", call.rounds())
+        .constant("WIDTH", Xyz::new(span.clone().map(|axis| fixed_width(call, axis)), 1).vec3())
+        .constant("DEEP", span.len() == AXES)
+        .constant("INTERLEAVED", channels > 1)
         .buffer("output", Access::Write(size))
         .buffer("input", Access::Read(size))
         .buffer("table", Access::Read(size_of::<u32>()));
@@ -57,16 +67,32 @@ pub fn resize(
         let parameters = Parameters::new()
             .record("input_size", sizes(&call.input))
             .record("output_size", sizes(&call.output))
-            .uint("channels", call.input[span.end..].iter().product::<usize>())
+            .uint("channels", channels)
+            .uint("planes", slab.len())
             .uint("input_base", pixels.base)
             .uint("output_base", resized.base)
             .uint("extrapolated", extrapolated)
             .float("nudge", 1.0 + call.tolerance(f32::EPSILON.into()).min(1.0 / 512.0) as f32);
-        let threads = Threads { count: written.len(), work_each: 3 * (element_taps as usize + 4) };
+        let most = (written.len() / job.limits().busy_threads()).clamp(1, MAX_PLANES_PER_THREAD);
+        let shares = slab.len().div_ceil(most);
+        let planes_each = slab.len().div_ceil(shares);
+        let threads = Threads {
+            count: shares * output_plane,
+            work_each: (planes_each + 2) * (element_taps as usize + 4),
+        };
+        let shader = shader.clone().number("PLANES", planes_each);
         job.run(&shader, &[&resized, &pixels, &taps], &parameters, threads)?;
         job.download_slab(&output, written, &resized)?;
     }
     job.finish([output])
+}
+
+/// The length of all lists of an axis, or 0 if they differ or are long.
+fn fixed_width(call: &ResizeCall, axis: usize) -> usize {
+    let Some(resized) = call.axes.iter().find(|resized| resized.axis == axis) else { return 1 };
+    let width = resized.taps.width();
+    let is_fixed = resized.taps.lists().all(|list| list.len() == width);
+    if is_fixed && width <= MAX_UNROLLED_TAPS { width } else { 0 }
 }
 
 /// The lists of z, y and x. An axis that is missing or does not change has lists of one tap.

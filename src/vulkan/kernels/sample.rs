@@ -1,20 +1,23 @@
 //! GridSample.
 
 use super::geometry::Strides;
-use super::grid_expr::{point_work, taps_parameters, with_formulas, with_stored_grid, with_taps};
+use super::grid_expr::{
+    corners, point_work, taps_parameters, with_formulas, with_stored_grid, with_taps,
+};
 use super::sample_slabs::{Slab, cut};
 use super::{Destination, pack4_input, scaled};
 use crate::spec::sampling::{Layout, SampleCall};
 use crate::vulkan::job::{Job, Threads};
 use crate::vulkan::shader::{Access, Shader, source, type_name};
 use crate::vulkan::tensor::Pack4;
+use crate::vulkan::uniforms::Uniforms;
 use tract_core::internal::*;
-
-/// About enough threads to keep a device busy. Only beyond it does a thread take several packs.
-const BUSY_THREADS: usize = 1 << 18;
 
 /// A thread computes its point's taps once, and uses them for up to this many packs.
 const MAX_PACKS_PER_THREAD: usize = 8;
+
+/// An image that is read less densely than this does not repay its conversion to pack4.
+const MIN_TAPS_PER_PIXEL: usize = 16;
 
 pub fn sample(mut job: Job, call: &SampleCall, to: Destination) -> TractResult<TVec<TValue>> {
     let SampleCall { inputs, output_format, .. } = call;
@@ -37,7 +40,7 @@ pub fn sample(mut job: Job, call: &SampleCall, to: Destination) -> TractResult<T
     let stored_grid = inputs.grid.stored_grid();
     let image_shape = Pack4 { items, channels, pixels };
     let output_shape = Pack4 { items, channels, pixels: points };
-    let pays = channels >= 8 && points >= 4 * pixels;
+    let pays = channels >= 3 && points * corners(inputs) >= MIN_TAPS_PER_PIXEL * pixels;
     let can_pack = image.layout == Layout::Planar
         && stored_grid.is_none_or(|grid| job.fits(grid.len() * grid.element.size()));
     let pack4 = if can_pack {
@@ -65,7 +68,7 @@ pub fn sample(mut job: Job, call: &SampleCall, to: Destination) -> TractResult<T
     );
     let (shader, operands) = match stored_grid {
         Some(grid) => (with_stored_grid(shader, grid)?, vec![]),
-        None => with_formulas(shader, &mut job, &inputs.grid)?,
+        None => with_formulas(shader, &mut job, &inputs.grid, Uniforms::default())?,
     };
     let grid = stored_grid.map(|grid| job.row_major(grid.tensor)).transpose()?;
     let input = pack4.is_none().then(|| job.row_major(image.data.tensor)).transpose()?;
@@ -101,7 +104,12 @@ pub fn sample(mut job: Job, call: &SampleCall, to: Destination) -> TractResult<T
         };
 
         let packs = slab.channels.len().div_ceil(4);
-        let packs_each = (count * packs / BUSY_THREADS).clamp(1, MAX_PACKS_PER_THREAD);
+        let packs_each =
+            (count * packs / job.limits().busy_threads()).clamp(1, MAX_PACKS_PER_THREAD);
+        let shader = shader
+            .clone()
+            .constant("ONE_ITEM", slab.items.len() == 1)
+            .constant("ONE_PACK", packs == 1);
         let requantization = output_format.requantization;
         let parameters = taps_parameters(inputs)
             .record("image", image_strides.members())

@@ -30,7 +30,7 @@ pub fn run_runner(runner: &Runner, inputs: &[Tensor]) -> TractResult<Vec<Tensor>
     plain(runner.run(inputs.iter().cloned().map(TValue::from).collect())?)
 }
 
-fn plain(outputs: TVec<TValue>) -> TractResult<Vec<Tensor>> {
+pub fn plain(outputs: TVec<TValue>) -> TractResult<Vec<Tensor>> {
     outputs.into_iter().map(|output| output.into_tensor().into_plain_ram()).collect()
 }
 

@@ -12,7 +12,7 @@ pub use data::*;
 pub use fastrand::Rng;
 pub use folder::*;
 pub use graph::*;
-pub use tract_core::internal::{TractErrorContext, ensure};
+pub use tract_core::internal::{TractErrorContext, bail, ensure};
 pub use tract_onnx::prelude::*;
 pub use tract_spatial::*;
 
