@@ -28,8 +28,8 @@ fn load_weights(group: u32, pack: u32, number: u32) -> vec4<f32> {
 
 fn run(thread: u32) {
     let local = thread % 128u;
-    let packs = (p.filters + 3u) / 4u;
-    let tiles = vec2((p.columns + TILE_COLUMNS - 1u) / TILE_COLUMNS, (packs + TILE_PACKS - 1u) / TILE_PACKS);
+    let group_packs = (p.filters + 3u) / 4u;
+    let tiles = vec2((p.columns + TILE_COLUMNS - 1u) / TILE_COLUMNS, (group_packs + TILE_PACKS - 1u) / TILE_PACKS);
     let tile = coordinates(thread / 128u, vec3(tiles, 0u));
     let group = tile.z % p.groups;
     let part = tile.z / p.groups;
@@ -76,8 +76,8 @@ fn run(thread: u32) {
         for (var j = 0u; j < 4u; j++) {
             let pack = first_pack + down + 8u * i;
             let column = first_column + across + 16u * j;
-            if pack < packs && column < p.columns {
-                partial[(tile.z * packs + pack) * p.columns + column] = sums[i][j];
+            if pack < group_packs && column < p.columns {
+                partial[(tile.z * group_packs + pack) * p.columns + column] = sums[i][j];
             }
         }
     }

@@ -73,7 +73,7 @@ impl Step<'_> {
     }
 }
 
-/// A pass for each axis, except that the last two share one if they are neighbours.
+/// A pass for each axis, except that the last two share one if they are neighbours and a pixel is short.
 fn steps(call: &ResizeCall) -> Vec<Step<'_>> {
     let mut axes: Vec<_> = call.axes.iter().collect();
     let pixel_len = |last: &ResizedAxis| call.input[last.axis + 1..].iter().product::<usize>();

@@ -51,7 +51,7 @@ fn exactly<'a, T, const N: usize>(inputs: &'a [T], names: &str) -> TractResult<&
 }
 
 /// Brings back the inputs that are on a device, here where a failure is not yet a panic.
-fn fetch(inputs: &[TValue]) -> TractResult<()> {
+pub fn fetch(inputs: &[TValue]) -> TractResult<()> {
     inputs.iter().try_for_each(|input| input.try_as_plain_ram().map(drop))
 }
 

@@ -34,6 +34,8 @@ impl<'a, 'e> Interpreter<'a, 'e> {
                     // So that tract may write over an input that nothing else needs.
                     self.release(&step.last_reads);
                     let parameters: TVec<_> = inputs.drain(inputs.len() - parameters..).collect();
+                    // Plans are found by these values, and one on a device equals no other.
+                    crate::ops::fetch(&parameters)?;
                     self.plans.run(*index, inputs, &parameters, self.execute)?
                 }
                 Action::Select(call) => call

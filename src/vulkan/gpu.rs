@@ -63,7 +63,7 @@ pub struct Statistics {
     pub nodes: u64,
     /// Evaluations of an offloaded node that the CPU took after all.
     pub fallbacks: u64,
-    /// Tensors, or parts of one, that went to the device.
+    /// Tensors, or parts of one, that went to the device. Tables of taps or sizes do not count.
     pub uploads: u64,
     /// Those that came back.
     pub downloads: u64,

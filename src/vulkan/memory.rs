@@ -159,6 +159,11 @@ impl Memory {
 impl Drop for Block {
     fn drop(&mut self) {
         let mut pool = self.memory.lock();
+        // It would push out all the others, and then go too.
+        if self.buffer.size() > self.memory.capacity as u64 {
+            pool.evictions += 1;
+            return;
+        }
         pool.free.push_back((self.place, self.buffer.clone()));
         while pool.free.len() > MAX_FREE_BUFFERS
             || pool.free.iter().map(|(_, buffer)| buffer.size() as usize).sum::<usize>()

@@ -16,7 +16,7 @@ mod uniforms;
 
 pub use device::{DeviceInfo, devices};
 pub use gpu::{Gpu, Packing, Statistics, VulkanOptions};
-pub use job::Job;
+pub use job::{Job, MappedInput};
 pub use limits::Limits;
 pub use tensor::Resident;
 

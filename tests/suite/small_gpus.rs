@@ -59,8 +59,9 @@ fn no_submission_has_more_work_than_the_limit() -> TractResult<()> {
         return Ok(());
     };
     same_as_the_cpu(&vulkan, &wide_pool(64))?;
-    let taps = 4 * 64 * 64 * 31 * 31;
-    assert!(vulkan.statistics().submissions >= taps >> 20);
+    // Four windows, one below the other, share the loads of 34 lines.
+    let loads = 4 * 16 * 64 * 34 * 31;
+    assert!(vulkan.statistics().submissions > loads >> 20);
     Ok(())
 }
 

@@ -52,20 +52,29 @@ fn a_resized_grid_stays_on_the_device() -> TractResult<()> {
 fn any_transpose_between_two_operators_stays_on_the_device() {
     let Some(vulkan) = open(VulkanOptions::default()) else { return };
     for_seeds(24, |rng| {
-        let shape = [(); 4].map(|()| rng.usize(4..9));
-        let datum_type = [DatumType::F32, DatumType::F16, DatumType::U8][rng.usize(..3)];
+        let shape = [2, 2, 4, 4].map(|factor| factor * rng.usize(1..4));
+        let datum_type = pick(rng, &[DatumType::F32, DatumType::F16, DatumType::U8]);
         let mut order = [0, 1, 2, 3];
         rng.shuffle(&mut order);
-        let window = [("kernel_shape", Ints(&[2, 2]))];
-        let net = Net::default()
+        let halving = [("kernel_shape", Ints(&[2, 2])), ("strides", Ints(&[2, 2]))];
+        let pooled = Net::default()
             .input("x", any_values(rng, datum_type, &shape))
-            .with("pooled at = MaxPool x", &window)
+            .with("pooled at = MaxPool x", &halving);
+
+        let values = (pooled.clone())
             .with("moved = Transpose pooled", &[("perm", Ints(&order))])
-            .with("moved_at = Transpose at", &[("perm", Ints(&order))])
+            .with("again again_at = MaxPool moved", &halving)
+            .with("y = MaxUnpool again again_at", &halving);
+        goes_up_and_down_once(&vulkan, &values.outputs("y"))
+            .with_context(|| format!("{shape:?} by {order:?}"))?;
+
+        let swap = [("perm", Ints(&[0, 1, 3, 2]))];
+        let indices = pooled
+            .with("moved = Transpose pooled", &swap)
+            .with("moved_at = Transpose at", &swap)
             .ints("shape", &shape.map(|len| len as i64))
-            .with("y = MaxUnpool moved moved_at shape", &window)
-            .outputs("y");
-        goes_up_and_down_once(&vulkan, &net).with_context(|| format!("{shape:?} by {order:?}"))
+            .with("y = MaxUnpool moved moved_at shape", &halving);
+        goes_up_and_down_once(&vulkan, &indices.outputs("y"))
     });
 }
 
@@ -153,24 +162,66 @@ fn an_input_is_an_ordinary_tensor_without_a_device_and_passes_errors_on() -> Tra
 }
 
 #[test]
+fn an_input_of_another_device_is_sampled_on_this_one() -> TractResult<()> {
+    let [Some(own), Some(other)] = [(); 2].map(|()| open(VulkanOptions::default())) else {
+        return Ok(());
+    };
+    let net = Net::default()
+        .input("x", noise(&mut Rng::with_seed(0), &[1, 2, 6, 6], 1.0))
+        .with("y at = MaxPool x", &[("kernel_shape", Ints(&[2, 2]))])
+        .outputs("y at");
+    let outputs = own.prepare(net.load()?)?.run(tvec![in_place(&other, &net.inputs[0])?])?;
+    assert_eq!(plain(outputs)?, net.run()?);
+    assert_eq!(own.statistics().nodes, 1);
+    Ok(())
+}
+
+#[test]
+fn runner_keeps_its_plan_for_scales_that_arrive_in_place() -> TractResult<()> {
+    let Some(vulkan) = open(VulkanOptions::default()) else { return Ok(()) };
+    let net = Net::default()
+        .input("x", noise(&mut Rng::with_seed(0), &[1, 2, 6, 6], 1.0))
+        .input("scales", tensor1(&[1f32, 1., 2., 3.]))
+        .node("y = Resize x _ scales")
+        .outputs("y");
+    let runner =
+        net.runner(RunnerOptions { vulkan: Some(vulkan.clone()), ..Default::default() })?;
+    let mut plans = vec![];
+    for _ in 0..2 {
+        let inputs = net.inputs.iter().map(|input| in_place(&vulkan, input));
+        let outputs = runner.run_with(inputs.collect::<TractResult<_>>()?, |plan, inputs| {
+            plans.push(plan.clone());
+            plan.run(inputs)
+        })?;
+        assert_eq!(outputs[0].shape(), [1, 2, 12, 18]);
+    }
+    assert!(plans.len() == 2 && Arc::ptr_eq(&plans[0], &plans[1]));
+    Ok(())
+}
+
+#[test]
 fn a_computed_grid_compiles_one_shader_for_all_sizes() -> TractResult<()> {
     let Some(vulkan) = open(VulkanOptions::default()) else { return Ok(()) };
     let rng = &mut Rng::with_seed(0);
     for number in 0..40 {
-        let (height, width) = (5 + number, 50 - number);
-        let net = Net::default()
-            .input("x", noise(rng, &[2, 3, height, width], 1.0))
+        let height = 20 + number;
+        let width = 70 - number;
+        let image = Net::default().input("x", noise(rng, &[2, 3, height, width], 1.0));
+        let affine = (image.clone())
             .input("theta", noise(rng, &[2, 2, 3], 1.0))
             .ints("size", &[2, 3, height as i64, width as i64])
-            .constant("zoom", tensor0(1.0 + 1.0 / width as f32))
-            .node("grid = AffineGrid theta size")
-            .node("zoomed = Mul grid zoom")
-            .node("y = GridSample x zoomed")
-            .outputs("y");
-        let model = vulkan.transform_into(net.load()?)?;
-        assert_eq!(operators(&model), ["VulkanGridSample"]);
-        agree(&run(model, &net.inputs)?, &net.run()?, tolerance)?;
+            .node("grid = AffineGrid theta size");
+        let flow = image
+            .input("flow", noise(rng, &[2, 2, height, width], 10.0))
+            .constant("per_pixel", tensor0(2.0 / width as f32))
+            .with("pixels = Transpose flow", &[("perm", Ints(&[0, 2, 3, 1]))])
+            .node("grid = Mul pixels per_pixel");
+        for net in [affine, flow].map(|net| net.node("y = GridSample x grid").outputs("y")) {
+            let model = vulkan.transform_into(net.load()?)?;
+            assert_eq!(operators(&model), ["VulkanGridSample"]);
+            agree(&run(model, &net.inputs)?, &net.run()?, tolerance)?;
+        }
     }
-    assert_eq!(vulkan.statistics().compilations, 1);
+    assert_eq!(vulkan.statistics().compilations, 2);
     Ok(())
 }

@@ -25,7 +25,7 @@ pub struct AxisPositions<'a, R> {
 
 /// What to sample.
 pub struct Samples<'a> {
-    /// The first of those that have corners.
+    /// How many points.
     pub points: usize,
     pub image: &'a [u8],
     pub channels: Range<usize>,

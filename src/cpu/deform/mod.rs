@@ -32,7 +32,8 @@ use tract_core::internal::*;
 /// An image that has to be converted is packed this many pixels at a time.
 const STAGED_PIXELS: usize = 64;
 
-/// The type of the packed image. Half floats stay as they are, so that it is no larger than the input.
+/// The element type of the channel-last copy, with the `blend` that reads it. Half floats stay as they
+/// are, so that the copy is no larger than the image.
 #[derive(Clone, Copy)]
 pub struct Packed<R: Real> {
     element: Element,

@@ -10,7 +10,8 @@
 //! 1. Columns cost the most, so they are blended on the side with fewer rows.
 //! 2. Between the two steps there are only a few rows, which stay in the cache.
 //! 3. Interleaved channels are just more columns.
-//! 4. `shuffle.rs` blends the columns of planes that get wider, and `columns.rs` all others.
+//! 4. `shuffle.rs` blends the columns of planar f32 rows that grow, with two or four taps to an output.
+//!    `columns.rs` blends all others.
 
 use super::columns::{Columns, store_rows};
 use super::reduce::Sum;

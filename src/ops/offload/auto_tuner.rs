@@ -21,6 +21,12 @@ const LATENCY: Duration = Duration::from_micros(20);
 #[derive(Debug, Default)]
 pub struct DeviceLost(AtomicBool);
 
+impl DeviceLost {
+    pub fn is_set(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
+}
+
 #[derive(Debug)]
 pub struct AutoTuner {
     device_lost: Arc<DeviceLost>,
@@ -57,7 +63,7 @@ impl AutoTuner {
         on_cpu: impl Fn() -> TractResult<T>,
         on_device: impl Fn() -> TractResult<T>,
     ) -> TractResult<T> {
-        if self.device_lost.0.load(Ordering::Relaxed) {
+        if self.device_lost.is_set() {
             return on_cpu();
         }
         let winners = || self.device_wins.lock().unwrap_or_else(PoisonError::into_inner);

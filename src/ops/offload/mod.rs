@@ -14,7 +14,7 @@ use super::transpose::moved_axis;
 use crate::host::buffers::Buffers;
 use crate::spec::element::typed_mut;
 use crate::spec::limits;
-use crate::vulkan::{self, DeviceInfo, Gpu, Job, Statistics, VulkanOptions};
+use crate::vulkan::{self, DeviceInfo, Gpu, MappedInput, Statistics, VulkanOptions};
 use auto_tuner::DeviceLost;
 use bytemuck::Pod;
 use call::OnDevice;
@@ -80,7 +80,7 @@ impl Vulkan {
     /// An input that the host does not have to copy: `fill` writes it into memory that the device
     /// reads. It has to write every element, since they start out arbitrary.
     ///
-    /// The memory is used again once the tensor is dropped. Without a device, or past
+    /// The memory is used again once the tensor is dropped. Without a working device, or past
     /// [`Limits::memory_bytes`](crate::Limits::memory_bytes), this is an ordinary tensor.
     ///
     /// ```
@@ -97,15 +97,18 @@ impl Vulkan {
         fill: impl FnOnce(&mut [T]) -> TractResult<()>,
     ) -> TractResult<Tensor> {
         let size = limits::byte_size(shape, size_of::<T>())?;
-        match self.gpu.as_ref().filter(|gpu| (1..=gpu.options.limits.memory_bytes).contains(&size))
-        {
-            Some(gpu) => Job::new(gpu).mapped_input(shape, fill),
-            None => {
-                let mut tensor = Buffers::default().output(T::datum_type(), shape)?;
-                fill(typed_mut(tensor.as_bytes_mut()))?;
-                Ok(tensor)
+        let fits = |gpu: &&Arc<Gpu>| (1..=gpu.options.limits.memory_bytes).contains(&size);
+        let is_lost = self.device_lost.as_ref().is_some_and(|lost| lost.is_set());
+        if let Some(gpu) = self.gpu.as_ref().filter(fits).filter(|_| !is_lost) {
+            match MappedInput::new(gpu, size) {
+                Ok(input) => return input.fill(shape, fill),
+                Err(error) if self.device_lost.is_none() => return Err(error),
+                Err(error) => log::debug!("an input is not mapped: {error:#}"),
             }
         }
+        let mut tensor = Buffers::default().output(T::datum_type(), shape)?;
+        fill(typed_mut(tensor.as_bytes_mut()))?;
+        Ok(tensor)
     }
 
     /// Wraps the nodes of a decluttered model that the device can take.

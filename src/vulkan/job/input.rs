@@ -1,12 +1,10 @@
 //! Brings tensors to the device.
 
 use super::{Binding, CHUNK_BYTES, Job, MAX_ELEMENTS, UploadedSlab, copy_on_host};
-use crate::spec::element::typed_mut;
 use crate::vulkan::memory::{Block, Place};
 use crate::vulkan::supported;
 use crate::vulkan::tensor::{DeviceTensor, Resident};
 use crate::vulkan::uniforms::Uniforms;
-use bytemuck::Pod;
 use std::ops::Range;
 use tract_core::internal::*;
 
@@ -33,20 +31,6 @@ impl JobInput<'_> {
 }
 
 impl Job<'_> {
-    /// A tensor that `fill` writes into mapped memory.
-    pub fn mapped_input<T: Datum + Pod>(
-        self,
-        shape: &[usize],
-        fill: impl FnOnce(&mut [T]) -> TractResult<()>,
-    ) -> TractResult<Tensor> {
-        let len = shape.iter().product();
-        let element_size = size_of::<T>();
-        let block = self.gpu.block(Place::Download, len * element_size)?;
-        fill(typed_mut(&mut block.buffer.write()?[..len * element_size]))?;
-        let data = DeviceTensor { block, len, element_size, pack4: None };
-        Ok(Resident::tensor(self.gpu, data, Job::fetch, T::datum_type(), shape))
-    }
-
     pub fn input<'a>(&mut self, tensor: &'a Tensor) -> TractResult<JobInput<'a>> {
         supported!(
             (1..MAX_ELEMENTS).contains(&tensor.len()),
@@ -60,7 +44,8 @@ impl Job<'_> {
             }
             Some(data) => JobInput::Device(data.clone()),
             None => {
-                supported!(tensor.is_plain_ram(), "a tensor is on another device");
+                // One on another device comes through the host.
+                supported!(tensor.try_as_plain_ram().is_ok(), "a tensor cannot be read");
                 self.has_host_input = true;
                 JobInput::Host {
                     bytes: tensor.as_bytes(),
@@ -161,6 +146,12 @@ impl Job<'_> {
             unsafe { self.commands.copy(from, to, false) }?;
         }
         Ok(block)
+    }
+
+    /// Words that the host has made for a shader. They are no tensor, and count as no upload.
+    pub fn table(&mut self, words: &[u32]) -> TractResult<Binding> {
+        let bytes = bytemuck::cast_slice(words);
+        Ok(Binding::whole(self.copy_up(bytes)?, bytes.len()))
     }
 
     pub(in crate::vulkan) fn uniforms(&mut self, uniforms: &Uniforms) -> TractResult<Binding> {

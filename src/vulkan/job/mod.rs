@@ -5,10 +5,12 @@
 
 mod input;
 mod launch;
+mod mapped;
 mod output;
 
 pub use input::JobInput;
 pub use launch::Threads;
+pub use mapped::MappedInput;
 pub use output::Output;
 
 use super::Limits;

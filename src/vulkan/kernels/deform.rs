@@ -6,7 +6,7 @@ use crate::spec::deform::{DeformCall, DeformInputs};
 use crate::spec::pooling::PoolAxis;
 use crate::spec::sampling::Layout;
 use crate::spec::swap::Swap;
-use crate::vulkan::job::{Binding, Job, Threads};
+use crate::vulkan::job::{Binding, Job, JobInput, Threads};
 use crate::vulkan::parameters::Parameters;
 use crate::vulkan::shader::{Access, Shader, WORKGROUP_THREADS, source, type_name};
 use crate::vulkan::supported;
@@ -16,10 +16,10 @@ use tract_core::internal::*;
 /// As in `deform_product.wgsl`.
 const STEP: usize = 16;
 const TILE_COLUMNS: usize = 64;
-const FILTERS_PER_PACK: usize = 32;
+const THREAD_ROWS: usize = 8;
 
 /// More would take too many registers.
-const MAX_PACKS: usize = 2;
+const MAX_PACKS_PER_THREAD: usize = 2;
 
 /// Software drivers such as lavapipe end a long loop early, so these bound the loops of both shaders.
 const MAX_STEPS: usize = 64;
@@ -29,8 +29,8 @@ const MAX_PARTS: usize = 4096;
 struct Tiling {
     /// Of one group.
     filters: usize,
-    /// Packs of filters that a thread takes.
-    packs: usize,
+    /// Of filters.
+    packs_per_thread: usize,
     /// Workgroups for the same columns and the same part.
     rows: usize,
     parts: usize,
@@ -41,13 +41,13 @@ struct Tiling {
 impl Tiling {
     fn new(call: &DeformCall, busy_threads: usize) -> Self {
         let filters = call.output[1] / call.groups;
-        let packs = filters.div_ceil(FILTERS_PER_PACK).min(MAX_PACKS);
-        let rows = call.groups * filters.div_ceil(packs * FILTERS_PER_PACK);
+        let packs_per_thread = filters.div_ceil(THREAD_ROWS * 4).min(MAX_PACKS_PER_THREAD);
+        let rows = call.groups * filters.div_ceil(packs_per_thread * THREAD_ROWS * 4);
         let tiles = rows * (call.output[0] * call.points()).div_ceil(TILE_COLUMNS);
         let all_steps = call.depth().div_ceil(STEP);
         let wanted = (busy_threads / WORKGROUP_THREADS / tiles).max(1);
         let steps = all_steps.div_ceil(wanted).min(MAX_STEPS);
-        Self { filters, packs, rows, parts: all_steps.div_ceil(steps), steps }
+        Self { filters, packs_per_thread, rows, parts: all_steps.div_ceil(steps), steps }
     }
 }
 
@@ -78,30 +78,36 @@ pub fn convolve(mut job: Job, call: &DeformCall, to: Destination) -> TractResult
     let item_len: usize = call.output[1..].iter().product();
     let item_bytes = [item_len, image.len() / items, offsets.len() / items].map(|len| len * size);
     let output = job.output(to.buffers, image.datum_type(), &call.output, to.keep[0], None)?;
-    for slab in slabs(items, job.units_per_slab(items, &item_bytes, !to.keep[0]))? {
-        let mut read = |tensor: &Tensor| {
-            let input = job.row_major(tensor)?;
-            job.read(&input, scaled(&slab, tensor.len() / items))
+    let planar = pack4.is_none().then(|| job.row_major(image)).transpose()?;
+    let all_offsets = job.row_major(offsets)?;
+    let all_masks = mask.map(|mask| job.row_major(mask)).transpose()?;
+    let items_each = job.units_per_slab(items, &item_bytes, !to.keep[0]);
+    let item_slabs = slabs(items, items_each)?;
+
+    let all_packs = call.groups * tiling.filters.div_ceil(4);
+    let column_len = tiling.parts * all_packs * 4;
+    let columns_each =
+        job.units_per_slab(items_each * call.points(), &[column_len * size_of::<f32>()], false);
+    let partial = job.allocate(columns_each * column_len, size_of::<f32>(), None)?.whole();
+    for slab in item_slabs {
+        let mut read = |input: &JobInput, tensor: &Tensor| {
+            job.read(input, scaled(&slab, tensor.len() / items))
         };
-        let (pixels, strides) = match &pack4 {
-            Some(stored) => (stored.whole(), Strides::pack4(image_shape).skip_items(slab.start)),
-            None => {
-                let pixels = read(image)?;
+        let (pixels, strides) = match (&pack4, &planar) {
+            (Some(stored), _) => {
+                (stored.whole(), Strides::pack4(image_shape).skip_items(slab.start))
+            }
+            (None, planar) => {
+                let pixels = read(planar.as_ref().context("the image is nowhere")?, image)?;
                 let strides = Strides::row_major(Layout::Planar, pixels.base, image_shape);
                 (pixels, strides)
             }
         };
-        let offsets = read(offsets)?;
-        let mask = mask.map(read).transpose()?;
+        let offsets = read(&all_offsets, offsets)?;
+        let mask = all_masks.as_ref().zip(mask).map(|(all, mask)| read(all, mask)).transpose()?;
         let written = scaled(&slab, item_len);
         let results = job.write(&output, written.clone())?;
-
-        let all_columns = slab.len() * call.points();
-        let packs = call.groups * tiling.filters.div_ceil(4);
-        let column_len = tiling.parts * packs * 4;
-        let each = job.units_per_slab(all_columns, &[column_len * size_of::<f32>()], false);
-        let partial = job.allocate(each * column_len, size_of::<f32>(), None)?.whole();
-        for columns in slabs(all_columns, each)? {
+        for columns in slabs(slab.len() * call.points(), columns_each)? {
             let shared = Parameters::new()
                 .uint("first_column", columns.start)
                 .uint("columns", columns.len())
@@ -117,7 +123,8 @@ pub fn convolve(mut job: Job, call: &DeformCall, to: Destination) -> TractResult
             let tiles = tiling.parts * tiling.rows * columns.len().div_ceil(TILE_COLUMNS);
             let threads = Threads {
                 count: tiles * WORKGROUP_THREADS,
-                work_each: tiling.steps * ((8 << call.axes.len()) + 2 * STEP * (1 + tiling.packs)),
+                work_each: tiling.steps
+                    * ((8 << call.axes.len()) + 2 * STEP * (1 + tiling.packs_per_thread)),
             };
             job.run(&product, &bindings, &parameters, threads)?;
 
@@ -126,7 +133,7 @@ pub fn convolve(mut job: Job, call: &DeformCall, to: Destination) -> TractResult
                 .uint("points", call.points())
                 .uint("output_base", results.base);
             let bindings: Vec<_> = [&partial, &results].into_iter().chain(&bias).collect();
-            let threads = Threads { count: packs * columns.len(), work_each: tiling.parts + 8 };
+            let threads = Threads { count: all_packs * columns.len(), work_each: tiling.parts + 8 };
             job.run(&sum, &bindings, &parameters, threads)?;
         }
         job.download_slab(&output, written, &results)?;
@@ -154,7 +161,7 @@ fn product_shader(call: &DeformCall, tiling: &Tiling, is_pack4: bool) -> TractRe
         .constant("DILATION", each_axis(call, |axis| axis.dilation).vec3())
         .constant("MASK", has_mask)
         .constant("TOGETHER", samples_together(call))
-        .number("PACKS", tiling.packs)
+        .number("PACKS", tiling.packs_per_thread)
         .buffer("partial", Access::Array("vec4<f32>"))
         .buffer("image", if is_pack4 { Access::ReadPacks(size) } else { Access::Read(size) })
         .buffer("weights", Access::Read(size))

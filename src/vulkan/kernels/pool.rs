@@ -99,6 +99,7 @@ pub fn pool(
     let pads = Xyz::new(axes.iter().map(|axis| axis.before), 0);
     let index_steps = Xyz::new((0..axes.len()).map(|axis| pooling.index_step(axis)), 0);
 
+    let kernel = each_axis(|axis| axis.kernel);
     let height = each_axis(|axis| axis.output).y;
     let index_size = if has_indices { size_of::<i64>() } else { 0 };
     let plane_bytes = [input_plane * size, output_plane * size, output_plane * index_size];
@@ -144,7 +145,7 @@ pub fn pool(
         let bindings: Vec<_> = [&maxima, &pixels].into_iter().chain(&positions).collect();
         let threads = Threads {
             count: slab_shape.packs() / height * height.div_ceil(band.rows),
-            work_each: 4 * band.rows * (taps as usize + 2),
+            work_each: 4 * (kernel.z * band.lines * kernel.x + 2 * band.rows),
         };
         job.run(&shader, &bindings, &parameters, threads)?;
         job.download_slab(&values, written.clone(), &maxima)?;

@@ -47,7 +47,7 @@ pub fn resize(
         .buffer("output", Access::Write(size))
         .buffer("input", Access::Read(size))
         .buffer("table", Access::Read(size_of::<u32>()));
-    let table = table(call, span.clone())?;
+    let taps = table(call, span.clone())?.bind(&mut job)?;
     let extrapolated = call.extrapolated(input.datum_type())?;
     let extrapolated =
         extrapolated.as_bytes().iter().rfold(0, |bits, &it| bits << 8 | u32::from(it));
@@ -63,7 +63,6 @@ pub fn resize(
         let written = scaled(&slab, output_plane);
         let pixels = job.read(&input, scaled(&slab, input_plane))?;
         let resized = job.write(&output, written.clone())?;
-        let taps = table.bind(&mut job)?;
         let parameters = Parameters::new()
             .record("input_size", sizes(&call.input))
             .record("output_size", sizes(&call.output))

@@ -37,16 +37,14 @@ pub fn align(
         + list_bytes(height, &boxes.rows)
         + list_bytes(width, &boxes.columns);
     let boxes_each = job.units_per_slab(count, &[box_len * size, table_bytes], false);
-    let tables: Vec<_> =
-        slabs(count, boxes_each)?.map(|slab| table(boxes, slab)).collect::<TractResult<_>>()?;
 
     let input = job.row_major(image)?;
     let output = job.output(to.buffers, image.datum_type(), &shape, to.keep[0], None)?;
-    for (slab, table) in slabs(count, boxes_each)?.zip(&tables) {
+    for slab in slabs(count, boxes_each)? {
         let written = scaled(&slab, box_len);
         let bins = job.write(&output, written.clone())?;
         let pixels = job.read(&input, 0..image.len())?;
-        let taps = table.bind(&mut job)?;
+        let taps = table(boxes, slab.clone())?.bind(&mut job)?;
         let parameters = Parameters::new()
             .record("input", [("base", pixels.base), ("plane", boxes.plane())])
             .record("output", [("base", bins.base), ("height", height), ("width", width)])

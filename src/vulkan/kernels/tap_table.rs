@@ -1,7 +1,7 @@
 //! Lists of taps, as `tap_table.wgsl` reads them.
 
 use crate::spec::axis_taps::Tap;
-use crate::vulkan::job::{Binding, Job, JobInput};
+use crate::vulkan::job::{Binding, Job};
 use crate::vulkan::supported;
 use tract_core::internal::*;
 
@@ -14,8 +14,6 @@ pub fn check_taps(taps: u64) -> TractResult<()> {
 }
 
 /// The word at which each list starts and the last one ends, then an index and a weight for each tap.
-///
-/// A job knows an upload by its address, so all its tables have to be alive at once.
 pub struct TapTable(Vec<u32>);
 
 impl TapTable {
@@ -39,7 +37,6 @@ impl TapTable {
     }
 
     pub fn bind(&self, job: &mut Job) -> TractResult<Binding> {
-        let bytes = bytemuck::cast_slice(&self.0);
-        job.read(&JobInput::Host { bytes, element_size: size_of::<u32>() }, 0..self.0.len())
+        job.table(&self.0)
     }
 }
