@@ -8,9 +8,13 @@ use crate::cpu::sample::taps::Taps;
 use crate::cpu::scratch::{ROW, TILE};
 use crate::simd::prefetch;
 use crate::simd::prelude::*;
+use std::ops::Range;
 
 /// From one point to the next that is taken.
 const APART: usize = 4;
+
+/// Points that go through all their taps together, so that their packed pixels stay in the L1 cache.
+const STRETCH: usize = 96;
 
 /// Shares are computed in vectors, and two neighbouring taps are added with one load and one store.
 /// `shares` has room for two rows.
@@ -68,9 +72,9 @@ fn share<R: Real, S: Simd, V: SimdBase<S, Element = R>>(weight: V, upstream: V) 
 }
 
 #[inline(always)]
-fn for_each_apart(len: usize, mut visit: impl FnMut(usize)) {
-    for mut point in 0..APART {
-        while point < len {
+fn for_each_apart(points: Range<usize>, mut visit: impl FnMut(usize)) {
+    for mut point in points.start..points.start + APART {
+        while point < points.end {
             visit(point);
             point += APART;
         }
@@ -110,7 +114,7 @@ fn add_runs<R: Real, S: Simd, const STEP: usize>(
         let shares = &shares.as_chunks::<STEP>().0[..len];
         let mut writer = offsets.writer(&mut plane[deltas[0]..], STEP);
         for_each_apart(
-            len,
+            0..len,
             #[inline(always)]
             |point| {
                 let pixels = writer.at(point);
@@ -134,21 +138,23 @@ fn add_vectors<R: Real, S: Simd, V: SimdBase<S, Element = R>, const STEP: usize>
     let lanes = V::LEN;
     let len = (upstream.len() / lanes).min(TILE);
     let offsets = taps.offsets.slice(0, len);
-    for (deltas, weights) in
-        taps.deltas.as_chunks::<STEP>().0.iter().zip(taps.weights.as_chunks::<STEP>().0)
-    {
-        let mut writer = offsets.writer(&mut pack[deltas[0]..], STEP * lanes);
-        for_each_apart(
-            len,
-            #[inline(always)]
-            |point| {
-                let factors = V::from_slice(simd, &upstream[point * lanes..][..lanes]);
-                let pixels = writer.at(point);
-                for (weights, pixel) in weights.iter().zip(pixels.chunks_exact_mut(lanes)) {
-                    let share = share(V::splat(simd, weights[point]), factors);
-                    (V::from_slice(simd, pixel) + share).store_slice(pixel);
-                }
-            },
-        );
+    for first in (0..len).step_by(STRETCH) {
+        for (deltas, weights) in
+            taps.deltas.as_chunks::<STEP>().0.iter().zip(taps.weights.as_chunks::<STEP>().0)
+        {
+            let mut writer = offsets.writer(&mut pack[deltas[0]..], STEP * lanes);
+            for_each_apart(
+                first..len.min(first + STRETCH),
+                #[inline(always)]
+                |point| {
+                    let factors = V::from_slice(simd, &upstream[point * lanes..][..lanes]);
+                    let pixels = writer.at(point);
+                    for (weights, pixel) in weights.iter().zip(pixels.chunks_exact_mut(lanes)) {
+                        let share = share(V::splat(simd, weights[point]), factors);
+                        (V::from_slice(simd, pixel) + share).store_slice(pixel);
+                    }
+                },
+            );
+        }
     }
 }
