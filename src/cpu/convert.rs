@@ -5,12 +5,6 @@ use crate::simd::{Codec, Format, Rounding, Storable};
 use crate::spec::element::{Element, typed, typed_mut};
 use tract_core::internal::*;
 
-/// The level for kernels in `R`. Few models use f64, so it is compiled for the baseline alone.
-#[inline(always)]
-pub fn level_for<R: Real>(best: Level) -> Level {
-    if R::ELEMENT == Element::F64 { Level::baseline() } else { best }
-}
-
 /// Passes values of type `R` through, and takes all others through a stage.
 #[derive(Clone, Copy)]
 pub struct Converter<R> {

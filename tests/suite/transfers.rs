@@ -73,7 +73,8 @@ fn any_transpose_between_two_operators_stays_on_the_device() {
             .with("moved = Transpose pooled", &swap)
             .with("moved_at = Transpose at", &swap)
             .ints("shape", &shape.map(|len| len as i64))
-            .with("y = MaxUnpool moved moved_at shape", &halving);
+            .with("spread = MaxUnpool moved moved_at shape", &halving)
+            .with("y y_at = MaxPool spread", &halving);
         goes_up_and_down_once(&vulkan, &indices.outputs("y"))
     });
 }

@@ -1,7 +1,6 @@
 //! The corners around some points of a channel-last image, and their blend.
 
 use super::product::Panels;
-use crate::cpu::convert::level_for;
 use crate::cpu::scratch::Scratch;
 use crate::simd::prelude::*;
 use crate::simd::{Offsets, narrowed, read_padded, read_transposed, transpose};
@@ -44,7 +43,7 @@ pub fn blend<R: Real, T: Pixel<R>>(
 ) {
     // Few channels fill a narrower vector, and a vector of points should lie within a panel.
     let lanes = samples.channels.len().next_power_of_two().min(1 << panels.points.trailing_zeros());
-    let level = level_for::<R>(narrowed(level, lanes));
+    let level = narrowed(level, lanes);
     dispatch!(level, simd => corners.blend_squares::<T, _>(simd, samples, panels));
 }
 
@@ -82,7 +81,7 @@ impl<'a, R: Real> Corners<'a, R> {
 
     /// Splits each corner in two along one more axis. One outside the image starts at `zeros`.
     pub fn split(&mut self, level: Level, axis: &AxisPositions<R>, zeros: usize) {
-        dispatch!(level_for::<R>(level), simd => self.split_vectors(simd, axis, zeros));
+        dispatch!(level, simd => self.split_vectors(simd, axis, zeros));
         self.count *= 2;
     }
 

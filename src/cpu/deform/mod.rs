@@ -17,7 +17,7 @@
 mod corners;
 pub mod product;
 
-use super::convert::{Converter, level_for};
+use super::convert::Converter;
 use super::scratch::Scratch;
 use super::transpose::transpose;
 use crate::simd::prelude::*;
@@ -80,7 +80,7 @@ impl<'a, R: Storable> Deformer<'a, R> {
     ) -> TractResult<Self> {
         let converter = Converter::new(level, call.element, Rounding::EXACT)?;
         let packer = Converter::new(level, element, Rounding::EXACT)?;
-        Ok(Self { level: level_for::<R>(level), call, filters, converter, packer, blend })
+        Ok(Self { level, call, filters, converter, packer, blend })
     }
 
     /// The bytes of the packed image, and the values of each of the two stages that it goes through.

@@ -11,7 +11,6 @@
 //! 3. Short lists are filled up with taps on a column of zeros, so all loops have one length.
 
 use super::reduce::Reduce;
-use crate::cpu::convert::level_for;
 use crate::simd::prelude::*;
 use crate::simd::{read_transposed, transpose, vector_starts, write_clipped};
 use crate::spec::axis_taps::Tap;
@@ -131,7 +130,7 @@ fn cover(lists: &[&[Tap]], lanes: usize) -> Vec<usize> {
 
 /// Transposes the vectors of `sums` back, into `count` rows that start `pitch` apart.
 pub fn store_rows<R: Real>(level: Level, sums: &[R], rows: &mut [R], count: usize, pitch: usize) {
-    dispatch!(level_for::<R>(level), simd => transpose_back(simd, sums, rows, count, pitch));
+    dispatch!(level, simd => transpose_back(simd, sums, rows, count, pitch));
 }
 
 #[inline(always)]

@@ -17,7 +17,6 @@ use super::columns::{Columns, store_rows};
 use super::reduce::Sum;
 use super::rows::{self, RowTaps, Source};
 use super::shuffle::Shuffles;
-use crate::cpu::convert::level_for;
 use crate::cpu::scratch::Scratch;
 use crate::simd::prelude::*;
 use crate::simd::{lane_count, read_padded};
@@ -64,7 +63,7 @@ impl<'a, R: Real> Pass<'a, R> {
         columns: Option<ColumnTaps>,
         input_len: usize,
     ) -> Self {
-        let lanes = lane_count::<R>(level_for::<R>(level));
+        let lanes = lane_count::<R>(level);
         let output_len = columns.as_ref().map_or(input_len, |it| it.taps.len() * it.channels);
         let can_shuffle = |columns: &&ColumnTaps| columns.channels == 1 && specializes(level);
         let shuffles = (columns.as_ref().filter(can_shuffle))
@@ -193,7 +192,7 @@ impl<'a, R: Real> Pass<'a, R> {
         if let Some(shuffles) = &self.shuffles {
             return shuffles.blend(self.level, input, output);
         }
-        let level = level_for::<R>(self.level);
+        let level = self.level;
         let count = output.len() / self.output_len;
         let mut start = 0;
         for columns in &self.segments {

@@ -17,7 +17,7 @@
 
 use super::columns::{Columns, store_rows};
 use super::reduce::{Max, Reduce, Sum};
-use crate::cpu::convert::{Converter, level_for};
+use crate::cpu::convert::Converter;
 use crate::cpu::scratch::{CACHE_LINE, Scratch};
 use crate::simd::prelude::*;
 use crate::simd::{Rounding, RowsMut, Storable, lane_count, prefetch, read_padded};
@@ -55,7 +55,7 @@ struct Workspace<'a, R> {
 
 impl<'a, R: Storable> Aligner<'a, R> {
     pub fn new(level: Level, boxes: &'a Boxes, image: &'a [u8]) -> TractResult<Self> {
-        let lanes = lane_count::<R>(level_for::<R>(level));
+        let lanes = lane_count::<R>(level);
         let lists: Vec<_> = boxes.columns.lists().collect();
         let columns: Vec<_> =
             lists.chunks(boxes.bins[1]).map(|lists| Columns::new(lists, lanes)).collect();
@@ -134,7 +134,7 @@ impl<'a, R: Storable> Aligner<'a, R> {
         workspace: &mut Workspace<R>,
         output: &mut [R],
     ) {
-        let level = level_for::<R>(self.level);
+        let level = self.level;
         match self.boxes.reduction {
             Reduction::Average => {
                 dispatch!(level, simd => self.reduce::<_, Sum>(simd, index, planes, count, workspace));

@@ -8,7 +8,6 @@
 //! 1. Lists of two and of four taps keep their rows and weights in registers.
 //! 2. The last vector of a row overlaps the one before it.
 
-use crate::cpu::convert::level_for;
 use crate::simd::prelude::*;
 use crate::simd::{read_padded, vector_starts, write_clipped};
 use crate::spec::axis_taps::{AxisTaps, Tap};
@@ -83,7 +82,7 @@ pub fn blend<R: Real>(
     source: Source<R>,
     output: &mut [R],
 ) {
-    dispatch!(level_for::<R>(level), simd => blend_rows(simd, taps, first, source, output));
+    dispatch!(level, simd => blend_rows(simd, taps, first, source, output));
 }
 
 #[inline(always)]

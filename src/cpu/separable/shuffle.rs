@@ -9,7 +9,6 @@
 //!    and one shuffle within a block then fetch it, and nothing is transposed.
 //! 2. The shuffles and weights of a vector stay in registers for several rows.
 
-use crate::cpu::convert::level_for;
 use crate::simd::blocks::{self, BLOCK};
 use crate::simd::prelude::*;
 use crate::simd::vector_starts;
@@ -70,8 +69,8 @@ impl<R: Real> Shuffles<R> {
     pub fn blend(&self, level: Level, input: &[R], output: &mut [R]) {
         match self.width {
             _ if const { size_of::<R>() != 4 } => unreachable!("`new` takes only f32"),
-            2 => dispatch!(level_for::<R>(level), simd => self.fill::<_, 2>(simd, input, output)),
-            _ => dispatch!(level_for::<R>(level), simd => self.fill::<_, 4>(simd, input, output)),
+            2 => dispatch!(level, simd => self.fill::<_, 2>(simd, input, output)),
+            _ => dispatch!(level, simd => self.fill::<_, 4>(simd, input, output)),
         }
     }
 
