@@ -12,6 +12,7 @@ const MIN_SIDE: usize = 3;
 
 /// On fewer, tract's kernel is done before ours has been set up.
 const MIN_OUTPUTS: i64 = 512;
+const MIN_OUTPUTS_OF_ONE_TAP: i64 = 4096;
 
 fn window(spec: &PoolSpec) -> Option<Window> {
     let explicit = |before: &[usize], after: &[usize], ceil_mode| Pads::Explicit {
@@ -49,8 +50,10 @@ fn matching_window(spec: &PoolSpec, model: &TypedModel, node: &TypedNode) -> Opt
 pub fn plain_window(model: &TypedModel, node: &TypedNode) -> Option<Window> {
     let plain = node.op_as::<MaxPool>().map(|op| &op.pool_spec);
     let spec = plain.or(node.op_as::<OptMaxPool>().map(|op| &op.pool_spec))?;
+    let is_one_tap = spec.kernel_shape.iter().all(|&side| side == 1);
+    let least = if is_one_tap { MIN_OUTPUTS_OF_ONE_TAP } else { MIN_OUTPUTS };
     let pays = node.outputs.len() == 1
-        && node.outputs[0].fact.shape.volume().as_i64().is_none_or(|len| len >= MIN_OUTPUTS)
+        && node.outputs[0].fact.shape.volume().as_i64().is_none_or(|len| len >= least)
         && (spec.kernel_shape.iter().any(|&side| side >= MIN_SIDE)
             || spec.strides().iter().any(|&stride| stride > 1));
     matching_window(spec, model, node).filter(|_| pays)
