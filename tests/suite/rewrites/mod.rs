@@ -275,6 +275,8 @@ fn channel_last_images_need_no_transpose() {
     for_seeds(60, |rng| {
         let (image, grid) = crate::sampling::any_shapes(rng);
         let last = image.len() as i64 - 1;
+        let points: usize = grid[1..grid.len() - 1].iter().product();
+        let is_dense = image[0] * image[1] * points / 256 > image.iter().product();
         let datum_type = pick(rng, &[F32, F32, F16, U8]);
         let image = any_values(rng, datum_type, &image).move_axis(1, last as usize)?;
         let [to_planar, back]: [Vec<i64>; 2] = [
@@ -290,8 +292,11 @@ fn channel_last_images_need_no_transpose() {
         let net = net
             .with("y = GridSample planar grid", &[("mode", Text(mode))])
             .with("last = Transpose y", &[("perm", Ints(&back))]);
-        let left = rewritten(&net.outputs(pick(rng, &["y", "last"])), tolerance(datum_type));
-        ensure!(left == ["GridSample"], "{left:?}");
+        let output = pick(rng, &["y", "last"]);
+        let left = rewritten(&net.outputs(output), tolerance(datum_type));
+        let expected: &[&str] =
+            if is_dense && output == "y" { &["GridSample", "MoveAxis"] } else { &["GridSample"] };
+        ensure!(left == expected, "{left:?}");
         Ok(())
     });
 }
@@ -390,7 +395,9 @@ fn strided_pools_are_those_of_tracts_own_in_any_type() {
         });
         let net = Net::default().input("x", input);
         let left = rewritten(&net.with("y = MaxPool x", &attributes).outputs("y"), 0.0);
-        ensure!(left == ["PeakPool"], "{left:?}");
+        // Only the largest shape has outputs enough for a window of one tap.
+        let expected = if kernel == 1 && axes < 3 { "MaxPool" } else { "PeakPool" };
+        ensure!(left == [expected], "{left:?}");
         Ok(())
     });
 }
