@@ -29,7 +29,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from peers import Case, median_ms, torch_operator
-from table import Row, cell, write_csv
+from table import cell, write_csv
 from workloads import ALL, Deform, Pool, Resize, Roi, Sample, Unpool, write
 
 LAUNCHES = 20
@@ -156,20 +156,18 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--csv", type=Path, help="also write the rows to this file")
     args = parser.parse_args()
-    named: list[Row] = []
-    rows: list[dict[str, float]] = []
+    rows: dict[str, dict[str, float]] = {}
     for folder in args.folders:
         with tempfile.TemporaryDirectory() as scratch:
             row = measure(args.product, Case(folder, args.threads), args.rounds, Path(scratch))
         if not rows:
             print("| workload |", " | ".join(row), "|\n|" + " --- |" * (len(row) + 1))
         print(f"| {folder.name} |", " | ".join(map(cell, row.values())), "|", flush=True)
-        rows.append(row)
-        named.append({"workload": folder.name, **row})
+        rows[folder.name] = row
         if args.csv:
-            write_csv(args.csv, list(named[0]), named)
+            write_csv(args.csv, ["workload", *row], [{"workload": name, **ms} for name, ms in rows.items()])
     for ratio in RATIOS:
-        if values := [row[ratio] for row in rows if math.isfinite(row[ratio])]:
+        if values := [row[ratio] for row in rows.values() if math.isfinite(row[ratio])]:
             mean = statistics.geometric_mean(values)
             print(f"{ratio}: geometric mean {mean:.2f}, from {min(values):.2f} to {max(values):.2f}")
 

@@ -12,10 +12,6 @@ fn list_end(list: u32) -> u32 {
     return table_bits(list + 1u);
 }
 
-fn is_empty(list: u32) -> bool {
-    return list_start(list) == list_end(list);
-}
-
 fn tap_index(tap: u32) -> u32 {
     return table_bits(tap);
 }
