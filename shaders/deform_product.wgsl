@@ -9,7 +9,7 @@
 // 1. Samples never leave the workgroup.
 // 2. The parts give a small output enough workgroups. deform_sum.wgsl adds them up.
 //
-// The weights are [filters, taps, channels]. `p.filters` and `p.width` count those of one group.
+// The weights are [filters, taps, channels]. `p.filters` and `p.group_channels` count those of one group.
 
 const STEP = 16u;
 const TILE_COLUMNS = 64u;
@@ -20,7 +20,7 @@ var<workgroup> tile_samples: array<array<vec4<f32>, TILE_COLUMNS>, STEP / 4u>;
 var<workgroup> tile_weights: array<array<vec4<f32>, STEP>, TILE_PACKS>;
 
 fn load_weights(group: u32, pack: u32, number: u32) -> vec4<f32> {
-    let depth = TAPS * p.width;
+    let depth = TAPS * p.group_channels;
     let first = min(4u * pack, p.filters - 1u);
     let bits = weights_load((group * p.filters + first) * depth + min(number, depth - 1u), depth, p.filters - first);
     return decode4(INPUT, select(vec4(0u), bits, number < depth));
@@ -40,7 +40,7 @@ fn run(thread: u32) {
 
     var state = sampler_of(p.first_column + min(first_column + local % TILE_COLUMNS, p.columns - 1u));
     var sums: array<array<vec4<f32>, 4>, PACKS>;
-    let end = min((part + 1u) * p.part_len, TAPS * p.width);
+    let end = min((part + 1u) * p.part_len, TAPS * p.group_channels);
     for (var first = part * p.part_len; first < end; first += STEP) {
         var samples: array<vec4<f32>, 2>;
         var weights: array<vec4<f32>, PACKS>;

@@ -70,9 +70,9 @@ fn points_per_item() -> u32 {
 
 // Sample `number` in lane 0, and with TOGETHER the next three beside it.
 fn take_sample(state: ptr<function, Sampler>, group: u32, number: u32) -> vec4<f32> {
-    let tap = number / p.width;
-    let channel = group * p.width + number - tap * p.width;
-    let plane = ((*state).item * p.offset_groups + channel / p.offset_width) * TAPS + tap;
+    let tap = number / p.group_channels;
+    let channel = group * p.group_channels + number - tap * p.group_channels;
+    let plane = ((*state).item * p.offset_groups + channel / p.offset_channels) * TAPS + tap;
     if plane != (*state).plane {
         let origin = (*state).window + vec3<f32>(coordinates(tap, KERNEL)) * vec3<f32>(DILATION);
         (*state).corners = find_corners(origin, plane, (*state).point, points_per_item());
@@ -90,7 +90,7 @@ fn take_sample(state: ptr<function, Sampler>, group: u32, number: u32) -> vec4<f
 
 // Four samples from `first` on. Those past the last are 0.
 fn take_samples(state: ptr<function, Sampler>, group: u32, first: u32) -> vec4<f32> {
-    let last = TAPS * p.width - 1u;
+    let last = TAPS * p.group_channels - 1u;
     var four = take_sample(state, group, min(first, last - select(0u, 3u, TOGETHER)));
     for (var lane = 1u; lane < select(4u, 1u, TOGETHER); lane++) {
         four[lane] = take_sample(state, group, min(first + lane, last)).x;

@@ -11,7 +11,7 @@
 //
 // Constants: INPUT, the element type; COPIES, if each list has one tap whose bits are wanted; ROUNDS, if
 // integers go to the nearest one. Otherwise they are truncated, after `p.nudge` has kept flat areas flat.
-// WIDTH, the length of each axis's lists or else 0; DEEP, if there is a z axis; INTERLEAVED, if there
+// LIST_LEN, the length of each axis's lists or else 0; DEEP, if there is a z axis; INTERLEAVED, if there
 // are several channels.
 
 struct List {
@@ -19,9 +19,9 @@ struct List {
     len: u32,
 }
 
-fn list_of(number: u32, width: u32) -> List {
+fn list_of(number: u32, len: u32) -> List {
     let start = list_start(number);
-    return List(start, select(width, (list_end(number) - start) / TAP_WORDS, width == 0u));
+    return List(start, select(len, (list_end(number) - start) / TAP_WORDS, len == 0u));
 }
 
 fn finish(sum: f32) -> u32 {
@@ -36,9 +36,9 @@ fn run(thread: u32) {
     let row = pixel / size.x;
     let slice = row / size.y;
     let share = select(slice, slice / size.z, DEEP);
-    let zs = list_of(select(0u, slice - share * size.z, DEEP), WIDTH.z);
-    let ys = list_of(size.z + row - slice * size.y, WIDTH.y);
-    let xs = list_of(size.z + size.y + pixel - row * size.x, WIDTH.x);
+    let zs = list_of(select(0u, slice - share * size.z, DEEP), LIST_LEN.z);
+    let ys = list_of(size.z + row - slice * size.y, LIST_LEN.y);
+    let xs = list_of(size.z + size.y + pixel - row * size.x, LIST_LEN.x);
 
     let first = share * PLANES;
     let last = p.planes - 1u - first;

@@ -30,8 +30,11 @@ fn fill<R: SamplePrecision>(
     levels: &[BoundLevel],
     output: &mut Tensor,
 ) -> TractResult<()> {
-    let method =
-        Method { level: SimdLevel::current()?.level, kernel: Kernel::Channels, pack_width: None };
+    let method = Method {
+        level: SimdLevel::current()?.level,
+        kernel: Kernel::Channels,
+        pack_channels: None,
+    };
     let output_format = OutputFormat {
         element: Element::F32,
         layout: Layout::Planar,

@@ -51,9 +51,10 @@ impl Cost {
         let image = &inputs.image;
         let lanes = lane_count::<f32>(method.level) as u64;
         let per_vector = COORDINATE * image.sizes.len() as u64 + WEIGHT * inputs.taps() as u64;
-        let packing = method.pack_width.map_or(0, |width| {
-            let each = if pack_bytes(image, width) <= CACHED_BYTES { PACK } else { PACK_UNCACHED };
-            image.pixels() as u64 * image.channels.next_multiple_of(width) as u64 * each
+        let packing = method.pack_channels.map_or(0, |pack_channels| {
+            let each =
+                if pack_bytes(image, pack_channels) <= CACHED_BYTES { PACK } else { PACK_UNCACHED };
+            image.pixels() as u64 * image.channels.next_multiple_of(pack_channels) as u64 * each
         });
         let mut taps = inputs.points as u64 * per_vector / lanes;
         if method.kernel == Kernel::Nearest {
@@ -81,7 +82,7 @@ fn blending(inputs: &SampleInputs, method: Method, lanes: u64) -> u64 {
     let taps = inputs.taps() as u64;
     let run = inputs.sampling.mode.taps() as u64;
     let lines = taps.div_ceil(run);
-    let is_planar = method.pack_width.is_none() && image.pixel_stride() == 1;
+    let is_planar = method.pack_channels.is_none() && image.pixel_stride() == 1;
     let fetching = FETCH * channels * pixels.min(PIXELS_PER_LINE * points * lines);
     // Other kernels than the batch's fill a vector with the points of one item.
     let padded = if method.kernel == Kernel::Batch { points } else { points.max(lanes) };
@@ -99,7 +100,7 @@ fn blending(inputs: &SampleInputs, method: Method, lanes: u64) -> u64 {
         }
         _ if is_planar => fetching + adding + loading,
         _ => {
-            let size = if method.pack_width.is_some() {
+            let size = if method.pack_channels.is_some() {
                 size_of::<f32>()
             } else {
                 image.data.element.size()

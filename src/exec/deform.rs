@@ -1,7 +1,7 @@
 //! Shares out the points of a DeformConv.
 
 use crate::cpu::deform::product::{Filters, Product};
-use crate::cpu::deform::{Deformer, Packed};
+use crate::cpu::deform::{Deformer, PackElement};
 use crate::cpu::scratch::Scratch;
 use crate::host::buffers::Buffers;
 use crate::host::threads::ThreadBudget;
@@ -26,14 +26,16 @@ pub fn convolve(
     let is_narrow =
         call.element.fits_f32() && call.counts_in_f32() && call.pixels() * call.channels < 1 << 31;
     let narrow = match call.element {
-        Element::F16 => Packed::of::<f16>(Element::F16),
-        Element::Bf16 => Packed::of::<bf16>(Element::Bf16),
-        _ => Packed::of::<f32>(Element::F32),
+        Element::F16 => PackElement::of::<f16>(Element::F16),
+        Element::Bf16 => PackElement::of::<bf16>(Element::Bf16),
+        _ => PackElement::of::<f32>(Element::F32),
     };
     match output.len() {
         0 => {}
         _ if is_narrow => fill::<f32>(buffers, call, prepared, narrow, &mut output)?,
-        _ => fill::<f64>(buffers, call, prepared, Packed::of::<f64>(Element::F64), &mut output)?,
+        _ => {
+            fill::<f64>(buffers, call, prepared, PackElement::of::<f64>(Element::F64), &mut output)?
+        }
     }
     Ok(output)
 }
@@ -42,14 +44,14 @@ fn fill<R: Storable + Datum>(
     buffers: &Buffers,
     call: &DeformCall,
     prepared: Option<&Filters>,
-    packed: Packed<R>,
+    pack_element: PackElement<R>,
     output: &mut Tensor,
 ) -> TractResult<()> {
     let filters = match prepared.filter(|filters| filters.datum_type == R::datum_type()) {
         Some(filters) => filters,
         None => &Filters::new(R::datum_type(), call.inputs.weights, call.inputs.bias, call.groups)?,
     };
-    let deformer = Deformer::<R>::new(SimdLevel::current()?.level, call, filters, packed)?;
+    let deformer = Deformer::<R>::new(SimdLevel::current()?.level, call, filters, pack_element)?;
     let budget = ThreadBudget::for_work(call.work() / call.output[0] as u64 / PRODUCTS_PER_CYCLE);
     let points_each = call.points().div_ceil(budget.tasks()).next_multiple_of(filters.tile);
     let size = call.element.size();

@@ -59,9 +59,9 @@ fn fill<R: SamplePrecision>(
     let level = SimdLevel::current()?.level;
     let lanes = lane_count::<R>(level);
     let channels = inputs.image.channels;
-    let tasks = |width: usize, adds: bool| {
-        let (pack_width, cost) = choose::<R>(level, inputs, width, adds);
-        let gradient = Gradient::<R>::new(level, inputs, typed(upstream.bytes), pack_width)?;
+    let tasks = |pack_channels: usize, adds: bool| {
+        let (packing, cost) = choose::<R>(level, inputs, pack_channels, adds);
+        let gradient = Gradient::<R>::new(level, inputs, typed(upstream.bytes), packing)?;
         let budget = ThreadBudget::for_work(Cost::cycles(cost));
         TractResult::Ok(GradientTasks { buffers, inputs, gradient, budget })
     };
@@ -74,22 +74,23 @@ fn fill<R: SamplePrecision>(
     Ok(())
 }
 
-/// `width` if packs that wide pay, and the cost of one gradient. The image's `adds` to its pixels.
+/// `pack_channels` if such packs pay, and the cost of one gradient. The image's `adds` to its pixels.
 fn choose<R: SamplePrecision>(
     level: Level,
     inputs: &SampleInputs,
-    width: usize,
+    pack_channels: usize,
     adds: bool,
 ) -> (Option<usize>, u64) {
     let image = &inputs.image;
-    let cost =
-        |kernel, pack_width| Cost::of(inputs, Method { level, kernel, pack_width }).total(inputs);
+    let cost = |kernel, pack_channels| {
+        Cost::of(inputs, Method { level, kernel, pack_channels }).total(inputs)
+    };
     // A gradient costs about twice as much as sampling. Adding to planes costs twice that again,
     // because it stores as often as it loads.
     let planar = if adds { 4 } else { 2 } * cost(Kernel::Points, None);
-    let packed = 2 * cost(Kernel::Channels, Some(width));
-    let group_bytes =
-        pack_bytes(image, width).saturating_mul(image.channels.min(GROUP).div_ceil(width));
+    let packed = 2 * cost(Kernel::Channels, Some(pack_channels));
+    let group_bytes = pack_bytes(image, pack_channels)
+        .saturating_mul(image.channels.min(GROUP).div_ceil(pack_channels));
     let fits = R::ELEMENT == Element::F32
         && can_pack(image)
         && inputs.points >= MAX_LANES
@@ -97,11 +98,11 @@ fn choose<R: SamplePrecision>(
     // Threads share out the image's gradient by planes or by packs. The grid's is summed in another
     // order from packs, so threads have no say in its choice.
     let threads = if adds { ThreadBudget::for_work(Cost::cycles(packed)).threads } else { 1 };
-    let time = |cost: u64, width: usize| {
-        cost / threads.min(inputs.batch() * image.channels.div_ceil(width)) as u64
+    let time = |cost: u64, pack_channels: usize| {
+        cost / threads.min(inputs.batch() * image.channels.div_ceil(pack_channels)) as u64
     };
-    if fits && time(packed, width) < time(planar, 1) {
-        (Some(width), packed)
+    if fits && time(packed, pack_channels) < time(planar, 1) {
+        (Some(pack_channels), packed)
     } else {
         (None, planar)
     }
@@ -122,7 +123,7 @@ impl<R: SamplePrecision> GradientTasks<'_, '_, R> {
         let shape = (items, image.channels, image.pixels() * size_of::<R>());
         // Each task makes all the taps of its items, so channels are only split for want of items.
         let channels_each = image.channels.div_ceil(budget.threads.div_ceil(items));
-        let channels_each = channels_each.next_multiple_of(self.gradient.width);
+        let channels_each = channels_each.next_multiple_of(self.gradient.pack_channels);
         let slices = OutputSlice::whole(ArrayViewMut3::from_shape(shape, output)?)
             .split_items((items / budget.tasks()).max(1))
             .flat_map(|slice| slice.split_channels(channels_each));
@@ -136,7 +137,8 @@ impl<R: SamplePrecision> GradientTasks<'_, '_, R> {
     fn of_grid(&self, output: &mut [R]) -> TractResult<()> {
         let axes = self.inputs.image.sizes.len();
         // Each task packs all channels of its items.
-        let tasks = if self.gradient.width > 1 { self.budget.threads } else { self.budget.tasks() };
+        let tasks =
+            if self.gradient.pack_channels > 1 { self.budget.threads } else { self.budget.tasks() };
         let each = (output.len() / axes).div_ceil(tasks).next_multiple_of(TILE);
         self.budget.run((0..).step_by(each).zip(output.chunks_mut(each * axes)), |tasks| {
             let mut scratch = self.buffers.scratch(self.gradient.scratch_size())?;

@@ -21,7 +21,7 @@ const MIN_ROOM: usize = 512 << 10;
 #[derive(Clone, Copy)]
 pub struct PackPlan {
     /// Channels in a pack.
-    pub width: usize,
+    pub pack_channels: usize,
     /// Packs that are made and sampled together.
     pub group: usize,
     pub packs_per_task: usize,
@@ -40,13 +40,13 @@ impl PackPlan {
         budget: ThreadBudget,
     ) -> Option<(Self, u64)> {
         let inputs = &call.inputs;
-        let width = method.pack_width?;
-        let pack_bytes = pack_bytes(&inputs.image, width);
+        let pack_channels = method.pack_channels?;
+        let pack_bytes = pack_bytes(&inputs.image, pack_channels);
         let room = (room(call) / budget.threads).max(MIN_ROOM);
         if pack_bytes > room.min(MAX_PACK_BYTES) {
             return None;
         }
-        let packs = inputs.image.channels.div_ceil(width);
+        let packs = inputs.image.channels.div_ceil(pack_channels);
         let plan = |channel_shares: usize, point_shares: usize| {
             let packs_per_task = packs.div_ceil(channel_shares);
             let points = inputs.points.div_ceil(point_shares);
@@ -66,7 +66,7 @@ impl PackPlan {
                 + cost.taps / point_shares as u64 * tap_passes as u64;
             let tasks = inputs.batch() * packs.div_ceil(packs_per_task) * point_shares;
             let time = task.saturating_mul(tasks.div_ceil(budget.threads) as u64);
-            (Self { width, group, packs_per_task, point_shares, keeps_taps }, time)
+            (Self { pack_channels, group, packs_per_task, point_shares, keeps_taps }, time)
         };
         let most_point_shares = inputs.points.div_ceil(TILE);
         (1..=packs.min(budget.threads))

@@ -89,11 +89,12 @@ impl<R: SamplePrecision> SampleTasks<'_, R> {
         let table_size = TapTable { points: points_each, ..sampler.table_of(&whole) }.size::<R>();
         let tasks = whole
             .split_items(1)
-            .flat_map(|item| item.split_channels(plan.packs_per_task * plan.width))
+            .flat_map(|item| item.split_channels(plan.packs_per_task * plan.pack_channels))
             .flat_map(|slice| slice.split_points(points_each, point_size));
         budget.run(tasks, |tasks| {
             let mut scratch = buffers.scratch(sampler.scratch_size())?;
-            let mut packs = buffers.scratch(plan.group * pack_bytes(sampler.image, plan.width))?;
+            let mut packs =
+                buffers.scratch(plan.group * pack_bytes(sampler.image, plan.pack_channels))?;
             let keeps_taps = plan.keeps_taps && constant.is_none();
             let mut kept = keeps_taps.then(|| buffers.scratch(table_size)).transpose()?;
             for slice in tasks {
@@ -103,7 +104,7 @@ impl<R: SamplePrecision> SampleTasks<'_, R> {
                     .is_some_and(|bytes| sampler.fill_table(own, bytes, Scratch(&mut scratch)));
                 let table =
                     kept.as_deref().filter(|_| is_kept).map(|bytes| (own, bytes)).or(constant);
-                for group in slice.split_channels(plan.group * plan.width) {
+                for group in slice.split_channels(plan.group * plan.pack_channels) {
                     let Origin { item, channel, .. } = group.origin;
                     sampler.pack(item, channel..channel + group.output.dim().1, &mut packs);
                     sampler.run(group, Prepared { packs: &packs, table }, Scratch(&mut scratch));

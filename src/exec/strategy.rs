@@ -73,7 +73,7 @@ fn direct_methods(
         .map(move |kernel| Method {
             level: level_for(kernel, level, &call.inputs),
             kernel,
-            pack_width: None,
+            pack_channels: None,
         })
 }
 
@@ -84,11 +84,11 @@ fn packed_methods(
 ) -> impl Iterator<Item = Method> {
     let channels = inputs.image.channels;
     let by_channel = level_for(Kernel::Channels, level, inputs);
-    let few = Method { level, kernel: Kernel::Points, pack_width: Some(channels) };
+    let few = Method { level, kernel: Kernel::Points, pack_channels: Some(channels) };
     let many = Method {
         level: by_channel,
         kernel: Kernel::Channels,
-        pack_width: Some(lane_count::<f32>(by_channel)),
+        pack_channels: Some(lane_count::<f32>(by_channel)),
     };
     let is_packable = precision == Element::F32 && can_pack(&inputs.image);
     [many]
@@ -126,8 +126,8 @@ impl fmt::Display for Strategy {
             Kernel::Permute => "squares of points, from registers",
             Kernel::Channels => "a channel in each lane",
         })?;
-        if let Some(width) = self.method.pack_width {
-            write!(f, ", from packs of {width} channels")?;
+        if let Some(pack_channels) = self.method.pack_channels {
+            write!(f, ", from packs of {pack_channels} channels")?;
         }
         let bits = 8 * self.precision.size();
         let threads = self.budget.threads;

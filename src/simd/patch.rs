@@ -128,7 +128,7 @@ impl Cursor {
     }
 
     #[inline(always)]
-    pub fn from_floats(simd: Avx512, even: &[f32; MAX_LANES], odd: &[f32; MAX_LANES]) -> Self {
+    pub fn from_floats(simd: Avx512, [even, odd]: &[[f32; MAX_LANES]; 2]) -> Self {
         let (even, odd): (Words, Words) = (
             Floats::load_array_ref(simd, even).bitcast(),
             Floats::load_array_ref(simd, odd).bitcast(),

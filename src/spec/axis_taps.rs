@@ -61,7 +61,13 @@ impl AxisTaps {
     }
 
     /// The length of the longest list.
-    pub fn width(&self) -> usize {
+    pub fn longest(&self) -> usize {
         self.lists().map(<[Tap]>::len).max().unwrap_or(0)
+    }
+
+    /// The length of the lists, if they all have the same.
+    pub fn common_len(&self) -> Option<usize> {
+        let mut lens = self.lists().map(<[Tap]>::len);
+        lens.next().filter(|&first| lens.all(|len| len == first))
     }
 }

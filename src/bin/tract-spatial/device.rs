@@ -7,7 +7,7 @@ use tract_core::internal::*;
 use tract_spatial::{Packing, RunnerOptions, Vulkan, VulkanOptions};
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Pack {
+enum PackingFlag {
     Auto,
     Always,
     Never,
@@ -19,8 +19,8 @@ pub struct Device {
     #[arg(long, global = true)]
     device: Option<String>,
     /// When the device packs four channels to a vector.
-    #[arg(long, global = true, value_enum, default_value_t = Pack::Auto)]
-    packing: Pack,
+    #[arg(long, global = true, value_enum, default_value_t = PackingFlag::Auto)]
+    packing: PackingFlag,
     /// Makes `bench` report the time in shaders. Whole runs become slower.
     #[arg(long, global = true)]
     device_time: bool,
@@ -38,9 +38,9 @@ impl Device {
             return Ok(());
         }
         let packing = match self.packing {
-            Pack::Auto => Packing::Auto,
-            Pack::Always => Packing::Always,
-            Pack::Never => Packing::Never,
+            PackingFlag::Auto => Packing::Auto,
+            PackingFlag::Always => Packing::Always,
+            PackingFlag::Never => Packing::Never,
         };
         let options = VulkanOptions {
             device: self.device.clone(),

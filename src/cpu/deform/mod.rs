@@ -35,12 +35,12 @@ const STAGED_PIXELS: usize = 64;
 /// The element type of the channel-last copy, with the `blend` that reads it. Half floats stay as they
 /// are, so that the copy is no larger than the image.
 #[derive(Clone, Copy)]
-pub struct Packed<R: Real> {
+pub struct PackElement<R: Real> {
     element: Element,
     blend: Blend<R>,
 }
 
-impl<R: Real> Packed<R> {
+impl<R: Real> PackElement<R> {
     /// `element` names `T`.
     pub fn of<T: Pixel<R>>(element: Element) -> Self {
         Self { element, blend: corners::blend::<R, T> }
@@ -76,7 +76,7 @@ impl<'a, R: Storable> Deformer<'a, R> {
         level: Level,
         call: &'a DeformCall<'a>,
         filters: &'a Filters,
-        Packed { element, blend }: Packed<R>,
+        PackElement { element, blend }: PackElement<R>,
     ) -> TractResult<Self> {
         let converter = Converter::new(level, call.element, Rounding::EXACT)?;
         let packer = Converter::new(level, element, Rounding::EXACT)?;
@@ -197,20 +197,22 @@ impl<'a, R: Storable> Deformer<'a, R> {
         panels: &mut Panels<R>,
     ) {
         let DeformCall { channels, groups, offset_groups, .. } = *self.call;
-        let width = channels / groups;
-        let offset_width = channels / offset_groups;
-        let first = group * width;
+        let group_channels = channels / groups;
+        let offset_channels = channels / offset_groups;
+        let first = group * group_channels;
         for tap in 0..self.call.taps() {
-            for offset_group in first / offset_width..(first + width).div_ceil(offset_width) {
-                let start = first.max(offset_group * offset_width);
-                let end = (first + width).min((offset_group + 1) * offset_width);
+            for offset_group in
+                first / offset_channels..(first + group_channels).div_ceil(offset_channels)
+            {
+                let start = first.max(offset_group * offset_channels);
+                let end = (first + group_channels).min((offset_group + 1) * offset_channels);
                 let plane = (item.index * offset_groups + offset_group) * self.call.taps() + tap;
                 self.find_corners(plane, tap, points.clone(), workspace);
                 let samples = Samples {
                     points: points.len(),
                     image: item.image,
                     channels: start..end,
-                    first_row: tap * width + start - first,
+                    first_row: tap * group_channels + start - first,
                 };
                 (self.blend)(self.level, &workspace.corners, samples, panels);
             }

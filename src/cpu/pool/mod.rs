@@ -55,7 +55,7 @@ use staging::Staging;
 use std::ops::Range;
 use tract_core::prelude::TractResult;
 use unrolled::{ChunkCall, Unrolled};
-use workspace::{Lengths, PassBuffers, Tables};
+use workspace::{LayoutCache, Lengths, PassBuffers};
 
 pub struct Pooler<'a, R: Real> {
     level: Level,
@@ -106,12 +106,12 @@ impl<'a, R: PoolPrecision> Pooler<'a, R> {
 
     /// Fills the output of some chunks.
     pub fn run(&self, chunks: Range<usize>, mut output: PoolOutput, mut scratch: Scratch) {
-        let mut tables = Tables::new(&self.lengths, &mut scratch);
+        let mut layouts = LayoutCache::new(&self.lengths, &mut scratch);
         let mut buffers = PassBuffers::new(&self.lengths, &mut scratch);
         let largest = self.chunks.largest();
         let size = self.element.size();
         self.chunks.visit(chunks, |chunk| {
-            let layout = &tables.layout(self.pooling, &self.plan, &largest, chunk);
+            let layout = &layouts.layout(self.pooling, &self.plan, &largest, chunk);
             let may_have_nan = match self.unrolled {
                 Some(unrolled) => {
                     self.pool_unrolled(unrolled, chunk, layout, &mut buffers, &mut output)

@@ -17,7 +17,7 @@ const BAND_SHAPES: usize = 3;
 /// The elements of each buffer.
 pub struct Lengths {
     /// How often there are `rows` and `windows`.
-    tables: usize,
+    layouts: usize,
     rows: usize,
     windows: usize,
     staging: usize,
@@ -58,7 +58,7 @@ impl Lengths {
         let slid = if doubling::slides(&last) { padded } else { 0 };
         let most_taps = sliding.map(|axis| largest.axis(axis).most_taps()).max().unwrap_or(0);
         Self {
-            tables: if chunks.are_bands() && later == 0 { BAND_SHAPES } else { 1 },
+            layouts: if chunks.are_bands() && later == 0 { BAND_SHAPES } else { 1 },
             rows: output_rows.saturating_mul(plan.depth),
             windows: with_spare(window_rows.saturating_mul(last.output)),
             staging: largest.inputs().len().saturating_add(2 * MARGIN),
@@ -70,12 +70,12 @@ impl Lengths {
         }
     }
 
-    /// What `Tables::new` and `PassBuffers::new` take.
+    /// What `LayoutCache::new` and `PassBuffers::new` take.
     pub fn bytes<R: Real>(&self) -> usize {
         let size = |count: usize, len| Scratch::size::<R>(len).saturating_mul(count);
         let sizes = [
-            Scratch::size::<InputRow>(self.rows).saturating_mul(self.tables),
-            size(3 * self.tables, self.windows),
+            Scratch::size::<InputRow>(self.rows).saturating_mul(self.layouts),
+            size(3 * self.layouts, self.windows),
             size(1, self.staging),
             size(2, self.first_maxima),
             size(2, self.second_maxima),
@@ -94,7 +94,7 @@ fn first_pass_axes(plan: &PoolPlan, chunk: &Chunk) -> impl Iterator<Item = PoolA
 }
 
 /// The tables of a `ChunkLayout`, for one shape of chunk.
-struct Table<'a, R: Real> {
+struct CachedLayout<'a, R: Real> {
     rows: &'a mut [InputRow],
     windows: Windows<'a, R>,
     /// The outermost axis that they were made for. Chunks differ in no other.
@@ -102,15 +102,15 @@ struct Table<'a, R: Real> {
 }
 
 /// The tables of the latest shapes of chunk.
-pub struct Tables<'a, R: Real> {
-    tables: SmallVec<[Table<'a, R>; BAND_SHAPES]>,
+pub struct LayoutCache<'a, R: Real> {
+    layouts: SmallVec<[CachedLayout<'a, R>; BAND_SHAPES]>,
     /// The next to be replaced.
     oldest: usize,
 }
 
-impl<'a, R: Real> Tables<'a, R> {
+impl<'a, R: Real> LayoutCache<'a, R> {
     pub fn new(lengths: &Lengths, scratch: &mut Scratch<'a>) -> Self {
-        let table = |_| Table {
+        let cached = |_| CachedLayout {
             rows: scratch.take(lengths.rows),
             windows: Windows {
                 offsets: scratch.take(lengths.windows),
@@ -119,7 +119,7 @@ impl<'a, R: Real> Tables<'a, R> {
             },
             made_for: None,
         };
-        Self { tables: (0..lengths.tables).map(table).collect(), oldest: 0 }
+        Self { layouts: (0..lengths.layouts).map(cached).collect(), oldest: 0 }
     }
 
     pub fn layout(
@@ -140,30 +140,30 @@ impl<'a, R: Real> Tables<'a, R> {
         let model = if is_prefix { largest } else { chunk };
         let shape = Some(model.axis(0));
         let index =
-            self.tables.iter().position(|table| table.made_for == shape).unwrap_or_else(|| {
+            self.layouts.iter().position(|cached| cached.made_for == shape).unwrap_or_else(|| {
                 let index = self.oldest;
-                self.oldest = (index + 1) % self.tables.len();
+                self.oldest = (index + 1) % self.layouts.len();
                 index
             });
-        let table = &mut self.tables[index];
-        if table.made_for != shape {
-            table.made_for = shape;
-            let rows = &mut table.rows[..largest.planes * plane_rows(model)];
+        let cached = &mut self.layouts[index];
+        if cached.made_for != shape {
+            cached.made_for = shape;
+            let rows = &mut cached.rows[..largest.planes * plane_rows(model)];
             list_rows(pooling, &first_pass_axes(plan, model).collect::<PerAxis<_>>(), rows);
             match plan.first {
                 FirstPass::Gather => {
-                    table.windows.list_first_row(&axis, step);
-                    table.windows.repeat_first_row(axis.output, rows.iter().step_by(depth));
+                    cached.windows.list_first_row(&axis, step);
+                    cached.windows.repeat_first_row(axis.output, rows.iter().step_by(depth));
                 }
                 // The others only look up the positions of windows that reach the padding.
                 _ if pooling.numbering.is_some() && axis.is_padded(&(0..axis.output)) => {
-                    table.windows.list_first_row(&axis, step);
+                    cached.windows.list_first_row(&axis, step);
                 }
                 _ => {}
             }
         }
-        let rows = &table.rows[..chunk.planes * plane_rows(chunk)];
-        ChunkLayout { axis, step, rows, depth, windows: &table.windows }
+        let rows = &cached.rows[..chunk.planes * plane_rows(chunk)];
+        ChunkLayout { axis, step, rows, depth, windows: &cached.windows }
     }
 }
 

@@ -23,12 +23,12 @@ pub struct Method {
     pub level: Level,
     pub kernel: Kernel,
     /// Set if the kernel reads packs: f32 copies of this many planes, as channel-last images.
-    pub pack_width: Option<usize>,
+    pub pack_channels: Option<usize>,
 }
 
 impl Method {
     /// Elements from one pixel to the next in what the kernel reads: a pack, or else the image.
     pub fn pixel_stride(&self, image: &Image) -> usize {
-        self.pack_width.unwrap_or(image.pixel_stride())
+        self.pack_channels.unwrap_or(image.pixel_stride())
     }
 }

@@ -1,7 +1,7 @@
 //! All that is set up once for a call, and shared by its tasks.
 
 use super::blend::relayout::Planes;
-use super::blend::{BlendArgs, KernelTable, SamplePrecision};
+use super::blend::{BlendArgs, PixelKernels, SamplePrecision};
 use super::kernel::{Kernel, Method};
 use super::output_slice::Origin;
 use super::taps::{Batch, TapBuilder, Taps};
@@ -30,18 +30,18 @@ pub struct Sampler<'a, R: Real> {
     padded: Vec<u64>,
     pub(super) taps: TapBuilder<'a, R>,
     /// For the pixels that are blended: those of the packs, if there are any.
-    pub(super) kernels: KernelTable<R>,
-    image_kernels: KernelTable<R>,
-    pub(super) output_kernels: KernelTable<R>,
+    pub(super) kernels: PixelKernels<R>,
+    image_kernels: PixelKernels<R>,
+    pub(super) output_kernels: PixelKernels<R>,
     pub(super) codec: Codec<R>,
     pub(super) rounding: Rounding,
     pub(super) zero_point: R,
 }
 
 /// The bytes of a pack, in whole cache lines.
-pub fn pack_bytes(image: &Image, width: usize) -> usize {
+pub fn pack_bytes(image: &Image, pack_channels: usize) -> usize {
     Scratch::size::<f32>(
-        image.pixels().saturating_mul(width).saturating_add(SPILL / size_of::<f32>()),
+        image.pixels().saturating_mul(pack_channels).saturating_add(SPILL / size_of::<f32>()),
     )
 }
 
@@ -103,7 +103,7 @@ impl<'a, R: SamplePrecision> Sampler<'a, R> {
             pack_bytes: pack_bytes(&inputs.image, pixel_stride),
             padded: padded_copy(method, inputs, lanes),
             taps,
-            kernels: if method.pack_width.is_some() {
+            kernels: if method.pack_channels.is_some() {
                 kernels_of(R::ELEMENT)?
             } else {
                 image_kernels
@@ -128,12 +128,16 @@ impl<'a, R: SamplePrecision> Sampler<'a, R> {
     /// Fills the start of `packs` with some channels of an item.
     pub fn pack(&self, item: usize, channels: Range<usize>, packs: &mut [u8]) {
         let image = self.image;
-        let (Some(width), Some(pack)) = (self.method.pack_width, self.image_kernels.pack) else {
+        let (Some(pack_channels), Some(pack)) =
+            (self.method.pack_channels, self.image_kernels.pack)
+        else {
             unreachable!("the method has no packs")
         };
-        for (channel, pixels) in channels.step_by(width).zip(packs.chunks_mut(self.pack_bytes)) {
-            let planes = Planes::of(image, item, channel, width);
-            pack(self.method.level, planes, self.zero_point, width, typed_mut(pixels));
+        for (channel, pixels) in
+            channels.step_by(pack_channels).zip(packs.chunks_mut(self.pack_bytes))
+        {
+            let planes = Planes::of(image, item, channel, pack_channels);
+            pack(self.method.level, planes, self.zero_point, pack_channels, typed_mut(pixels));
         }
     }
 
@@ -141,8 +145,8 @@ impl<'a, R: SamplePrecision> Sampler<'a, R> {
     #[inline(always)]
     pub(super) fn args<'p>(&'p self, segment: &Segment<'p, R>, channel: usize) -> BlendArgs<'p, R> {
         let image = self.image;
-        let (bytes, channel_stride) = match self.method.pack_width {
-            Some(width) => (&segment.packs[channel / width * self.pack_bytes..], 1),
+        let (bytes, channel_stride) = match self.method.pack_channels {
+            Some(pack_channels) => (&segment.packs[channel / pack_channels * self.pack_bytes..], 1),
             None => {
                 let start = image.start(segment.origin.item, segment.origin.channel + channel);
                 let bytes = if self.padded.is_empty() {

@@ -65,7 +65,7 @@ impl<R: SamplePrecision> Sampler<'_, R> {
         let step = if in_place && by_point { channels } else { self.lanes };
         let mut has_nan = false;
         // The last vector of a channel-last image overlaps the one before it, and so stays in its pixel.
-        let overlaps = !by_point && self.method.pack_width.is_none();
+        let overlaps = !by_point && self.method.pack_channels.is_none();
         let mut next = 0;
         while next < channels {
             let first = if overlaps { next.min(channels.saturating_sub(step)) } else { next };

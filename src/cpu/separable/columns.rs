@@ -29,17 +29,17 @@ struct StripTap<R> {
 pub struct Columns<R> {
     /// The first column of each run. A run has as many as a vector has lanes.
     pub runs: Vec<usize>,
-    /// `width` for each output.
+    /// `list_len` for each output.
     taps: Vec<StripTap<R>>,
-    width: usize,
+    list_len: usize,
     lanes: usize,
 }
 
 impl<R: Real> Columns<R> {
     pub fn new(lists: &[&[Tap]], lanes: usize) -> Self {
-        let width = lists.iter().map(|list| list.len()).fold(1, usize::max);
+        let list_len = lists.iter().map(|list| list.len()).fold(1, usize::max);
         let runs = cover(lists, lanes);
-        let mut taps = Vec::with_capacity(lists.len() * width);
+        let mut taps = Vec::with_capacity(lists.len() * list_len);
         let mut run = 0;
         for list in lists {
             for &Tap { index, weight } in *list {
@@ -50,14 +50,14 @@ impl<R: Real> Columns<R> {
                 taps.push(StripTap { place, weight: R::of(weight) });
             }
             taps.extend(
-                (list.len()..width).map(|_| StripTap { place: ZEROS, weight: R::zeroed() }),
+                (list.len()..list_len).map(|_| StripTap { place: ZEROS, weight: R::zeroed() }),
             );
         }
-        Self { runs, taps, width, lanes }
+        Self { runs, taps, list_len, lanes }
     }
 
     pub fn outputs(&self) -> usize {
-        self.taps.len() / self.width
+        self.taps.len() / self.list_len
     }
 
     /// The values of a strip.
@@ -86,17 +86,23 @@ impl<R: Real> Columns<R> {
     /// Writes a vector to `sums` for each output.
     #[inline(always)]
     pub fn blend<S: Simd, F: Reduce>(&self, simd: S, strip: &[R], sums: &mut [R]) {
-        // With a constant width, the loop over a list is unrolled.
-        match self.width {
+        // With a constant list_len, the loop over a list is unrolled.
+        match self.list_len {
             2 => self.blend_lists::<S, F>(simd, 2, strip, sums),
             3 => self.blend_lists::<S, F>(simd, 3, strip, sums),
             4 => self.blend_lists::<S, F>(simd, 4, strip, sums),
-            width => self.blend_lists::<S, F>(simd, width, strip, sums),
+            list_len => self.blend_lists::<S, F>(simd, list_len, strip, sums),
         }
     }
 
     #[inline(always)]
-    fn blend_lists<S: Simd, F: Reduce>(&self, simd: S, width: usize, strip: &[R], sums: &mut [R]) {
+    fn blend_lists<S: Simd, F: Reduce>(
+        &self,
+        simd: S,
+        list_len: usize,
+        strip: &[R],
+        sums: &mut [R],
+    ) {
         let lanes = lanes::<R, S>();
         let column = {
             #[inline(always)]
@@ -105,7 +111,7 @@ impl<R: Real> Columns<R> {
                 R::read(simd, &strip[start..start + lanes], 0)
             }
         };
-        for (list, place) in self.taps.chunks_exact(width).zip(sums.chunks_exact_mut(lanes)) {
+        for (list, place) in self.taps.chunks_exact(list_len).zip(sums.chunks_exact_mut(lanes)) {
             let mut sum = column(&list[0]) * list[0].weight;
             for tap in &list[1..] {
                 sum = F::next::<R, S>(sum, column(tap), R::Vector::<S>::splat(simd, tap.weight));

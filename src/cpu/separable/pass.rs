@@ -38,13 +38,32 @@ pub struct ColumnTaps<'a> {
     pub channels: usize,
 }
 
+enum ColumnKernel<R> {
+    /// Rows keep their length.
+    None,
+    Shuffles(Shuffles<R>),
+    Segments(Vec<Columns<R>>),
+}
+
+impl<R: Real> ColumnKernel<R> {
+    fn new(level: Level, columns: &ColumnTaps, input_len: usize) -> Self {
+        let lanes = lane_count::<R>(level);
+        (columns.channels == 1 && specializes(level))
+            .then(|| Shuffles::new(columns.taps, input_len, lanes))
+            .flatten()
+            .map_or_else(|| Self::Segments(segments(columns, lanes)), Self::Shuffles)
+    }
+
+    fn segments(&self) -> &[Columns<R>] {
+        if let Self::Segments(segments) = self { segments } else { &[] }
+    }
+}
+
 pub struct Pass<'a, R> {
     level: Level,
     lanes: usize,
     rows: Option<RowTaps<'a>>,
-    shuffles: Option<Shuffles<R>>,
-    /// Empty if there are `shuffles`, or if rows keep their length.
-    segments: Vec<Columns<R>>,
+    columns: ColumnKernel<R>,
     columns_first: bool,
     /// Values in a row.
     pub input_len: usize,
@@ -65,20 +84,15 @@ impl<'a, R: Real> Pass<'a, R> {
     ) -> Self {
         let lanes = lane_count::<R>(level);
         let output_len = columns.as_ref().map_or(input_len, |it| it.taps.len() * it.channels);
-        let can_shuffle = |columns: &&ColumnTaps| columns.channels == 1 && specializes(level);
-        let shuffles = (columns.as_ref().filter(can_shuffle))
-            .and_then(|columns| Shuffles::new(columns.taps, input_len, lanes));
-        let segments = match columns {
-            Some(columns) if shuffles.is_none() => segments(&columns, lanes),
-            _ => vec![],
-        };
-        let grows = |rows: RowTaps| rows.taps.len() > rows.input_rows && rows.taps.width() <= 4;
+        let columns =
+            columns.map_or(ColumnKernel::None, |it| ColumnKernel::new(level, &it, input_len));
+        let grows = |rows: RowTaps| rows.taps.len() > rows.input_rows && rows.taps.longest() <= 4;
         let columns_first = rows.is_some_and(grows);
-        Self { level, lanes, rows, shuffles, segments, columns_first, input_len, output_len }
+        Self { level, lanes, rows, columns, columns_first, input_len, output_len }
     }
 
     fn keeps_columns(&self) -> bool {
-        self.shuffles.is_none() && self.segments.is_empty()
+        matches!(self.columns, ColumnKernel::None)
     }
 
     /// A task of a multiple of this many rows leaves no lane idle.
@@ -102,7 +116,9 @@ impl<'a, R: Real> Pass<'a, R> {
 
     /// The strip, the sums, and the rows between the steps.
     fn scratch_lens(&self) -> [usize; 3] {
-        let most = |len: fn(&Columns<R>) -> usize| self.segments.iter().map(len).max().unwrap_or(0);
+        let most = |len: fn(&Columns<R>) -> usize| {
+            self.columns.segments().iter().map(len).max().unwrap_or(0)
+        };
         let between = match self.rows {
             Some(_) if self.keeps_columns() => 0,
             Some(_) if self.columns_first => ring_rows(self.lanes).saturating_mul(self.output_len),
@@ -189,13 +205,13 @@ impl<'a, R: Real> Pass<'a, R> {
 
     /// Fills `output`, which has at most a row for each lane.
     fn blend_columns(&self, input: &[R], output: &mut [R], workspace: &mut Workspace<R>) {
-        if let Some(shuffles) = &self.shuffles {
+        if let ColumnKernel::Shuffles(shuffles) = &self.columns {
             return shuffles.blend(self.level, input, output);
         }
         let level = self.level;
         let count = output.len() / self.output_len;
         let mut start = 0;
-        for columns in &self.segments {
+        for columns in self.columns.segments() {
             let sums = &mut workspace.sums[..columns.outputs() * self.lanes];
             dispatch!(level, simd => self.blend_segment(simd, columns, input, count, workspace.strip, sums));
             store_rows(level, sums, &mut output[start..], count, self.output_len);

@@ -26,9 +26,9 @@ struct VectorTap<R> {
 }
 
 pub struct Shuffles<R> {
-    /// `width` for each vector.
+    /// `list_len` for each vector.
     taps: Vec<VectorTap<R>>,
-    width: usize,
+    list_len: usize,
     input_len: usize,
     output_len: usize,
 }
@@ -36,10 +36,9 @@ pub struct Shuffles<R> {
 impl<R: Real> Shuffles<R> {
     /// `None` unless it is f32, every output has two taps or every one four, and no block reaches too far.
     pub fn new(taps: &AxisTaps, input_len: usize, lanes: usize) -> Option<Self> {
-        let width = taps.width();
+        let list_len = taps.common_len().filter(|len| matches!(len, 2 | 4))?;
         let last_start = input_len.checked_sub(BLOCK)?;
-        let is_regular = matches!(width, 2 | 4) && taps.lists().all(|list| list.len() == width);
-        if !is_regular || taps.len() < lanes || size_of::<R>() != 4 {
+        if taps.len() < lanes || size_of::<R>() != 4 {
             return None;
         }
         let vector_tap = |first: usize, number: usize| {
@@ -61,13 +60,18 @@ impl<R: Real> Shuffles<R> {
             Some(vector)
         };
         let all = vector_starts(taps.len(), lanes)
-            .flat_map(|first| (0..width).map(move |number| vector_tap(first, number)));
-        Some(Self { taps: all.collect::<Option<_>>()?, width, input_len, output_len: taps.len() })
+            .flat_map(|first| (0..list_len).map(move |number| vector_tap(first, number)));
+        Some(Self {
+            taps: all.collect::<Option<_>>()?,
+            list_len,
+            input_len,
+            output_len: taps.len(),
+        })
     }
 
     /// Fills the rows of `output`. `level` has the lanes that `new` was given.
     pub fn blend(&self, level: Level, input: &[R], output: &mut [R]) {
-        match self.width {
+        match self.list_len {
             _ if const { size_of::<R>() != 4 } => unreachable!("`new` takes only f32"),
             2 => dispatch!(level, simd => self.fill::<_, 2>(simd, input, output)),
             _ => dispatch!(level, simd => self.fill::<_, 4>(simd, input, output)),

@@ -47,7 +47,7 @@ impl ResizeCall {
         for ResizedAxis { axis, taps } in &call.axes {
             let work = |shape: &[usize]| {
                 let lines = limits::work(shape.iter().copied()) / shape[*axis].max(1) as u64;
-                lines.saturating_mul(limits::work([taps.len(), taps.width()]))
+                lines.saturating_mul(limits::work([taps.len(), taps.longest()]))
             };
             limits::check_work(work(&call.input).max(work(&call.output)))?;
         }
@@ -62,7 +62,7 @@ impl ResizeCall {
     /// How far an integer may fall short of a whole number, relatively, and still be that number:
     /// weights do not sum to exactly 1, and a flat area must stay flat.
     pub fn tolerance(&self, epsilon: f64) -> f64 {
-        epsilon * self.axes.iter().map(|axis| 4 + axis.taps.width()).sum::<usize>() as f64
+        epsilon * self.axes.iter().map(|axis| 4 + axis.taps.longest()).sum::<usize>() as f64
     }
 
     /// Whether integers go to the nearest one, as onnxruntime has it. Otherwise they are truncated.

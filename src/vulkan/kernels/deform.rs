@@ -174,8 +174,8 @@ fn with_geometry(parameters: Parameters, call: &DeformCall) -> Parameters {
         .record("input_size", each_axis(call, |axis| axis.input).members())
         .record("output_size", each_axis(call, |axis| axis.output).members())
         .record("pad", Xyz::new(call.axes.iter().map(|axis| axis.before), 0).members())
-        .uint("width", call.channels / call.groups)
-        .uint("offset_width", call.channels / call.offset_groups)
+        .uint("group_channels", call.channels / call.groups)
+        .uint("offset_channels", call.channels / call.offset_groups)
         .uint("offset_groups", call.offset_groups)
 }
 

@@ -14,7 +14,7 @@ mod resize;
 mod roi;
 mod sample;
 mod sample_slabs;
-mod tap_table;
+mod tap_lists;
 mod unpool;
 
 pub use attention::attend;

@@ -1,7 +1,7 @@
 //! Resize. The host makes the taps, so that `nearest` picks the same pixels as on the CPU.
 
 use super::geometry::Xyz;
-use super::tap_table::{TapTable, check_taps};
+use super::tap_lists::{TapLists, check_taps};
 use super::{Destination, scaled, slabs};
 use crate::spec::axis_taps::Tap;
 use crate::spec::limits;
@@ -33,15 +33,15 @@ pub fn resize(
         _ => call.input.len()..call.input.len(),
     };
     supported!(span.len() <= AXES, "the shaders resize at most {AXES} neighbouring axes");
-    let element_taps = limits::work(call.axes.iter().map(|axis| axis.taps.width()));
+    let element_taps = limits::work(call.axes.iter().map(|axis| axis.taps.longest()));
     check_taps(element_taps)?;
     let size = call.element.size();
     let channels: usize = call.input[span.end..].iter().product();
-    let shader = Shader::new(source!("tap_table", "resize"), 1)
+    let shader = Shader::new(source!("tap_lists", "resize"), 1)
         .constant("INPUT", type_name(call.element)?)
         .constant("COPIES", call.copies())
         .constant("ROUNDS", call.rounds())
-        .constant("WIDTH", Xyz::new(span.clone().map(|axis| fixed_width(call, axis)), 1).vec3())
+        .constant("LIST_LEN", Xyz::new(span.clone().map(|axis| unrolled_len(call, axis)), 1).vec3())
         .constant("DEEP", span.len() == AXES)
         .constant("INTERLEAVED", channels > 1)
         .buffer("output", Access::Write(size))
@@ -87,15 +87,13 @@ pub fn resize(
 }
 
 /// The length of all lists of an axis, or 0 if they differ or are long.
-fn fixed_width(call: &ResizeCall, axis: usize) -> usize {
+fn unrolled_len(call: &ResizeCall, axis: usize) -> usize {
     let Some(resized) = call.axes.iter().find(|resized| resized.axis == axis) else { return 1 };
-    let width = resized.taps.width();
-    let is_fixed = resized.taps.lists().all(|list| list.len() == width);
-    if is_fixed && width <= MAX_UNROLLED_TAPS { width } else { 0 }
+    resized.taps.common_len().filter(|&len| len <= MAX_UNROLLED_TAPS).unwrap_or(0)
 }
 
 /// The lists of z, y and x. An axis that is missing or does not change has lists of one tap.
-fn table(call: &ResizeCall, span: Range<usize>) -> TractResult<TapTable> {
+fn table(call: &ResizeCall, span: Range<usize>) -> TractResult<TapLists> {
     let longest = call.output[span.clone()].iter().copied().fold(1, usize::max);
     let identity: Vec<_> = (0..longest).map(|index| Tap { index, weight: 1.0 }).collect();
     let mut lists = vec![&identity[..1]; AXES - span.len()];
@@ -105,5 +103,5 @@ fn table(call: &ResizeCall, span: Range<usize>) -> TractResult<TapTable> {
             None => lists.extend(identity[..call.output[axis]].chunks(1)),
         }
     }
-    TapTable::new(&lists)
+    TapLists::new(&lists)
 }

@@ -1,6 +1,6 @@
 //! RoiAlign. The host makes the taps, so that a sample falls on the same pixels as on the CPU.
 
-use super::tap_table::{TapTable, check_taps};
+use super::tap_lists::{TapLists, check_taps};
 use super::{Destination, scaled, slabs};
 use crate::spec::axis_taps::{AxisTaps, Tap};
 use crate::spec::limits;
@@ -22,9 +22,9 @@ pub fn align(
     let size = boxes.element.size();
     supported!(count > 0, "there are no boxes");
     supported!(job.fits(image.len() * size), "the image is larger than a binding");
-    let bin_taps = limits::work([boxes.rows.width(), boxes.columns.width()]);
+    let bin_taps = limits::work([boxes.rows.longest(), boxes.columns.longest()]);
     check_taps(bin_taps)?;
-    let shader = Shader::new(source!("tap_table", "roi_align"), channels)
+    let shader = Shader::new(source!("tap_lists", "roi_align"), channels)
         .constant("INPUT", type_name(boxes.element)?)
         .constant("MAX", boxes.reduction == Reduction::Max)
         .buffer("output", Access::Write(size))
@@ -32,8 +32,8 @@ pub fn align(
         .buffer("table", Access::Read(size_of::<u32>()));
 
     let box_len = channels * height * width;
-    let list_bytes = |bins, lists: &AxisTaps| bins * TapTable::list_bytes(lists.width());
-    let table_bytes = TapTable::list_bytes(1)
+    let list_bytes = |bins, lists: &AxisTaps| bins * TapLists::list_bytes(lists.longest());
+    let table_bytes = TapLists::list_bytes(1)
         + list_bytes(height, &boxes.rows)
         + list_bytes(width, &boxes.columns);
     let boxes_each = job.units_per_slab(count, &[box_len * size, table_bytes], false);
@@ -61,11 +61,11 @@ pub fn align(
     job.finish([output])
 }
 
-fn table(boxes: &Boxes, slab: Range<usize>) -> TractResult<TapTable> {
+fn table(boxes: &Boxes, slab: Range<usize>) -> TractResult<TapLists> {
     // The item of a box is a list of one tap.
     let items: Vec<_> =
         slab.clone().map(|at| Tap { index: boxes.items[at], weight: 1.0 }).collect();
     let rows = scaled(&slab, boxes.bins[0]).map(|bin| boxes.rows.list(bin));
     let columns = scaled(&slab, boxes.bins[1]).map(|bin| boxes.columns.list(bin));
-    TapTable::new(&items.chunks(1).chain(rows).chain(columns).collect::<Vec<_>>())
+    TapLists::new(&items.chunks(1).chain(rows).chain(columns).collect::<Vec<_>>())
 }

@@ -70,9 +70,9 @@ fn fill_pixels<T: Narrow, S: Simd, const VECTORS: usize>(
     let BlendArgs { taps, ref points, zero_point, .. } = *args;
     let PixelSums { pitch, accumulates, .. } = *sums;
     let lanes = S::f32s::LEN;
-    let width = VECTORS * lanes;
+    let run_len = VECTORS * lanes;
     let image = &typed::<T>(args.image)[first * lanes..];
-    let gather = Gather::new(image, taps.offsets.slice(0, points.end), taps.furthest(), width)
+    let gather = Gather::new(image, taps.offsets.slice(0, points.end), taps.furthest(), run_len)
         .expect("the vectors fit");
     let weights = &taps.weights[..count];
     let mut copy = [0; BILINEAR];
@@ -92,7 +92,7 @@ fn fill_pixels<T: Narrow, S: Simd, const VECTORS: usize>(
             }
         }
         nan.see::<T>(&totals);
-        let output = &mut values[at..][..width];
+        let output = &mut values[at..][..run_len];
         for (vector, &total) in totals.iter().enumerate() {
             let total = match accumulates {
                 true => total + f32::read(simd, output, vector * lanes),

@@ -1,5 +1,6 @@
 //! The second half of sampling: each kernel sums the taps of some points, for some channels.
 
+mod by_type;
 mod channels;
 mod general;
 pub mod panel;
@@ -8,8 +9,7 @@ pub mod permute;
 mod points;
 pub mod relayout;
 mod sum;
-mod table;
 
+pub use by_type::{FillPack, PixelKernels, SamplePrecision};
 pub use points::MAX_INTERLEAVED;
 pub use sum::{BlendArgs, PixelSums};
-pub use table::{KernelTable, Pack, SamplePrecision};

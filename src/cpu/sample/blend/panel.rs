@@ -1,7 +1,8 @@
 //! The arguments of the permute kernel, on every target.
 
 use crate::cpu::sample::taps::axis::{AxisConstants, SampleAxis};
-use crate::simd::RowsMut;
+use crate::simd::{MAX_LANES, RowsMut};
+use bytemuck::{Pod, Zeroable};
 use fearless_simd::Level;
 
 /// Points on a side of a square.
@@ -32,5 +33,16 @@ pub type PermuteKernel = fn(Level, &Panel, usize, RowsMut<f32>, &mut SquareTaps)
 /// wait for its own long chain from coordinates to addresses.
 pub const SQUARES: usize = 16;
 
-/// For each square that is prepared: two vectors of positions, one of nan_bias, and the weights.
-pub type SquareTaps = [[[f32; 16]; 3 + 16]; SQUARES];
+/// The taps of one square, with a point in each lane.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Square {
+    /// Where the points are in the square's patch, as the bits of a `Cursor`.
+    pub cursor: [[f32; MAX_LANES]; 2],
+    /// What a sum starts from: 0, but for a NaN coordinate.
+    pub bias: [f32; MAX_LANES],
+    /// There is room for the 16 taps of `cubic`.
+    pub weights: [[f32; MAX_LANES]; 16],
+}
+
+pub type SquareTaps = [Square; SQUARES];

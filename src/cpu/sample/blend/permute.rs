@@ -78,7 +78,7 @@ fn sample<T: Pixel<f32>, const K: usize>(
         };
         let rows = [grid.row(0), grid.row(1), grid.row(2), grid.row(3)]
             .map(|row| row.as_chunks::<{ 2 * SQUARE_SIDE }>().0);
-        for (square, (origin, rows_of_taps)) in
+        for (square, (origin, prepared)) in
             origins.iter_mut().zip(square_taps.iter_mut()).enumerate()
         {
             // The next band, half a line of each row.
@@ -98,11 +98,11 @@ fn sample<T: Pixel<f32>, const K: usize>(
                 return next;
             }
             *origin = (corner[0] >> 16) as usize * width + (corner[0] & 0xffff) as usize;
-            [rows_of_taps[0], rows_of_taps[1]] = Cursor::new(within).to_floats();
-            rows_of_taps[2] = *(x.position.is_nan() | y.position.is_nan())
+            prepared.cursor = Cursor::new(within).to_floats();
+            prepared.bias = *(x.position.is_nan() | y.position.is_nan())
                 .select(Floats::splat(simd, panel.undefined), Floats::splat(simd, 0.0));
             for tap in 0..K * K {
-                rows_of_taps[3 + tap] = *(x.weights[tap % K] * y.weights[tap / K]);
+                prepared.weights[tap] = *(x.weights[tap % K] * y.weights[tap / K]);
             }
         }
         for channel in 0..outputs.count() {
@@ -147,7 +147,7 @@ fn blend<T: Pixel<f32>, const K: usize, const MASKED: bool>(
         let mut sums = [Floats::splat(simd, 0.0); 4];
         for (turn, sum) in sums.iter_mut().enumerate() {
             let origin = origins[turn];
-            let rows_of_taps = &square_taps[turn];
+            let prepared = &square_taps[turn];
             // Squares take turns to prefetch the rows of the next band.
             prefetch(plane, origin + (SIDE + turn) * width + SIDE);
             let patch = match Strided::new(plane, origin, width, SIDE) {
@@ -160,15 +160,15 @@ fn blend<T: Pixel<f32>, const K: usize, const MASKED: bool>(
                     )
                 }
             };
-            let cursor = Cursor::from_floats(simd, &rows_of_taps[0], &rows_of_taps[1]);
+            let cursor = Cursor::from_floats(simd, &prepared.cursor);
             let mut total = if MASKED {
-                Floats::load_array_ref(simd, &rows_of_taps[2])
+                Floats::load_array_ref(simd, &prepared.bias)
             } else {
                 Floats::splat(simd, 0.0)
             };
             for row in 0..K {
                 for tap in 0..K {
-                    let weight = Floats::load_array_ref(simd, &rows_of_taps[3 + row * K + tap]);
+                    let weight = Floats::load_array_ref(simd, &prepared.weights[row * K + tap]);
                     let pixels = patch.read(simd, cursor, row, tap);
                     total =
                         add_tap::<f32, T, Avx512, MASKED>(total, weight, pixels, panel.zero_point);

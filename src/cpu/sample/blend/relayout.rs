@@ -25,12 +25,12 @@ pub struct Planes<'a> {
 }
 
 impl<'a> Planes<'a> {
-    /// At most `width` channels of a planar image.
-    pub fn of(image: &Image<'a>, item: usize, channel: usize, width: usize) -> Self {
+    /// The channels of a planar image that one pack takes, from `channel` on.
+    pub fn of(image: &Image<'a>, item: usize, channel: usize, pack_channels: usize) -> Self {
         Self {
             bytes: image.data.bytes_from(image.start(item, channel)),
             stride: image.stride,
-            count: width.min(image.channels - channel),
+            count: pack_channels.min(image.channels - channel),
             len: image.pixels(),
         }
     }
@@ -42,17 +42,17 @@ impl<'a> Planes<'a> {
     }
 }
 
-/// Fills a pack: f32 pixels of `width` channels, which is a vector or at most four. Spare channels of a
+/// Fills a pack: f32 pixels with a vector of channels, or with at most four. Spare channels of a
 /// vector are 0.
 pub fn pack<T: Narrow>(
     level: Level,
     planes: Planes,
     zero_point: f32,
-    width: usize,
+    pack_channels: usize,
     pixels: &mut [f32],
 ) {
-    match width {
-        _ if width == lane_count::<f32>(level) => {
+    match pack_channels {
+        _ if pack_channels == lane_count::<f32>(level) => {
             dispatch!(level, simd => pack_vectors::<T, _>(simd, planes, zero_point, pixels))
         }
         2 => dispatch!(level, simd => pack_few::<T, _, 2>(simd, planes, zero_point, pixels)),
@@ -105,19 +105,19 @@ fn pack_squares<T: Narrow, S: Simd>(
 }
 
 #[inline(always)]
-fn pack_few<T: Narrow, S: Simd, const WIDTH: usize>(
+fn pack_few<T: Narrow, S: Simd, const CHANNELS: usize>(
     simd: S,
     planes: Planes,
     zero_point: f32,
     pixels: &mut [f32],
 ) {
-    let sources: [&[T]; WIDTH] = std::array::from_fn(|plane| planes.get(plane));
+    let sources: [&[T]; CHANNELS] = std::array::from_fn(|plane| planes.get(plane));
     for at in vector_starts(planes.len, S::f32s::LEN) {
-        let mut channels = [S::f32s::splat(simd, 0.0); WIDTH];
+        let mut channels = [S::f32s::splat(simd, 0.0); CHANNELS];
         for (values, source) in channels.iter_mut().zip(&sources) {
             *values = load(simd, source, at, zero_point);
         }
-        store_pixels::<f32, S, WIDTH>(simd, channels, &mut pixels[at * WIDTH..]);
+        store_pixels::<f32, S, CHANNELS>(simd, channels, &mut pixels[at * CHANNELS..]);
     }
 }
 
@@ -166,10 +166,10 @@ fn encode<T: Narrow, S: Simd, const CHANNELS: usize>(
     }
 }
 
-/// Spreads pixels of `width` channels, which is a vector or a block, over one row for each channel.
+/// Spreads pixels with a vector or a block of channels over one row for each channel.
 /// Rows hold at least a vector.
-pub fn to_rows<R: Real>(level: Level, width: usize, pixels: &[R], rows: RowsMut<R>) {
-    match width == lane_count::<R>(level) {
+pub fn to_rows<R: Real>(level: Level, pack_channels: usize, pixels: &[R], rows: RowsMut<R>) {
+    match pack_channels == lane_count::<R>(level) {
         true => dispatch!(level, simd => spread::<R, _>(simd, pixels, rows)),
         false => dispatch!(level, simd => spread_blocks(simd, cast_slice(pixels), rows.cast())),
     }

@@ -14,7 +14,7 @@ use super::dots::{self, PackedChannels, PlanarChannels};
 use super::inputs::{GROUP, Gradient};
 use crate::cpu::grid_expr::interleave;
 use crate::cpu::sample::blend::relayout::Planes;
-use crate::cpu::sample::blend::{Pack, SamplePrecision};
+use crate::cpu::sample::blend::{FillPack, SamplePrecision};
 use crate::cpu::sample::taps::{Form, Taps, Tile, Weighting};
 use crate::cpu::scratch::{ROW, Row, Scratch, TILE};
 use crate::simd::prelude::*;
@@ -115,7 +115,7 @@ impl<R: SamplePrecision> Gradient<'_, R> {
     /// `gradient` starts at point `first` of `item`. Each group of channels adds its share.
     fn write_from_packs(
         &self,
-        pack: Pack<R>,
+        pack: FillPack<R>,
         item: usize,
         first: usize,
         gradient: &mut [R],

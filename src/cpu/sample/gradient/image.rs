@@ -9,7 +9,7 @@
 
 use super::inputs::{GROUP, Gradient};
 use super::splat;
-use crate::cpu::sample::blend::{Pack, SamplePrecision, relayout};
+use crate::cpu::sample::blend::{FillPack, SamplePrecision, relayout};
 use crate::cpu::sample::output_slice::{Origin, OutputSlice};
 use crate::cpu::sample::taps::{Form, Taps, Tile, Weighting};
 use crate::cpu::scratch::{Row, Scratch, TILE};
@@ -80,38 +80,45 @@ impl<R: SamplePrecision> Gradient<'_, R> {
 
     fn fill_through_packs(
         &self,
-        pack: Pack<R>,
+        pack: FillPack<R>,
         origin: Origin,
         mut planes: RowsMut<R>,
         tile: &mut Tile<R>,
         mut scratch: Scratch,
     ) {
-        let upstream = scratch.take::<Row<R>>(self.width).as_flattened_mut();
+        let upstream = scratch.take::<Row<R>>(self.pack_channels).as_flattened_mut();
         let packs = scratch.take::<R>(self.packs_in_group() * self.pack_len());
-        let channels = (0..planes.count()).step_by(self.width);
-        self.for_each_tile(origin.item, planes.len() * self.width, tile, |points, taps, fresh| {
-            for (channel, pixels) in channels.clone().zip(packs.chunks_exact_mut(self.pack_len())) {
-                pixels[fresh.clone()].fill(R::of(0.0));
-                self.pack_upstream(
-                    pack,
-                    origin.item,
-                    origin.channel + channel,
-                    points.clone(),
-                    upstream,
-                );
-                splat::onto_pack(
-                    self.level,
-                    taps,
-                    self.width,
-                    &upstream[..points.len() * self.width],
-                    pixels,
-                );
-            }
-        });
+        let channels = (0..planes.count()).step_by(self.pack_channels);
+        self.for_each_tile(
+            origin.item,
+            planes.len() * self.pack_channels,
+            tile,
+            |points, taps, fresh| {
+                for (channel, pixels) in
+                    channels.clone().zip(packs.chunks_exact_mut(self.pack_len()))
+                {
+                    pixels[fresh.clone()].fill(R::of(0.0));
+                    self.pack_upstream(
+                        pack,
+                        origin.item,
+                        origin.channel + channel,
+                        points.clone(),
+                        upstream,
+                    );
+                    splat::onto_pack(
+                        self.level,
+                        taps,
+                        self.pack_channels,
+                        &upstream[..points.len() * self.pack_channels],
+                        pixels,
+                    );
+                }
+            },
+        );
         for (channel, pixels) in channels.zip(packs.chunks_exact(self.pack_len())) {
-            let rows =
-                planes.part(channel..planes.count().min(channel + self.width), 0..planes.len());
-            relayout::to_rows(self.level, self.width, pixels, rows);
+            let rows = planes
+                .part(channel..planes.count().min(channel + self.pack_channels), 0..planes.len());
+            relayout::to_rows(self.level, self.pack_channels, pixels, rows);
         }
     }
 }

@@ -1,7 +1,7 @@
 //! What both gradients read.
 
 use crate::cpu::sample::blend::relayout::Planes;
-use crate::cpu::sample::blend::{Pack, SamplePrecision};
+use crate::cpu::sample::blend::{FillPack, SamplePrecision};
 use crate::cpu::sample::sampler::pack_bytes;
 use crate::cpu::sample::taps::TapBuilder;
 use crate::cpu::scratch::{Row, Scratch};
@@ -19,7 +19,7 @@ pub struct Gradient<'a, R> {
     pub(super) level: Level,
     pub(super) lanes: usize,
     /// Channels in a pack, or 1.
-    pub width: usize,
+    pub pack_channels: usize,
     /// Planar, and of the working type.
     pub(super) image: &'a Image<'a>,
     /// Per batch item.
@@ -28,7 +28,7 @@ pub struct Gradient<'a, R> {
     /// The gradient of the samples, `[items, channels, points]`.
     upstream: &'a [R],
     /// Set if channels are packed.
-    pub(super) pack: Option<Pack<R>>,
+    pub(super) pack: Option<FillPack<R>>,
 }
 
 impl<'a, R: SamplePrecision> Gradient<'a, R> {
@@ -38,18 +38,18 @@ impl<'a, R: SamplePrecision> Gradient<'a, R> {
         level: Level,
         inputs: &'a SampleInputs,
         upstream: &'a [R],
-        pack_width: Option<usize>,
+        packing: Option<usize>,
     ) -> TractResult<Self> {
         let lanes = lane_count::<R>(level);
         let pack = R::kernels(Format::Number(R::ELEMENT))
             .and_then(|kernels| kernels.pack)
-            .filter(|_| pack_width.is_some());
-        let width = pack.and(pack_width).unwrap_or(1);
-        let taps = TapBuilder::new(level, inputs, width, true)?;
+            .filter(|_| packing.is_some());
+        let pack_channels = pack.and(packing).unwrap_or(1);
+        let taps = TapBuilder::new(level, inputs, pack_channels, true)?;
         Ok(Self {
             level,
             lanes,
-            width,
+            pack_channels,
             image: &inputs.image,
             points: inputs.points,
             taps,
@@ -72,11 +72,11 @@ impl<'a, R: SamplePrecision> Gradient<'a, R> {
     }
 
     pub(super) fn packs_in_group(&self) -> usize {
-        self.image.channels.min(GROUP).div_ceil(self.width)
+        self.image.channels.min(GROUP).div_ceil(self.pack_channels)
     }
 
     pub(super) fn pack_len(&self) -> usize {
-        pack_bytes(self.image, self.width) / size_of::<R>()
+        pack_bytes(self.image, self.pack_channels) / size_of::<R>()
     }
 
     /// From a point of a channel to the end of the tensor.
@@ -89,7 +89,7 @@ impl<'a, R: SamplePrecision> Gradient<'a, R> {
     /// last are 0.
     pub(super) fn pack_upstream(
         &self,
-        pack: Pack<R>,
+        pack: FillPack<R>,
         item: usize,
         channel: usize,
         points: Range<usize>,
@@ -98,17 +98,20 @@ impl<'a, R: SamplePrecision> Gradient<'a, R> {
         // A short tile is packed with its neighbours.
         let len = points.len().max(self.lanes);
         let first = points.start.min(self.points - len);
-        let count = self.width.min(self.image.channels - channel);
+        let count = self.pack_channels.min(self.image.channels - channel);
         let bytes = must_cast_slice(self.upstream(item, channel, first));
         pack(
             self.level,
             Planes { bytes, stride: self.points, count, len },
             R::of(0.0),
-            self.width,
+            self.pack_channels,
             pixels,
         );
         if first < points.start {
-            pixels.copy_within((points.start - first) * self.width..len * self.width, 0);
+            pixels.copy_within(
+                (points.start - first) * self.pack_channels..len * self.pack_channels,
+                0,
+            );
         }
     }
 }

@@ -36,11 +36,11 @@ pub fn onto_plane<R: Real>(
     }
 }
 
-/// A lane is a channel. `upstream` and the pack have `width` of them: a vector or a block.
+/// A lane is a channel. `upstream` and the pack have `pack_channels` of them: a vector or a block.
 pub fn onto_pack<R: Real>(
     level: Level,
     taps: &Taps<R>,
-    width: usize,
+    pack_channels: usize,
     upstream: &[R],
     pack: &mut [R],
 ) {
@@ -48,11 +48,11 @@ pub fn onto_pack<R: Real>(
     fn add<R: Real, S: Simd, const STEP: usize>(
         simd: S,
         taps: &Taps<R>,
-        width: usize,
+        pack_channels: usize,
         upstream: &[R],
         pack: &mut [R],
     ) {
-        match width == lanes::<R, S>() {
+        match pack_channels == lanes::<R, S>() {
             true => add_vectors::<R, S, R::Vector<S>, STEP>(simd, taps, upstream, pack),
             false => add_vectors::<R, S, <R::Vector<S> as SimdBase<S>>::Block, STEP>(
                 simd, taps, upstream, pack,
@@ -60,8 +60,8 @@ pub fn onto_pack<R: Real>(
         }
     }
     match taps.run % 2 {
-        0 => dispatch!(level, simd => add::<R, _, 2>(simd, taps, width, upstream, pack)),
-        _ => dispatch!(level, simd => add::<R, _, 1>(simd, taps, width, upstream, pack)),
+        0 => dispatch!(level, simd => add::<R, _, 2>(simd, taps, pack_channels, upstream, pack)),
+        _ => dispatch!(level, simd => add::<R, _, 1>(simd, taps, pack_channels, upstream, pack)),
     }
 }
 

@@ -1,4 +1,4 @@
-//! Lists of taps, as `tap_table.wgsl` reads them.
+//! Lists of taps, as `tap_lists.wgsl` reads them.
 
 use crate::spec::axis_taps::Tap;
 use crate::vulkan::job::{Binding, Job};
@@ -14,9 +14,9 @@ pub fn check_taps(taps: u64) -> TractResult<()> {
 }
 
 /// The word at which each list starts and the last one ends, then an index and a weight for each tap.
-pub struct TapTable(Vec<u32>);
+pub struct TapLists(Vec<u32>);
 
-impl TapTable {
+impl TapLists {
     /// What a list adds to a table.
     pub fn list_bytes(taps: usize) -> usize {
         (1 + 2 * taps) * size_of::<u32>()
