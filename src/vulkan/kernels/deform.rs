@@ -1,7 +1,8 @@
 //! DeformConv: a tiled product over parts of the samples, and then the sum of the parts.
 
-use super::geometry::{Strides, Xyz};
-use super::{Destination, pack4_input, scaled, slabs};
+use super::geometry::Xyz;
+use super::image::{Image, Pack4Use};
+use super::{Destination, scaled, slabs};
 use crate::spec::deform::{DeformCall, DeformInputs};
 use crate::spec::pooling::PoolAxis;
 use crate::spec::sampling::Layout;
@@ -60,12 +61,8 @@ pub fn convolve(mut job: Job, call: &DeformCall, to: Destination) -> TractResult
     let size = call.element.size();
     let items = call.output[0];
     let image_shape = Pack4 { items, channels: call.channels, pixels: call.pixels() };
-    let pack4 = if samples_together(call) {
-        pack4_input(&mut job, image, true, image_shape, 4 * size)?
-    } else {
-        None
-    };
-    let product = product_shader(call, &tiling, pack4.is_some())?;
+    let input = Image::new(&mut job, image, Pack4Use::new(samples_together(call), true))?;
+    let product = product_shader(call, &tiling, &input)?;
     let sum = Shader::new(source!("deform_sum"), tiling.filters)
         .constant("OUTPUT", type_name(call.element)?)
         .constant("BIAS", bias.is_some())
@@ -78,7 +75,6 @@ pub fn convolve(mut job: Job, call: &DeformCall, to: Destination) -> TractResult
     let item_len: usize = call.output[1..].iter().product();
     let item_bytes = [item_len, image.len() / items, offsets.len() / items].map(|len| len * size);
     let output = job.output(to.buffers, image.datum_type(), &call.output, to.keep[0], None)?;
-    let planar = pack4.is_none().then(|| job.row_major(image)).transpose()?;
     let all_offsets = job.row_major(offsets)?;
     let all_masks = mask.map(|mask| job.row_major(mask)).transpose()?;
     let items_each = job.units_per_slab(items, &item_bytes, !to.keep[0]);
@@ -90,18 +86,10 @@ pub fn convolve(mut job: Job, call: &DeformCall, to: Destination) -> TractResult
         job.units_per_slab(items_each * call.points(), &[column_len * size_of::<f32>()], false);
     let partial = job.allocate(columns_each * column_len, size_of::<f32>(), None)?.whole();
     for slab in item_slabs {
+        let elements = scaled(&slab, image.len() / items);
+        let (pixels, strides) = input.read(&mut job, Layout::Planar, image_shape, elements)?;
         let mut read = |input: &JobInput, tensor: &Tensor| {
             job.read(input, scaled(&slab, tensor.len() / items))
-        };
-        let (pixels, strides) = match (&pack4, &planar) {
-            (Some(stored), _) => {
-                (stored.whole(), Strides::pack4(image_shape).skip_items(slab.start))
-            }
-            (None, planar) => {
-                let pixels = read(planar.as_ref().context("the image is nowhere")?, image)?;
-                let strides = Strides::row_major(Layout::Planar, pixels.base, image_shape);
-                (pixels, strides)
-            }
         };
         let offsets = read(&all_offsets, offsets)?;
         let mask = all_masks.as_ref().zip(mask).map(|(all, mask)| read(all, mask)).transpose()?;
@@ -150,7 +138,7 @@ fn each_axis(call: &DeformCall, get: fn(&PoolAxis) -> usize) -> Xyz<usize> {
     Xyz::new(call.axes.iter().map(get), 1)
 }
 
-fn product_shader(call: &DeformCall, tiling: &Tiling, is_pack4: bool) -> TractResult<Shader> {
+fn product_shader(call: &DeformCall, tiling: &Tiling, image: &Image) -> TractResult<Shader> {
     let size = call.element.size();
     let has_mask = call.inputs.mask.is_some();
     Ok(Shader::new(source!("deform_samples", "deform_product"), 4)
@@ -163,7 +151,7 @@ fn product_shader(call: &DeformCall, tiling: &Tiling, is_pack4: bool) -> TractRe
         .constant("TOGETHER", samples_together(call))
         .number("PACKS", tiling.packs_per_thread)
         .buffer("partial", Access::Array("vec4<f32>"))
-        .buffer("image", if is_pack4 { Access::ReadPacks(size) } else { Access::Read(size) })
+        .buffer("image", image.access(size))
         .buffer("weights", Access::Read(size))
         .buffer("offsets", Access::Read(size))
         .buffer_if(has_mask, "mask", Access::Read(size)))

@@ -1,11 +1,12 @@
 //! MaxPoolWithIndices.
 
 use super::geometry::{Strides, Xyz};
-use super::{Destination, pack4_input, scaled, slabs};
+use super::image::{Image, Pack4Use};
+use super::{Destination, scaled, slabs};
 use crate::spec::limits;
 use crate::spec::pooling::{PoolAxis, Pooling};
 use crate::spec::sampling::Layout;
-use crate::vulkan::job::{Binding, Job, Threads};
+use crate::vulkan::job::{Job, Threads};
 use crate::vulkan::parameters::Parameters;
 use crate::vulkan::shader::{Access, Shader, source, type_name};
 use crate::vulkan::supported;
@@ -65,20 +66,20 @@ pub fn pool(
     let kind = type_name(element)?;
 
     let output_pack4 = Pack4 { items: shape[0], channels: shape[1], pixels: output_plane };
-    let pack4 = pack4_input(&mut job, input, false, output_pack4, 4 * size_of::<i64>())?;
+    let can_pack = job.fits(4 * output_pack4.packs() * size_of::<i64>());
+    let image = Image::new(&mut job, input, Pack4Use::new(can_pack, false))?;
+    let is_pack4 = image.is_pack4();
     let values = job.output(
         to.buffers,
         input.datum_type(),
         &shape,
         to.keep[0],
-        pack4.as_ref().map(|_| output_pack4),
+        is_pack4.then_some(output_pack4),
     )?;
     let indices = has_indices
         .then(|| job.output(to.buffers, DatumType::I64, &shape, to.keep[1], None))
         .transpose()?;
-    let row_major = pack4.is_none().then(|| job.row_major(input)).transpose()?;
-    let reads = if pack4.is_some() { Access::ReadPacks(size) } else { Access::Read(size) };
-    let writes = if pack4.is_some() { Access::WritePacks(size) } else { Access::Write(size) };
+    let writes = if is_pack4 { Access::WritePacks(size) } else { Access::Write(size) };
     let band = Band::new(axes, output_pack4.packs(), job.limits().busy_threads());
     let shader = Shader::new(source!("max_pool"), pooling.planes)
         .constant("INPUT", kind)
@@ -91,9 +92,9 @@ pub fn pool(
         .number("LINES", band.lines)
         .number("LINE_STEP", band.line_step)
         .constant("DEEP", axes.len() == 3)
-        .constant("ONE_ITEM", pack4.is_none() || shape[0] == 1)
+        .constant("ONE_ITEM", !is_pack4 || shape[0] == 1)
         .buffer("output", writes)
-        .buffer("input", reads)
+        .buffer("input", image.access(size))
         .buffer_if(has_indices, "indices", Access::Array("vec2<u32>"));
     // Pads are passed as they are, never negated: it is the shader's subtraction that wraps.
     let pads = Xyz::new(axes.iter().map(|axis| axis.before), 0);
@@ -103,37 +104,31 @@ pub fn pool(
     let height = each_axis(|axis| axis.output).y;
     let index_size = if has_indices { size_of::<i64>() } else { 0 };
     let plane_bytes = [input_plane * size, output_plane * size, output_plane * index_size];
-    let planes_each = if pack4.is_some() {
+    let planes_each = if is_pack4 {
         pooling.planes
     } else {
         job.units_per_slab(pooling.planes, &plane_bytes, !to.keep[0])
     };
     for planes in slabs(pooling.planes, planes_each)? {
         let written = scaled(&planes, output_plane);
-        let pixels = match (&pack4, &row_major) {
-            (Some(stored), _) => stored.whole(),
-            (None, row_major) => job.read(
-                row_major.as_ref().context("the input is nowhere")?,
-                scaled(&planes, input_plane),
-            )?,
+        // In row-major order, the planes of all items are the channels of one.
+        let slab_shape = match is_pack4 {
+            true => output_pack4,
+            false => Pack4 { items: 1, channels: planes.len(), pixels: output_plane },
         };
+        let input_shape = Pack4 { pixels: input_plane, ..slab_shape };
+        let (pixels, input_strides) =
+            image.read(&mut job, Layout::Planar, input_shape, scaled(&planes, input_plane))?;
         let maxima = job.write(&values, written.clone())?;
         let positions =
             indices.as_ref().map(|indices| job.write(indices, written.clone())).transpose()?;
-        // In row-major order, the planes of all items are the channels of one.
-        let slab_shape = match pack4 {
-            Some(_) => output_pack4,
-            None => Pack4 { items: 1, channels: planes.len(), pixels: output_plane },
-        };
-        let strides = |binding: &Binding, pixels| match pack4 {
-            Some(_) => Strides::pack4(Pack4 { pixels, ..slab_shape }),
-            None => {
-                Strides::row_major(Layout::Planar, binding.base, Pack4 { pixels, ..slab_shape })
-            }
+        let output_strides = match is_pack4 {
+            true => Strides::pack4(slab_shape),
+            false => Strides::row_major(Layout::Planar, maxima.base, slab_shape),
         };
         let parameters = Parameters::new()
-            .record("input", strides(&pixels, input_plane).members())
-            .record("output", strides(&maxima, output_plane).members())
+            .record("input", input_strides.members())
+            .record("output", output_strides.members())
             .uint("channels", slab_shape.channels)
             .record("input_size", each_axis(|axis| axis.input).members())
             .record("output_size", each_axis(|axis| axis.output).members())

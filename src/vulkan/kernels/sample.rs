@@ -4,8 +4,9 @@ use super::geometry::Strides;
 use super::grid_expr::{
     corners, point_work, taps_parameters, with_formulas, with_stored_grid, with_taps,
 };
+use super::image::{Image, Pack4Use};
 use super::sample_slabs::{Slab, cut};
-use super::{Destination, pack4_input, scaled};
+use super::{Destination, scaled};
 use crate::spec::sampling::{Layout, SampleCall};
 use crate::vulkan::job::{Job, Threads};
 use crate::vulkan::shader::{Access, Shader, source, type_name};
@@ -42,15 +43,12 @@ pub fn sample(mut job: Job, call: &SampleCall, to: Destination) -> TractResult<T
     let output_shape = Pack4 { items, channels, pixels: points };
     let pays = channels >= 3 && points * corners(inputs) >= MIN_TAPS_PER_PIXEL * pixels;
     let can_pack = image.layout == Layout::Planar
+        && job.fits(4 * output_shape.packs() * output_size)
         && stored_grid.is_none_or(|grid| job.fits(grid.len() * grid.element.size()));
-    let pack4 = if can_pack {
-        pack4_input(&mut job, image.data.tensor, pays, output_shape, 4 * output_size)?
-    } else {
-        None
-    };
+    let input = Image::new(&mut job, image.data.tensor, Pack4Use::new(can_pack, pays))?;
     // Row-major elements narrower than a word take atomic writes. It is quicker to write packs and
     // convert them afterwards.
-    let is_output_pack4 = pack4.is_some() && (to.keep[0] || output_size < 4);
+    let is_output_pack4 = input.is_pack4() && (to.keep[0] || output_size < 4);
     let output = job.output(
         to.buffers,
         call.datum_type,
@@ -58,11 +56,7 @@ pub fn sample(mut job: Job, call: &SampleCall, to: Destination) -> TractResult<T
         to.keep[0],
         is_output_pack4.then_some(output_shape),
     )?;
-    let shader = shader.buffer(
-        "image",
-        if pack4.is_some() { Access::ReadPacks(input_size) } else { Access::Read(input_size) },
-    );
-    let shader = shader.buffer(
+    let shader = shader.buffer("image", input.access(input_size)).buffer(
         "output",
         if is_output_pack4 { Access::WritePacks(output_size) } else { Access::Write(output_size) },
     );
@@ -71,10 +65,9 @@ pub fn sample(mut job: Job, call: &SampleCall, to: Destination) -> TractResult<T
         None => with_formulas(shader, &mut job, &inputs.grid, Uniforms::default())?,
     };
     let grid = stored_grid.map(|grid| job.row_major(grid.tensor)).transpose()?;
-    let input = pack4.is_none().then(|| job.row_major(image.data.tensor)).transpose()?;
 
     let slabs =
-        if pack4.is_some() { vec![Slab::whole(call)] } else { cut(&job, call, !to.keep[0])? };
+        if input.is_pack4() { vec![Slab::whole(call)] } else { cut(&job, call, !to.keep[0])? };
     for slab in slabs {
         let first_point = slab.items.start * points + slab.points.start;
         let count = slab.items.len() * slab.points.len();
@@ -84,15 +77,8 @@ pub fn sample(mut job: Job, call: &SampleCall, to: Destination) -> TractResult<T
             .transpose()?;
         let planes = slab.items.start * channels + slab.channels.start
             ..(slab.items.end - 1) * channels + slab.channels.end;
-        let (pixel_slab, image_strides) = match (&pack4, &input) {
-            (Some(stored), _) => (stored.whole(), Strides::pack4(image_shape)),
-            (None, input) => {
-                let input = input.as_ref().context("the image is nowhere")?;
-                let binding = job.read(input, scaled(&planes, pixels))?;
-                let strides = Strides::row_major(image.layout, binding.base, image_shape);
-                (binding, strides)
-            }
-        };
+        let (pixel_slab, image_strides) =
+            input.read(&mut job, image.layout, image_shape, scaled(&planes, pixels))?;
         let start = planes.start * points
             + slab.points.start * if output_format.layout == Layout::Planar { 1 } else { channels };
         let written = start..start + count * slab.channels.len();
