@@ -9,7 +9,7 @@
 // 1. Samples never leave the workgroup.
 // 2. The parts give a small output enough workgroups. deform_sum.wgsl adds them up.
 //
-// The weights are [filters, taps, channels]. `p.filters` and `p.group_channels` count those of one group.
+// The weights are [groups, packs of filters, samples]. `p.filters` and `p.group_channels` count those of one group.
 
 const STEP = 16u;
 const TILE_COLUMNS = 64u;
@@ -21,8 +21,9 @@ var<workgroup> tile_weights: array<array<vec4<f32>, STEP>, TILE_PACKS>;
 
 fn load_weights(group: u32, pack: u32, number: u32) -> vec4<f32> {
     let depth = TAPS * p.group_channels;
-    let first = min(4u * pack, p.filters - 1u);
-    let bits = weights_load((group * p.filters + first) * depth + min(number, depth - 1u), depth, p.filters - first);
+    let group_packs = (p.filters + 3u) / 4u;
+    let row = group * group_packs + min(pack, group_packs - 1u);
+    let bits = weights_load(4u * (row * depth + min(number, depth - 1u)), 1u, 4u);
     return decode4(INPUT, select(vec4(0u), bits, number < depth));
 }
 

@@ -48,6 +48,14 @@ impl DeviceTensor {
 /// Copies a tensor's elements to the host, as bytes in row-major order.
 pub type Fetch = fn(&Arc<Gpu>, &DeviceTensor) -> TractResult<Tensor>;
 
+/// A copy of a tensor in the order that some kernel reads it in.
+#[derive(Clone)]
+pub struct Rearranged {
+    /// Those that decide the order.
+    pub sizes: TVec<usize>,
+    pub data: DeviceTensor,
+}
+
 /// Tensor storage that copies itself back when the host first reads it.
 #[derive(Clone)]
 pub struct Resident {
@@ -58,6 +66,7 @@ pub struct Resident {
     /// Given by the job that made the tensor: jobs are built on tensors, and not the other way.
     fetch: Fetch,
     host: OnceLock<PlainStorage>,
+    rearranged: OnceLock<Rearranged>,
 }
 
 impl Resident {
@@ -71,14 +80,28 @@ impl Resident {
         Tensor::from_storage(
             datum_type,
             shape,
-            Self { gpu: gpu.clone(), data, is_stale: false, fetch, host: OnceLock::new() },
+            Self {
+                gpu: gpu.clone(),
+                data,
+                is_stale: false,
+                fetch,
+                host: OnceLock::new(),
+                rearranged: OnceLock::new(),
+            },
         )
     }
 
-    /// The elements of a tensor, if they are on this device.
-    pub fn on<'t>(gpu: &Arc<Gpu>, tensor: &'t Tensor) -> Option<&'t DeviceTensor> {
-        let resident = tensor.storage_as::<Self>()?;
-        (Arc::ptr_eq(&resident.gpu, gpu) && !resident.is_stale).then_some(&resident.data)
+    /// The storage of a tensor, if its elements are on this device.
+    pub fn on<'t>(gpu: &Arc<Gpu>, tensor: &'t Tensor) -> Option<&'t Self> {
+        tensor.storage_as::<Self>().filter(|it| Arc::ptr_eq(&it.gpu, gpu) && !it.is_stale)
+    }
+
+    pub(super) fn data(&self) -> &DeviceTensor {
+        &self.data
+    }
+
+    pub(super) fn rearranged(&self) -> &OnceLock<Rearranged> {
+        &self.rearranged
     }
 }
 

@@ -206,16 +206,25 @@ fn constant_filters_serve_any_size() -> TractResult<()> {
     let net = net.input("mask", first[4].clone()).symbolic(&sizes);
     let net = net.constant("w", first[1].clone()).constant("b", first[3].clone());
     let net = net.with("y = DeformConv x w offset b mask", &[("pads", Ints(&[1; 4]))]);
-    let plan = net.outputs("y").load()?.into_optimized()?.into_runnable()?;
-    for image in [[1, 4, 5, 6], [2, 4, 11, 13]] {
+    let model = net.outputs("y").load()?;
+    let mut check = |plan: &Arc<TypedRunnableModel>, image: [usize; 4]| {
         let layer = Layer::plain(&image, 3, 3);
         let mut inputs = layer.inputs(rng, DatumType::F32);
         inputs[1] = first[1].clone();
         inputs[3] = first[3].clone();
-        close(
-            &run_plan(&plan, &[0, 2, 4].map(|at| inputs[at].clone()))?[0],
-            &layer.oracle(&inputs),
-        )?;
+        close(&run_plan(plan, &[0, 2, 4].map(|at| inputs[at].clone()))?[0], &layer.oracle(&inputs))
+    };
+    let images = [[1, 4, 5, 6], [2, 4, 11, 13]];
+    let plan = model.clone().into_optimized()?.into_runnable()?;
+    images.into_iter().try_for_each(|image| check(&plan, image))?;
+
+    #[cfg(feature = "vulkan")]
+    if let Some(vulkan) = device::open(VulkanOptions::default()) {
+        use tract_core::transform::ModelTransform;
+        let plan = vulkan.transform_into(model)?.into_optimized()?.into_runnable()?;
+        images.into_iter().try_for_each(|image| check(&plan, image))?;
+        // Each image is packed, and the weights only once.
+        assert_eq!(vulkan.statistics().relayouts, 3);
     }
     Ok(())
 }

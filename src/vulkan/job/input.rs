@@ -3,7 +3,7 @@
 use super::{Binding, CHUNK_BYTES, Job, MAX_ELEMENTS, UploadedSlab, copy_on_host};
 use crate::vulkan::memory::{Block, Place};
 use crate::vulkan::supported;
-use crate::vulkan::tensor::{DeviceTensor, Resident};
+use crate::vulkan::tensor::{DeviceTensor, Rearranged, Resident};
 use crate::vulkan::uniforms::Uniforms;
 use std::ops::Range;
 use tract_core::internal::*;
@@ -37,7 +37,7 @@ impl Job<'_> {
             "a tensor has {} elements",
             tensor.len()
         );
-        Ok(match Resident::on(self.gpu, tensor) {
+        Ok(match Resident::on(self.gpu, tensor).map(Resident::data) {
             // Shaders would gather across the bus, where one transfer is quicker.
             Some(data) if data.block.place == Place::Download && !self.gpu.memory.is_unified => {
                 JobInput::Mapped(data.clone())
@@ -72,6 +72,27 @@ impl Job<'_> {
         );
         let input = self.row_major(tensor)?;
         self.on_device(&input)
+    }
+
+    /// What `rearrange` makes of a tensor, which has to depend on nothing else but `sizes`. A tensor
+    /// on the device keeps it, so that a constant is rearranged only once.
+    pub fn rearranged(
+        &mut self,
+        tensor: &Tensor,
+        sizes: &[usize],
+        rearrange: impl FnOnce(&mut Self) -> TractResult<DeviceTensor>,
+    ) -> TractResult<DeviceTensor> {
+        let Some(kept) = Resident::on(self.gpu, tensor).map(Resident::rearranged) else {
+            return rearrange(self);
+        };
+        if let Some(known) = kept.get().filter(|known| *known.sizes == *sizes) {
+            return Ok(known.data.clone());
+        }
+        let data = rearrange(self)?;
+        // Other jobs may read it as soon as it is kept.
+        self.wait()?;
+        kept.get_or_init(|| Rearranged { sizes: sizes.into(), data: data.clone() });
+        Ok(data)
     }
 
     /// A whole input on the device.

@@ -70,7 +70,7 @@ pub fn convolve(mut job: Job, call: &DeformCall, to: Destination) -> TractResult
         .buffer("output", Access::Write(size))
         .buffer_if(bias.is_some(), "bias", Access::Read(size));
 
-    let weights = weights_by_tap(&mut job, call)?;
+    let weights = packed_weights(&mut job, call)?;
     let bias = bias.map(|bias| job.whole_row_major(bias)).transpose()?.map(|bias| bias.whole());
     let item_len: usize = call.output[1..].iter().product();
     let item_bytes = [item_len, image.len() / items, offsets.len() / items].map(|len| len * size);
@@ -152,7 +152,7 @@ fn product_shader(call: &DeformCall, tiling: &Tiling, image: &Image) -> TractRes
         .number("PACKS", tiling.packs_per_thread)
         .buffer("partial", Access::Array("vec4<f32>"))
         .buffer("image", image.access(size))
-        .buffer("weights", Access::Read(size))
+        .buffer("weights", Access::ReadPacks(size))
         .buffer("offsets", Access::Read(size))
         .buffer_if(has_mask, "mask", Access::Read(size)))
 }
@@ -167,12 +167,16 @@ fn with_geometry(parameters: Parameters, call: &DeformCall) -> Parameters {
         .uint("offset_groups", call.offset_groups)
 }
 
-/// As `[filters, taps, channels]`, which is the order of the samples.
-fn weights_by_tap(job: &mut Job, call: &DeformCall) -> TractResult<Binding> {
-    let weights = job.whole_row_major(call.inputs.weights)?;
-    if call.taps() == 1 {
-        return Ok(weights.whole());
-    }
-    let swap = Swap { rows: call.channels / call.groups, columns: call.taps(), inner: 1 };
-    Ok(job.transpose(&weights, swap)?.whole())
+/// As `[groups, filters / 4, taps, channels, 4]`, which has the order of the samples.
+fn packed_weights(job: &mut Job, call: &DeformCall) -> TractResult<Binding> {
+    let weights = call.inputs.weights;
+    let by_tap = Swap { rows: call.channels / call.groups, columns: call.taps(), inner: 1 };
+    let filters = call.output[1] / call.groups;
+    let packs = Pack4 { items: call.groups, channels: filters, pixels: call.depth() };
+    let packed = job.rearranged(weights, &[filters, by_tap.rows, by_tap.columns], |job| {
+        let stored = job.whole_row_major(weights)?;
+        let transposed = job.transpose(&stored, by_tap)?;
+        job.relayout(&transposed, Some(packs))
+    })?;
+    Ok(packed.whole())
 }
