@@ -18,8 +18,9 @@ const FAR = 1e18;
 const CORNERS = TAPS * select(1u, TAPS, AXES > 1u) * select(1u, TAPS, AXES > 2u);
 
 struct AxisTaps {
-    // Negative for a tap that is left out.
-    pixel: vec4<i32>,
+    present: vec4<bool>,
+    // 0 for a tap that is not present.
+    pixel: vec4<u32>,
     weight: vec4<f32>,
     // The derivative of the weight by the coordinate.
     slope: vec4<f32>,
@@ -60,11 +61,12 @@ fn axis_taps(coordinate: f32, size: u32) -> AxisTaps {
     if PADDING != ZEROS && TAPS < 4u {
         gain = select(0.0, gain, position > 0.0 && position < last);
         position = clamp(position, 0.0, last);
+    } else {
+        // Beyond this, every tap is outside the image already.
+        position = clamp(position, -4.0, last + 4.0);
     }
-    // Beyond this, every tap is outside the image already.
-    position = clamp(position, -4.0, last + 4.0);
 
-    var taps = AxisTaps(vec4(-1), vec4(1.0), vec4(0.0), undefined && PROPAGATES_NAN);
+    var taps = AxisTaps(vec4(false), vec4(0u), vec4(1.0), vec4(0.0), undefined && PROPAGATES_NAN);
     var first = floor(position);
     let t = position - first;
     let u = 1.0 - t;
@@ -83,14 +85,18 @@ fn axis_taps(coordinate: f32, size: u32) -> AxisTaps {
         taps.slope = gain * vec4(outer_slope.x, inner_slope.x, -inner_slope.y, -outer_slope.y);
     }
     for (var tap = 0u; tap < TAPS; tap++) {
-        var pixel = first + f32(tap);
+        var pixel = i32(first) + i32(tap);
         if TAPS == 4u && PADDING == REFLECTION {
-            pixel = round(reflected(pixel, span).x);
+            pixel = i32(round(reflected(first + f32(tap), span).x));
         }
         if TAPS == 4u && PADDING != ZEROS {
-            pixel = clamp(pixel, 0.0, last);
+            pixel = clamp(pixel, 0, i32(size) - 1);
         }
-        taps.pixel[tap] = select(-1, i32(pixel), pixel >= 0.0 && pixel <= last && !taps.undefined);
+        // Clamping has left only the second tap of `linear` outside. A negative pixel wraps around.
+        let is_clamped = PADDING != ZEROS && !(TAPS == 2u && tap == 1u);
+        let present = (is_clamped || bitcast<u32>(pixel) < size) && !taps.undefined;
+        taps.present[tap] = present;
+        taps.pixel[tap] = select(0u, bitcast<u32>(pixel), present);
     }
     return taps;
 }
@@ -127,8 +133,8 @@ fn corner(point: Taps, index: u32) -> Corner {
     for (var axis = 0u; axis < AXES; axis++) {
         let tap = rest % TAPS;
         let weight = taps[axis].weight[tap];
-        product.present = product.present && taps[axis].pixel[tap] >= 0;
-        product.pixel += u32(max(taps[axis].pixel[tap], 0)) * stride;
+        product.present = product.present && taps[axis].present[tap];
+        product.pixel += taps[axis].pixel[tap] * stride;
         product.weight *= weight;
         product.slopes *= select(vec3(weight), vec3(taps[axis].slope[tap]), vec3(0u, 1u, 2u) == vec3(axis));
         rest /= TAPS;
