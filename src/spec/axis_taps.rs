@@ -15,6 +15,7 @@ pub struct AxisTaps {
     /// Where each list starts, and where the last one ends.
     bounds: Vec<usize>,
     taps: Vec<Tap>,
+    longest: usize,
 }
 
 impl AxisTaps {
@@ -25,7 +26,7 @@ impl AxisTaps {
             most <= MAX_AXIS_TAPS,
             "the call needs {most} taps along an axis, past the limit of {MAX_AXIS_TAPS}"
         );
-        let mut table = Self { bounds: vec![0], taps: vec![] };
+        let mut table = Self { bounds: vec![0], taps: vec![], longest: 0 };
         table.bounds.try_reserve_exact(lists as usize)?;
         table.taps.try_reserve_exact(taps as usize)?;
         Ok(table)
@@ -42,6 +43,7 @@ impl AxisTaps {
     }
 
     pub fn close(&mut self) {
+        self.longest = self.longest.max(self.open().len());
         self.bounds.push(self.taps.len());
     }
 
@@ -62,12 +64,11 @@ impl AxisTaps {
 
     /// The length of the longest list.
     pub fn longest(&self) -> usize {
-        self.lists().map(<[Tap]>::len).max().unwrap_or(0)
+        self.longest
     }
 
     /// The length of the lists, if they all have the same.
     pub fn common_len(&self) -> Option<usize> {
-        let mut lens = self.lists().map(<[Tap]>::len);
-        lens.next().filter(|&first| lens.all(|len| len == first))
+        (self.len().checked_mul(self.longest) == Some(self.taps.len())).then_some(self.longest)
     }
 }

@@ -125,13 +125,27 @@ struct Side {
     bins: usize,
     /// In each bin.
     samples: usize,
-    /// Follows each operation. The number of samples and the edge of the image are steps, and f32
-    /// models have to fall on the same side of them as elsewhere.
-    round: fn(f64) -> f64,
+    precision: Precision,
+}
+
+/// That of the arithmetic on positions. The number of samples and the edge of the image are steps,
+/// and f32 models have to fall on the same side of them as elsewhere.
+#[derive(Clone, Copy, PartialEq)]
+enum Precision {
+    Single,
+    Double,
+}
+
+impl Precision {
+    /// Follows each operation.
+    fn round(self, value: f64) -> f64 {
+        if self == Self::Single { f64::from(value as f32) } else { value }
+    }
 }
 
 impl Side {
-    fn new(binning: &Binning, ends: [f64; 2], bins: usize, round: fn(f64) -> f64) -> Self {
+    fn new(binning: &Binning, ends: [f64; 2], bins: usize, precision: Precision) -> Self {
+        let round = |value| precision.round(value);
         let shift = if binning.half_pixel { 0.5 } else { 0.0 };
         let scale = f64::from(binning.spatial_scale);
         let [start, end] = ends.map(|end| round(round(end * scale) - shift));
@@ -142,7 +156,7 @@ impl Side {
             0 => bin_len.ceil() as usize,
             fixed => fixed,
         };
-        Self { start, bin_len, bins, samples, round }
+        Self { start, bin_len, bins, samples, precision }
     }
 
     fn is_finite(&self) -> bool {
@@ -154,7 +168,7 @@ impl Side {
     }
 
     fn position(&self, bin: usize, sample: usize) -> f64 {
-        let round = self.round;
+        let round = |value| self.precision.round(value);
         let bin_start = round(self.start + round(bin as f64 * self.bin_len));
         round(bin_start + round(round((sample as f64 + 0.5) * self.bin_len) / self.samples as f64))
     }
@@ -228,11 +242,11 @@ impl Boxes {
         };
         let items = items.iter().map(item).collect::<TractResult<_>>()?;
 
-        let round = if element.fits_f32() { |x| f64::from(x as f32) } else { |x| x };
+        let precision = if element.fits_f32() { Precision::Single } else { Precision::Double };
         let sides = |&[left, top, right, bottom]: &[f64; 4]| {
             [
-                Side::new(binning, [top, bottom], bins[0], round),
-                Side::new(binning, [left, right], bins[1], round),
+                Side::new(binning, [top, bottom], bins[0], precision),
+                Side::new(binning, [left, right], bins[1], precision),
             ]
         };
         let mut work = 0u64;

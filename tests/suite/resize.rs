@@ -312,6 +312,19 @@ fn one_plan_follows_a_symbolic_input() -> TractResult<()> {
 }
 
 #[test]
+fn one_plan_follows_scales_that_give_the_same_size() -> TractResult<()> {
+    let pixels = tensor1(&[0f32, 10., 20., 30.]);
+    let attributes = [LINEAR, ("coordinate_transformation_mode", Text("asymmetric"))];
+    let net = Net::default().input("x", pixels.clone()).input("scales", tensor1(&[1f32]));
+    let model = net.with("y = Resize x _ scales", &attributes).outputs("y").load()?;
+    let plan = model.into_optimized()?.into_runnable()?;
+    for (scale, second) in [(0.5f32, 20.0), (0.5, 20.0), (0.625, 16.0), (0.5, 20.0)] {
+        close(&run_plan(&plan, &[pixels.clone(), tensor1(&[scale])])?[0], &[0.0, second])?;
+    }
+    Ok(())
+}
+
+#[test]
 fn sizes_that_arrive_at_run_time_leave_the_channels_known() -> TractResult<()> {
     let net = ramp().input("size", tensor1(&[1i64, 2])).ints("leading", &[1, 1]);
     let net = net.with("sizes = Concat leading size", &[("axis", Int(0))]);

@@ -1,5 +1,6 @@
 //! Resize.
 
+mod latest_call;
 pub mod stock;
 
 use super::list::Operator;
@@ -13,6 +14,7 @@ use crate::spec::limits::length;
 use crate::spec::resize::{
     AspectRatio, AxisMap, Coordinates, Outcome, Request, ResizeCall, Resizing, outcomes,
 };
+use latest_call::LatestCall;
 use tract_core::internal::*;
 use tract_itertools::Itertools;
 
@@ -40,6 +42,7 @@ pub struct Resize {
     pub(crate) resizing: Resizing,
     pub(crate) targets: Vec<Target>,
     buffers: Buffers,
+    latest: LatestCall,
 }
 
 /// With an extrapolation value of NaN, an op is merely never merged with its twin.
@@ -100,7 +103,7 @@ impl Resize {
         let a = resizing.cubic_coeff_a;
         ensure!(a.is_finite(), "cubic_coeff_a is {a}, expected it finite");
         targets.iter().flat_map(|target| &target.request).try_for_each(Request::validate)?;
-        Ok(Self { resizing, targets, buffers: Buffers::default() })
+        Ok(Self { resizing, targets, buffers: Buffers::default(), latest: LatestCall::default() })
     }
 
     /// Gives a new symbol to each length that the shape of the input does not tell, and forgets the
@@ -163,7 +166,7 @@ impl Resize {
         &self,
         inputs: &[TValue],
         symbols: &SymbolValues,
-    ) -> TractResult<ResizeCall> {
+    ) -> TractResult<Arc<ResizeCall>> {
         let Inputs { tensor, requests, region } = self.inputs(inputs)?;
         let count = self.targets.len();
         let mut requests = match requests {
@@ -201,7 +204,7 @@ impl Resize {
             maps[axis] =
                 AxisMap::new(shape[axis], output, outcome.scale, [ends[at], ends[count + at]]);
         }
-        ResizeCall::new(self.resizing, Element::of(tensor.datum_type(), "the input")?, &maps)
+        self.latest.get(self.resizing, Element::of(tensor.datum_type(), "the input")?, maps)
     }
 }
 

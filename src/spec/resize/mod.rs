@@ -16,11 +16,13 @@ use super::sampling::Interpolation;
 use tract_core::internal::*;
 
 /// An axis that changes.
+#[derive(Debug)]
 pub struct ResizedAxis {
     pub axis: usize,
     pub taps: AxisTaps,
 }
 
+#[derive(Debug)]
 pub struct ResizeCall {
     pub resizing: Resizing,
     pub element: Element,

@@ -7,7 +7,7 @@ use crate::spec::sampling::Interpolation;
 use tract_core::internal::*;
 
 /// How the pixels of an output lie over those of its input, which has at least one.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct AxisMap {
     pub input: usize,
     pub output: usize,

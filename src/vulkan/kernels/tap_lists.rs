@@ -25,14 +25,17 @@ impl TapLists {
     pub fn new(lists: &[&[Tap]]) -> TractResult<Self> {
         let len = 1 + lists.iter().map(|list| 1 + 2 * list.len()).sum::<usize>();
         supported!(u32::try_from(len).is_ok(), "the taps take {len} words");
-        let mut words = Vec::with_capacity(len);
-        words.push(lists.len() as u32 + 1);
-        for list in lists {
-            words.push(words[words.len() - 1] + 2 * list.len() as u32);
+        let mut words = vec![0; len];
+        let (starts, taps) = words.split_at_mut(lists.len() + 1);
+        let mut places = taps.as_chunks_mut().0.iter_mut();
+        starts[0] = lists.len() as u32 + 1;
+        for (number, list) in lists.iter().enumerate() {
+            starts[number + 1] = starts[number] + 2 * list.len() as u32;
+            for (tap, place) in list.iter().zip(&mut places) {
+                // An index fits, since its tensor is on the device.
+                *place = [tap.index as u32, (tap.weight as f32).to_bits()];
+            }
         }
-        // An index fits, since its tensor is on the device.
-        let taps = lists.iter().copied().flatten();
-        words.extend(taps.flat_map(|tap| [tap.index as u32, (tap.weight as f32).to_bits()]));
         Ok(Self(words))
     }
 
