@@ -10,6 +10,10 @@ use tract_core::internal::*;
 /// The first compiles a shader and fills the pools.
 const TRIALS: usize = 4;
 
+/// A short call is timed more often, since it takes several to wake the CPU's threads and caches.
+const MAX_CPU_TRIALS: usize = 32;
+const CPU_TRIALS_TIME: Duration = Duration::from_millis(2);
+
 /// Times the CPU's time. Noise does not explain a trial that takes longer.
 const CLEARLY_SLOW: u32 = 3;
 /// What the first trial may take beyond that.
@@ -38,6 +42,18 @@ fn time<T>(run: impl Fn() -> TractResult<T>) -> TractResult<Duration> {
     let start = Instant::now();
     run()?;
     Ok(start.elapsed())
+}
+
+/// The best of some trials.
+fn cpu_time(mut trial: impl FnMut() -> TractResult<Duration>) -> TractResult<Duration> {
+    let mut best = Duration::MAX;
+    for count in 1..=MAX_CPU_TRIALS {
+        best = best.min(trial()?);
+        if count >= TRIALS && (best <= LATENCY || best * count as u32 >= CPU_TRIALS_TIME) {
+            break;
+        }
+    }
+    Ok(best)
 }
 
 /// Whether one of some trials beats the CPU. A clearly slow one is the last.
@@ -72,8 +88,7 @@ impl AutoTuner {
         let device_wins = match known {
             Some(device_wins) => device_wins,
             None => {
-                let cpu = (0..TRIALS)
-                    .try_fold(Duration::MAX, |best, _| time(&on_cpu).map(|it| it.min(best)))?;
+                let cpu = cpu_time(|| time(&on_cpu))?;
                 let device_wins = cpu > LATENCY
                     && self.unless_failed(beats(cpu, || time(&on_device))) == Some(true);
                 *winners().entry(size).or_insert(device_wins)
@@ -129,6 +144,16 @@ mod tests {
         assert_eq!(race([500, 40, 1, 1]), (false, 2));
         assert_eq!(race([500, 12, 9, 9]), (true, 3));
         assert_eq!(race([500, 12, 11, 11]), (false, 4));
+    }
+
+    #[test]
+    fn a_short_call_is_timed_until_the_cpu_is_warm() {
+        let best = |cold: u64, warm: u64| {
+            let mut times = [cold; 8].into_iter().chain([warm; 99]).map(Duration::from_micros);
+            cpu_time(|| Ok(times.next().unwrap())).unwrap().as_micros()
+        };
+        assert_eq!(best(150, 90), 90);
+        assert_eq!(best(1500, 900), 1500);
     }
 
     #[test]
