@@ -28,6 +28,8 @@ const REPEATS: u32 = 20;
 
 /// How long to poll for the device before sleeping, since waking takes longer than most nodes do.
 const POLLING: Duration = Duration::from_micros(200);
+/// For a discrete GPU, which does not share its power with the core that polls.
+const DISCRETE_POLLING: Duration = Duration::from_millis(2);
 
 #[derive(Clone)]
 pub struct Launch {
@@ -230,9 +232,10 @@ impl<'g> Commands<'g> {
     /// Returns once the submissions so far are done.
     fn finish_pending(&self) -> TractResult<()> {
         let timeout = self.gpu.options.limits.timeout;
+        let polling = if self.gpu.is_discrete { DISCRETE_POLLING } else { POLLING };
         let start = Instant::now();
         let is_running = || self.pending.last().is_some_and(|it| it.is_signaled() == Ok(false));
-        while start.elapsed() < POLLING.min(timeout) && is_running() {
+        while start.elapsed() < polling.min(timeout) && is_running() {
             std::hint::spin_loop();
         }
         for fence in &self.pending {

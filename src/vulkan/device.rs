@@ -81,6 +81,11 @@ fn physical_devices() -> TractResult<&'static Found> {
         .map_err(|error| format_err!("{error}"))
 }
 
+/// Whether it has memory of its own, across a bus.
+pub fn is_discrete(device: &PhysicalDevice) -> bool {
+    device.properties().device_type == PhysicalDeviceType::DiscreteGpu
+}
+
 pub fn describe(device: &PhysicalDevice) -> DeviceInfo {
     let properties = device.properties();
     DeviceInfo {

@@ -89,6 +89,7 @@ pub struct Gpu {
     pub(super) queue: Arc<Queue>,
     pub(super) commands: Arc<StandardCommandBufferAllocator>,
     pub(super) memory: Arc<Memory>,
+    pub(super) is_discrete: bool,
     /// Timestamps wrap around at this many bits.
     pub(super) timestamp_bits: u32,
     state: Mutex<SharedState>,
@@ -122,6 +123,7 @@ impl Gpu {
         );
         Ok(Self {
             timestamp_bits,
+            is_discrete: device::is_discrete(device.physical_device()),
             info: device::describe(device.physical_device()),
             commands: Arc::new(StandardCommandBufferAllocator::new(
                 device.clone(),

@@ -1,7 +1,8 @@
 //! What one launch may ask of a device.
 
+use super::device::is_discrete;
 use std::time::Duration;
-use vulkano::device::physical::{PhysicalDevice, PhysicalDeviceType};
+use vulkano::device::physical::PhysicalDevice;
 use vulkano::memory::{MemoryPropertyFlags as Flags, MemoryType};
 
 /// Device memory that the host can write.
@@ -72,7 +73,6 @@ impl Limits {
             kind.property_flags.contains(MAPPED_DEVICE)
                 && heaps[kind.heap_index as usize].size > 256 << 20
         };
-        let is_discrete = properties.device_type == PhysicalDeviceType::DiscreteGpu;
         let heap = heaps.iter().map(|heap| heap.size).max().unwrap_or(0);
         let memory = (heap / 4)
             .min(properties.max_memory_allocation_size.unwrap_or(1 << 30))
@@ -92,7 +92,7 @@ impl Limits {
                 .clamp(1, (properties.max_compute_work_group_count[0] as usize).min(1 << 22)),
             memory_bytes,
             maps_device_memory: self.maps_device_memory && types.iter().any(is_mappable),
-            work: self.work.min(if is_discrete { MAX_DISCRETE_WORK } else { MAX_WORK }),
+            work: self.work.min(if is_discrete(device) { MAX_DISCRETE_WORK } else { MAX_WORK }),
             timeout: self.timeout.min(MAX_TIMEOUT),
         }
     }

@@ -1,5 +1,6 @@
 //! Buffers, from a bounded pool.
 
+use super::device::is_discrete;
 use super::limits::{Limits, MAPPED_DEVICE};
 use std::collections::VecDeque;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -7,7 +8,6 @@ use tract_core::internal::*;
 use vulkano::buffer::sys::RawBuffer;
 use vulkano::buffer::{Buffer, BufferCreateInfo, BufferUsage, Subbuffer};
 use vulkano::device::Device;
-use vulkano::device::physical::PhysicalDeviceType;
 use vulkano::memory::{
     DeviceMemory, MemoryAllocateInfo, MemoryMapInfo, MemoryPropertyFlags as Flags, ResourceMemory,
 };
@@ -78,9 +78,7 @@ fn bind(raw: RawBuffer, memory: DeviceMemory) -> TractResult<Subbuffer<[u8]>> {
 
 impl Memory {
     pub fn new(device: Arc<Device>, limits: Limits) -> Self {
-        let shares_memory =
-            device.physical_device().properties().device_type != PhysicalDeviceType::DiscreteGpu;
-        let is_unified = shares_memory && limits.maps_device_memory;
+        let is_unified = !is_discrete(device.physical_device()) && limits.maps_device_memory;
         Self {
             device,
             is_unified,

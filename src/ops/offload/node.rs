@@ -91,8 +91,12 @@ impl Offloaded {
         let Shared { gpu, keep, buffers, .. } = &*self.shared;
         let inputs = &self.with_constants(inputs)?;
         let to = Destination { buffers, keep };
-        let call = || DeviceCall { job: Job::new(gpu), inputs, symbols, to };
-        let launched = each_operator!(O => op.downcast_ref::<O>().map(|op| op.launch(call())));
+        let call = || -> TractResult<_> {
+            let mut job = Job::new(gpu);
+            job.prefetch(inputs)?;
+            Ok(DeviceCall { job, inputs, symbols, to })
+        };
+        let launched = each_operator!(O => op.downcast_ref::<O>().map(|op| op.launch(call()?)));
         let outputs = match launched.into_iter().flatten().next() {
             Some(outputs) => outputs?,
             // The only other nodes that are placed are reshapes and transposes.
@@ -100,7 +104,7 @@ impl Offloaded {
                 supported!(Resident::on(gpu, &inputs[0]).is_some(), "its input is on the host");
                 tvec![match moved_axis(op) {
                     Some((from, to)) => kernels::transpose(Job::new(gpu), &inputs[0], from, to)?,
-                    None => reshape(op, call())?,
+                    None => reshape(op, call()?)?,
                 }]
             }
         };

@@ -8,6 +8,9 @@ use crate::vulkan::uniforms::Uniforms;
 use std::ops::Range;
 use tract_core::internal::*;
 
+/// A smaller input arrives in less time than a submission of its own takes.
+const MIN_PREFETCH_BYTES: usize = 256 << 10;
+
 /// A tensor that a kernel reads.
 #[derive(Clone)]
 pub enum JobInput<'a> {
@@ -38,10 +41,7 @@ impl Job<'_> {
             tensor.len()
         );
         Ok(match Resident::on(self.gpu, tensor).map(Resident::data) {
-            // Shaders would gather across the bus, where one transfer is quicker.
-            Some(data) if data.block.place == Place::Download && !self.gpu.memory.is_unified => {
-                JobInput::Mapped(data.clone())
-            }
+            Some(data) if self.is_mapped(data) => JobInput::Mapped(data.clone()),
             Some(data) => JobInput::Device(data.clone()),
             None => {
                 // One on another device comes through the host.
@@ -53,6 +53,23 @@ impl Job<'_> {
                 }
             }
         })
+    }
+
+    /// Starts to fetch the large inputs that are in place, so that they travel while the host prepares
+    /// the launches.
+    pub fn prefetch(&mut self, tensors: &[TValue]) -> TractResult<()> {
+        for resident in tensors.iter().filter_map(|tensor| Resident::on(self.gpu, tensor)) {
+            let data = resident.data();
+            if self.is_mapped(data) && data.size() >= MIN_PREFETCH_BYTES && self.fits(data.size()) {
+                self.read(&JobInput::Mapped(data.clone()), 0..data.len)?;
+            }
+        }
+        self.commands.submit()
+    }
+
+    /// Shaders would gather across the bus from such a tensor, where one transfer is quicker.
+    fn is_mapped(&self, data: &DeviceTensor) -> bool {
+        data.block.place == Place::Download && !self.gpu.memory.is_unified
     }
 
     /// An input in row-major order.
