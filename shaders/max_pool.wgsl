@@ -1,4 +1,4 @@
-// MaxPool, with or without indices. A thread takes ROWS windows, one below the other, for one pack of
+// MaxPool, with or without indices. A thread takes ROWS windows, one below the other, for LANES
 // channels.
 //
 //     for z in KERNEL.z, for line in the LINES that the windows cover:
@@ -49,16 +49,16 @@ fn first_maximum(a: Best, b: Best, is_real: bool) -> Best {
 fn run(thread: u32) {
     let size = vec3(p.input_size.x, p.input_size.y, p.input_size.z);
     let bands = (p.output_size.y + ROWS - 1u) / ROWS;
-    let packs = (p.channels + 3u) / 4u;
+    let packs = (p.channels + LANES - 1u) / LANES;
     let band = thread / p.output_size.x;
     let slice = band / bands;
     let volume = select(slice, slice / p.output_size.z, DEEP);
     let item = select(volume / packs, 0u, ONE_ITEM);
-    let pack = volume - item * packs;
-    let count = p.channels - 4u * pack;
+    let channel = LANES * (volume - item * packs);
+    let count = p.channels - channel;
     let first = vec3(thread - band * p.output_size.x, (band - slice * bands) * ROWS, select(0u, slice - volume * p.output_size.z, DEEP));
     let origin = first * STRIDE - vec3(p.pad.x, p.pad.y, p.pad.z);
-    let start = p.input.base + item * p.input.item + pack * p.input.pack;
+    let start = p.input.base + item * p.input.item + channel / 4u * p.input.pack + channel % 4u * p.input.channel;
 
     let none = Best(vec4(EMPTY), select(rank(vec4(EMPTY), 0u), vec4(NO_RANK), INDICES), vec4(0u));
     var maxima: array<Best, ROWS>;
@@ -92,15 +92,16 @@ fn run(thread: u32) {
     }
 
     let windows = p.output_size.x * p.output_size.y * p.output_size.z;
+    let output_start = p.output.base + item * p.output.item + channel / 4u * p.output.pack + channel % 4u * p.output.channel;
     for (var row = 0u; row < ROWS; row++) {
         if row > 0u && first.y + row >= p.output_size.y {
             break;
         }
         let best = maxima[row];
         let window = (first.z * p.output_size.y + first.y + row) * p.output_size.x + first.x;
-        output_store(p.output.base + item * p.output.item + pack * p.output.pack + window * p.output.pixel, p.output.channel, count, best.bits);
+        output_store(output_start + window * p.output.pixel, p.output.channel, count, best.bits);
         for (var lane = 0u; lane < LANES; lane++) {
-            let plane = item * p.channels + 4u * pack + lane;
+            let plane = item * p.channels + channel + lane;
             if INDICES && lane < count {
                 let index = vec2((p.first_plane + plane) * p.plane_step + best.position[lane], 0u);
                 indices[p.indices_base + plane * windows + window] = select(index, vec2(0xffffffffu), best.rank[lane] == NO_RANK);

@@ -45,11 +45,16 @@ fn axis_taps(coordinate: f32, size: u32) -> AxisTaps {
     let last = f32(size - 1u);
     let span = select(f32(size), last, ALIGN_CORNERS);
     let undefined = is_nan(coordinate) || (PADDING == REFLECTION && !is_finite(coordinate));
-    let side = select(1.0, -1.0, bitcast<i32>(coordinate) < 0);
-    let bounded = select(side * FAR, coordinate, magnitude(coordinate) < magnitude(FAR));
+    // A NaN becomes FAR too.
+    let sign = bitcast<u32>(coordinate) & 0x80000000u;
+    let bounded = bitcast<f32>(sign | min(magnitude(coordinate), magnitude(FAR)));
     var position = rounded(rounded(bounded + 1.0) * (span * 0.5)) - select(0.5, 0.0, ALIGN_CORNERS);
-    position = select(side * FAR, position, is_finite(coordinate));
-    position = select(position, select(0.0, -FAR, PADDING == ZEROS), undefined);
+    if PADDING == ZEROS && ALIGN_CORNERS {
+        // A span of 0 would bring infinity into the image.
+        position = select(FAR, position, is_finite(coordinate));
+    } else if PADDING != ZEROS {
+        position = select(position, 0.0, undefined);
+    }
     // The derivative of the position by the coordinate.
     var gain = span * 0.5;
     if PADDING == REFLECTION {
@@ -92,9 +97,10 @@ fn axis_taps(coordinate: f32, size: u32) -> AxisTaps {
         if TAPS == 4u && PADDING != ZEROS {
             pixel = clamp(pixel, 0, i32(size) - 1);
         }
-        // Clamping has left only the second tap of `linear` outside. A negative pixel wraps around.
-        let is_clamped = PADDING != ZEROS && !(TAPS == 2u && tap == 1u);
-        let present = (is_clamped || bitcast<u32>(pixel) < size) && !taps.undefined;
+        // A negative pixel wraps around. Clamping leaves only the second tap of `linear` outside.
+        let is_inside = bitcast<u32>(pixel) < size;
+        let is_clamped = TAPS != 2u || tap == 0u;
+        let present = select((is_clamped || is_inside) && !taps.undefined, is_inside, PADDING == ZEROS);
         taps.present[tap] = present;
         taps.pixel[tap] = select(0u, bitcast<u32>(pixel), present);
     }

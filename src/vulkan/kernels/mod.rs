@@ -52,3 +52,8 @@ fn slabs(count: usize, each: usize) -> TractResult<impl Iterator<Item = Range<us
 fn scaled(units: &Range<usize>, len: usize) -> Range<usize> {
     units.start * len..units.end * len
 }
+
+/// How many of `count` units a thread takes if it may take `most`, so that all take about as many.
+fn even_share(count: usize, most: usize) -> usize {
+    count.div_ceil(count.div_ceil(most))
+}

@@ -80,8 +80,12 @@ pub fn pool(
         .then(|| job.output(to.buffers, DatumType::I64, &shape, to.keep[1], None))
         .transpose()?;
     let writes = if is_pack4 { Access::WritePacks(size) } else { Access::Write(size) };
-    let band = Band::new(axes, output_pack4.packs(), job.limits().busy_threads());
-    let shader = Shader::new(source!("max_pool"), pooling.planes)
+    let busy_threads = job.limits().busy_threads();
+    // Channels share the arithmetic of their indices, but few windows need all the threads they can get.
+    let is_sparse = !is_pack4 && 4 * output_pack4.packs() < busy_threads;
+    let lanes = if is_sparse { 1 } else { pooling.planes.min(4) };
+    let band = Band::new(axes, output_pack4.packs(), busy_threads);
+    let shader = Shader::new(source!("max_pool"), lanes)
         .constant("INPUT", kind)
         .constant("KERNEL", each_axis(|axis| axis.kernel).vec3())
         .constant("STRIDE", each_axis(|axis| axis.stride).vec3())
@@ -102,6 +106,7 @@ pub fn pool(
 
     let kernel = each_axis(|axis| axis.kernel);
     let height = each_axis(|axis| axis.output).y;
+    let bands = output_plane / height * height.div_ceil(band.rows);
     let index_size = if has_indices { size_of::<i64>() } else { 0 };
     let plane_bytes = [input_plane * size, output_plane * size, output_plane * index_size];
     let planes_each = if is_pack4 {
@@ -139,8 +144,8 @@ pub fn pool(
             .uint("indices_base", positions.as_ref().map_or(0, |positions| positions.base));
         let bindings: Vec<_> = [&maxima, &pixels].into_iter().chain(&positions).collect();
         let threads = Threads {
-            count: slab_shape.packs() / height * height.div_ceil(band.rows),
-            work_each: 4 * (kernel.z * band.lines * kernel.x + 2 * band.rows),
+            count: slab_shape.items * slab_shape.channels.div_ceil(lanes) * bands,
+            work_each: lanes * (kernel.z * band.lines * kernel.x + 2 * band.rows),
         };
         job.run(&shader, &bindings, &parameters, threads)?;
         job.download_slab(&values, written.clone(), &maxima)?;

@@ -2,7 +2,7 @@
 
 use super::geometry::Xyz;
 use super::tap_lists::{TapLists, check_taps};
-use super::{Destination, scaled, slabs};
+use super::{Destination, even_share, scaled, slabs};
 use crate::spec::axis_taps::Tap;
 use crate::spec::limits;
 use crate::spec::resize::ResizeCall;
@@ -73,10 +73,9 @@ pub fn resize(
             .uint("extrapolated", extrapolated)
             .float("nudge", 1.0 + call.tolerance(f32::EPSILON.into()).min(1.0 / 512.0) as f32);
         let most = (written.len() / job.limits().busy_threads()).clamp(1, MAX_PLANES_PER_THREAD);
-        let shares = slab.len().div_ceil(most);
-        let planes_each = slab.len().div_ceil(shares);
+        let planes_each = even_share(slab.len(), most);
         let threads = Threads {
-            count: shares * output_plane,
+            count: slab.len().div_ceil(planes_each) * output_plane,
             work_each: (planes_each + 2) * (element_taps as usize + 4),
         };
         let shader = shader.clone().number("PLANES", planes_each);

@@ -6,7 +6,7 @@ use super::grid_expr::{
 };
 use super::image::{Image, Pack4Use};
 use super::sample_slabs::{Slab, cut};
-use super::{Destination, scaled};
+use super::{Destination, even_share, scaled};
 use crate::spec::sampling::{Layout, SampleCall};
 use crate::vulkan::job::{Job, Threads};
 use crate::vulkan::shader::{Access, Shader, source, type_name};
@@ -90,8 +90,8 @@ pub fn sample(mut job: Job, call: &SampleCall, to: Destination) -> TractResult<T
         };
 
         let packs = slab.channels.len().div_ceil(4);
-        let packs_each =
-            (count * packs / job.limits().busy_threads()).clamp(1, MAX_PACKS_PER_THREAD);
+        let most = (count * packs / job.limits().busy_threads()).clamp(1, MAX_PACKS_PER_THREAD);
+        let packs_each = even_share(packs, most);
         let shader = shader
             .clone()
             .constant("ONE_ITEM", slab.items.len() == 1)
