@@ -8,6 +8,10 @@
 //
 // 1. Samples never leave the workgroup.
 // 2. The parts give a small output enough workgroups. deform_sum.wgsl adds them up.
+// 3. Neighbouring threads sample neighbouring packs of one column, which share a cache line.
+// 4. Of four neighbouring threads, two and two read the same samples, and two and two the same weights.
+//    NVIDIA's GPUs then serve twice as many from shared memory at once.
+// 5. The rows in shared memory are padded, so that threads which work together use different banks.
 //
 // The weights are [groups, packs of filters, samples]. `p.filters` and `p.group_channels` count those of one group.
 
@@ -15,9 +19,24 @@ const STEP = 16u;
 const TILE_COLUMNS = 64u;
 const TILE_PACKS = 8u * PACKS;
 
+// The threads that sample one column.
+const SPREAD = 4u;
+
 // Four samples of a column, and one weight of four filters.
-var<workgroup> tile_samples: array<array<vec4<f32>, TILE_COLUMNS>, STEP / 4u>;
-var<workgroup> tile_weights: array<array<vec4<f32>, STEP>, TILE_PACKS>;
+var<workgroup> tile_samples: array<array<vec4<f32>, TILE_COLUMNS + 8u / SPREAD>, STEP / 4u>;
+var<workgroup> tile_weights: array<array<vec4<f32>, STEP + 1u>, TILE_PACKS>;
+
+// One pack of filters at four columns.
+alias Sums = mat4x4<f32>;
+
+fn add_products(sums: Sums, weights: vec4<f32>, samples: vec4<f32>) -> Sums {
+    return Sums(
+        fma(weights, samples.xxxx, sums[0]),
+        fma(weights, samples.yyyy, sums[1]),
+        fma(weights, samples.zzzz, sums[2]),
+        fma(weights, samples.wwww, sums[3]),
+    );
+}
 
 fn load_weights(group: u32, pack: u32, number: u32) -> vec4<f32> {
     let depth = TAPS * p.group_channels;
@@ -36,40 +55,44 @@ fn run(thread: u32) {
     let part = tile.z / p.groups;
     let first_column = tile.x * TILE_COLUMNS;
     let first_pack = tile.y * TILE_PACKS;
-    let across = local % 16u;
-    let down = local / 16u;
+    let across = (local & 1u) | (local >> 1u & 14u);
+    let down = (local >> 1u & 1u) | (local >> 4u & 6u);
 
-    var state = sampler_of(p.first_column + min(first_column + local % TILE_COLUMNS, p.columns - 1u));
-    var sums: array<array<vec4<f32>, 4>, PACKS>;
+    // Where the thread's two packs of samples go, as a column and a row of `tile_samples`.
+    var places = array(vec2(local / 4u, local % 4u), vec2(local / 4u + 32u, local % 4u));
+    if SPREAD == 2u {
+        places = array(vec2(local / 2u, local % 2u), vec2(local / 2u, local % 2u + 2u));
+    }
+    var first_sampler = sampler_of(p.first_column + min(first_column + places[0].x, p.columns - 1u));
+    var second_sampler = sampler_of(p.first_column + min(first_column + places[1].x, p.columns - 1u));
+    var sums: array<Sums, PACKS>;
     let end = min((part + 1u) * p.part_len, TAPS * p.group_channels);
     for (var first = part * p.part_len; first < end; first += STEP) {
-        var samples: array<vec4<f32>, 2>;
         var weights: array<vec4<f32>, PACKS>;
         for (var i = 0u; i < PACKS; i++) {
-            weights[i] = load_weights(group, first_pack + down + 8u * i, first + across);
+            weights[i] = load_weights(group, first_pack + local / STEP + 8u * i, first + local % STEP);
         }
-        for (var i = 0u; i < 2u; i++) {
-            samples[i] = take_samples(&state, group, first + 4u * (local / TILE_COLUMNS * 2u + i));
+        let first_samples = take_samples(&first_sampler, group, first + 4u * places[0].y);
+        if SPREAD == 2u {
+            second_sampler = first_sampler;
         }
+        let second_samples = take_samples(&second_sampler, group, first + 4u * places[1].y);
         workgroupBarrier();
         for (var i = 0u; i < PACKS; i++) {
-            tile_weights[down + 8u * i][across] = weights[i];
+            tile_weights[local / STEP + 8u * i][local % STEP] = weights[i];
         }
-        for (var i = 0u; i < 2u; i++) {
-            tile_samples[local / TILE_COLUMNS * 2u + i][local % TILE_COLUMNS] = samples[i];
-        }
+        tile_samples[places[0].y][places[0].x] = first_samples;
+        tile_samples[places[1].y][places[1].x] = second_samples;
         workgroupBarrier();
 
-        for (var k = 0u; k < STEP; k += 4u) {
-            let row = k / 4u;
-            var four = array(tile_samples[row][across], tile_samples[row][across + 16u], tile_samples[row][across + 32u], tile_samples[row][across + 48u]);
+        for (var row = 0u; row < STEP / 4u; row++) {
+            let samples = transpose(mat4x4(tile_samples[row][across], tile_samples[row][across + 16u], tile_samples[row][across + 32u], tile_samples[row][across + 48u]));
             for (var i = 0u; i < PACKS; i++) {
-                for (var lane = 0u; lane < 4u; lane++) {
-                    let weight = tile_weights[down + 8u * i][k + lane];
-                    for (var j = 0u; j < 4u; j++) {
-                        sums[i][j] = fma(weight, vec4(four[j][lane]), sums[i][j]);
-                    }
-                }
+                let pack = down + 8u * i;
+                sums[i] = add_products(sums[i], tile_weights[pack][4u * row], samples[0]);
+                sums[i] = add_products(sums[i], tile_weights[pack][4u * row + 1u], samples[1]);
+                sums[i] = add_products(sums[i], tile_weights[pack][4u * row + 2u], samples[2]);
+                sums[i] = add_products(sums[i], tile_weights[pack][4u * row + 3u], samples[3]);
             }
         }
     }

@@ -223,8 +223,7 @@ fn constant_filters_serve_any_size() -> TractResult<()> {
         use tract_core::transform::ModelTransform;
         let plan = vulkan.transform_into(model)?.into_optimized()?.into_runnable()?;
         images.into_iter().try_for_each(|image| check(&plan, image))?;
-        // Each image is packed, and the weights only once.
-        assert_eq!(vulkan.statistics().relayouts, 3);
+        assert_eq!(vulkan.statistics().relayouts, 1, "the weights are packed once");
     }
     Ok(())
 }

@@ -87,14 +87,16 @@ impl Job<'_> {
         // An element of 8 bytes moves as two words.
         let size = from.element_size.min(4);
         let len = from.size() / size;
-        let shader = Shader::new(source!("transpose"), 1)
+        let inner = swap.inner * from.element_size / size;
+        let shader = Shader::new(source!("transpose"), 4)
+            .constant("BY_COLUMN", inner == 1 && swap.rows.is_multiple_of(4))
             .buffer("input", Access::Read(size))
             .buffer("output", Access::WritePacks(size));
         let parameters = Parameters::new()
             .uint("len", len)
             .uint("rows", swap.rows)
             .uint("columns", swap.columns)
-            .uint("inner", swap.inner * from.element_size / size);
+            .uint("inner", inner);
         let threads = Threads { count: len.div_ceil(4), work_each: 5 };
         self.run(&shader, &[&from.whole(), &result.whole()], &parameters, threads)?;
         Ok(result)

@@ -1,7 +1,6 @@
 //! DeformConv: a tiled product over parts of the samples, and then the sum of the parts.
 
-use super::geometry::Xyz;
-use super::image::{Image, Pack4Use};
+use super::geometry::{Strides, Xyz};
 use super::{Destination, scaled, slabs};
 use crate::spec::deform::{DeformCall, DeformInputs};
 use crate::spec::pooling::PoolAxis;
@@ -10,8 +9,8 @@ use crate::spec::swap::Swap;
 use crate::vulkan::job::{Binding, Job, JobInput, Threads};
 use crate::vulkan::parameters::Parameters;
 use crate::vulkan::shader::{Access, Shader, WORKGROUP_THREADS, source, type_name};
-use crate::vulkan::supported;
 use crate::vulkan::tensor::Pack4;
+use crate::vulkan::{Packing, supported};
 use tract_core::internal::*;
 
 /// As in `deform_product.wgsl`.
@@ -46,7 +45,8 @@ impl Tiling {
         let rows = call.groups * filters.div_ceil(packs_per_thread * THREAD_ROWS * 4);
         let tiles = rows * (call.output[0] * call.points()).div_ceil(TILE_COLUMNS);
         let all_steps = call.depth().div_ceil(STEP);
-        let wanted = (busy_threads / WORKGROUP_THREADS / tiles).max(1);
+        // These threads hold so many registers that half as many fill the device.
+        let wanted = (busy_threads / 2 / WORKGROUP_THREADS / tiles).max(1);
         let steps = all_steps.div_ceil(wanted).min(MAX_STEPS);
         Self { filters, packs_per_thread, rows, parts: all_steps.div_ceil(steps), steps }
     }
@@ -61,8 +61,9 @@ pub fn convolve(mut job: Job, call: &DeformCall, to: Destination) -> TractResult
     let size = call.element.size();
     let items = call.output[0];
     let image_shape = Pack4 { items, channels: call.channels, pixels: call.pixels() };
-    let input = Image::new(&mut job, image, Pack4Use::new(samples_together(call), true))?;
-    let product = product_shader(call, &tiling, &input)?;
+    let is_channel_last =
+        samples_together(call) && job.packing() != Packing::Never && job.fits(image.len() * size);
+    let product = product_shader(call, &tiling, is_channel_last)?;
     let sum = Shader::new(source!("deform_sum"), tiling.filters)
         .constant("OUTPUT", type_name(call.element)?)
         .constant("BIAS", bias.is_some())
@@ -75,6 +76,13 @@ pub fn convolve(mut job: Job, call: &DeformCall, to: Destination) -> TractResult
     let item_len: usize = call.output[1..].iter().product();
     let item_bytes = [item_len, image.len() / items, offsets.len() / items].map(|len| len * size);
     let output = job.output(to.buffers, image.datum_type(), &call.output, to.keep[0], None)?;
+    let (layout, all_pixels) = if is_channel_last {
+        let planes = job.whole_row_major(image)?;
+        let swap = Swap { rows: call.channels, columns: call.pixels(), inner: 1 };
+        (Layout::ChannelLast, JobInput::Device(job.transpose(&planes, swap)?))
+    } else {
+        (Layout::Planar, job.row_major(image)?)
+    };
     let all_offsets = job.row_major(offsets)?;
     let all_masks = mask.map(|mask| job.row_major(mask)).transpose()?;
     let items_each = job.units_per_slab(items, &item_bytes, !to.keep[0]);
@@ -86,11 +94,11 @@ pub fn convolve(mut job: Job, call: &DeformCall, to: Destination) -> TractResult
         job.units_per_slab(items_each * call.points(), &[column_len * size_of::<f32>()], false);
     let partial = job.allocate(columns_each * column_len, size_of::<f32>(), None)?.whole();
     for slab in item_slabs {
-        let elements = scaled(&slab, image.len() / items);
-        let (pixels, strides) = input.read(&mut job, Layout::Planar, image_shape, elements)?;
         let mut read = |input: &JobInput, tensor: &Tensor| {
             job.read(input, scaled(&slab, tensor.len() / items))
         };
+        let pixels = read(&all_pixels, image)?;
+        let strides = Strides::row_major(layout, pixels.base, image_shape);
         let offsets = read(&all_offsets, offsets)?;
         let mask = all_masks.as_ref().zip(mask).map(|(all, mask)| read(all, mask)).transpose()?;
         let written = scaled(&slab, item_len);
@@ -138,7 +146,11 @@ fn each_axis(call: &DeformCall, get: fn(&PoolAxis) -> usize) -> Xyz<usize> {
     Xyz::new(call.axes.iter().map(get), 1)
 }
 
-fn product_shader(call: &DeformCall, tiling: &Tiling, image: &Image) -> TractResult<Shader> {
+fn product_shader(
+    call: &DeformCall,
+    tiling: &Tiling,
+    is_channel_last: bool,
+) -> TractResult<Shader> {
     let size = call.element.size();
     let has_mask = call.inputs.mask.is_some();
     Ok(Shader::new(source!("deform_samples", "deform_product"), 4)
@@ -151,7 +163,7 @@ fn product_shader(call: &DeformCall, tiling: &Tiling, image: &Image) -> TractRes
         .constant("TOGETHER", samples_together(call))
         .number("PACKS", tiling.packs_per_thread)
         .buffer("partial", Access::Array("vec4<f32>"))
-        .buffer("image", image.access(size))
+        .buffer("image", if is_channel_last { Access::ReadPacks(size) } else { Access::Read(size) })
         .buffer("weights", Access::ReadPacks(size))
         .buffer("offsets", Access::Read(size))
         .buffer_if(has_mask, "mask", Access::Read(size)))
