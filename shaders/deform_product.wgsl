@@ -47,10 +47,10 @@ fn load_weights(group: u32, pack: u32, number: u32) -> vec4<f32> {
 }
 
 fn run(thread: u32) {
-    let local = thread % 128u;
+    let local = thread % WORKGROUP_THREADS;
     let group_packs = (p.filters + 3u) / 4u;
     let tiles = vec2((p.columns + TILE_COLUMNS - 1u) / TILE_COLUMNS, (group_packs + TILE_PACKS - 1u) / TILE_PACKS);
-    let tile = coordinates(thread / 128u, vec3(tiles, 0u));
+    let tile = coordinates(thread / WORKGROUP_THREADS, vec3(tiles, 0u));
     let group = tile.z % p.groups;
     let part = tile.z / p.groups;
     let first_column = tile.x * TILE_COLUMNS;

@@ -108,7 +108,7 @@ fn join_1(bits: vec4<u32>) -> u32 {
     return bits.x | (bits.y << 8u) | (bits.z << 16u) | (bits.w << 24u);
 }
 
-@compute @workgroup_size(128)
+@compute @workgroup_size(WORKGROUP_THREADS)
 fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     let thread = p.launch.first + id.x;
     if thread < p.launch.end {

@@ -10,7 +10,7 @@ use std::fmt::{Display, Write};
 use tract_core::internal::*;
 use vulkano::descriptor_set::layout::DescriptorType;
 
-/// As in `prelude.wgsl`.
+/// Every device has room for these.
 pub const WORKGROUP_THREADS: usize = 128;
 
 pub type BindingTypes = SmallVec<[DescriptorType; 8]>;
@@ -69,6 +69,7 @@ pub struct Shader {
     /// Constants and generated functions.
     pub header: String,
     buffers: Vec<ShaderBuffer>,
+    pub workgroup_threads: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -93,7 +94,17 @@ pub fn type_name(element: Element) -> TractResult<&'static str> {
 impl Shader {
     /// `channels` bounds the lanes of a pack that are in use, so that the shader skips the others.
     pub fn new(source: ShaderSource, channels: usize) -> Self {
-        Self { source, header: String::new(), buffers: vec![] }.number("LANES", channels.min(4))
+        Self {
+            source,
+            header: String::new(),
+            buffers: vec![],
+            workgroup_threads: WORKGROUP_THREADS,
+        }
+        .number("LANES", channels.min(4))
+    }
+
+    pub fn workgroup(self, threads: usize) -> Self {
+        Self { workgroup_threads: threads, ..self }
     }
 
     pub fn constant(mut self, name: &str, value: impl Display) -> Self {
@@ -133,6 +144,7 @@ impl Shader {
         let parameters = parameters::declaration(fields);
         let prelude = source!("prelude", "division").text;
         let mut source = [&self.header, &parameters, prelude, self.source.text].concat();
+        source += &format!("const WORKGROUP_THREADS = {}u;\n", self.workgroup_threads);
         let mut binding = 0;
         for ShaderBuffer { name, access, is_used } in &self.buffers {
             let (template, size) = match *access {

@@ -20,6 +20,19 @@ pub struct Threads {
 }
 
 impl Job<'_> {
+    /// Threads for a shader that gains from large workgroups. A small GPU may lack their registers.
+    pub fn large_workgroup(&self) -> usize {
+        let properties = self.gpu.queue.device().physical_device().properties();
+        let most = properties
+            .max_compute_work_group_invocations
+            .min(properties.max_compute_work_group_size[0]);
+        if self.gpu.is_discrete {
+            (most as usize).min(2 * WORKGROUP_THREADS)
+        } else {
+            WORKGROUP_THREADS
+        }
+    }
+
     /// Runs a shader, in as many launches as the limits on workgroups and on work ask.
     pub(in crate::vulkan) fn run(
         &mut self,
@@ -50,10 +63,10 @@ impl Job<'_> {
             .pipeline(shader, parameters.for_threads(0..threads).fields())?;
         let set = self.gpu.lock().pipelines.set(BoundBuffers { types, buffers })?;
         bindings.iter().for_each(|binding| self.commands.hold(binding.block.clone()));
-        let group_work = work_each.max(1).saturating_mul(WORKGROUP_THREADS);
+        let group_work = work_each.max(1).saturating_mul(shader.workgroup_threads);
         let most_groups = (limits.work / group_work).clamp(1, limits.groups);
-        for first in (0..threads).step_by(most_groups * WORKGROUP_THREADS) {
-            let workgroups = (threads - first).div_ceil(WORKGROUP_THREADS).min(most_groups);
+        for first in (0..threads).step_by(most_groups * shader.workgroup_threads) {
+            let workgroups = (threads - first).div_ceil(shader.workgroup_threads).min(most_groups);
             let launch = Launch {
                 pipeline: pipeline.clone(),
                 set: set.clone(),

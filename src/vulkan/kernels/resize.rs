@@ -16,7 +16,7 @@ use tract_core::internal::*;
 const AXES: usize = 3;
 
 /// A thread reads its taps once, and uses them for up to this many planes.
-const MAX_PLANES_PER_THREAD: usize = 8;
+const MAX_PLANES_PER_THREAD: usize = 16;
 
 /// That of `cubic`. Longer lists antialias, and their length changes with the size.
 const MAX_UNROLLED_TAPS: usize = 4;

@@ -7,7 +7,7 @@ use super::grid_expr::{
 use super::image::{Image, Pack4Use};
 use super::sample_slabs::{Slab, cut};
 use super::{Destination, even_share, scaled};
-use crate::spec::sampling::{Layout, SampleCall};
+use crate::spec::sampling::{Layout, SampleCall, SampleInputs};
 use crate::vulkan::job::{Job, Threads};
 use crate::vulkan::shader::{Access, Shader, source, type_name};
 use crate::vulkan::tensor::Pack4;
@@ -17,8 +17,21 @@ use tract_core::internal::*;
 /// A thread computes its point's taps once, and uses them for up to this many packs.
 const MAX_PACKS_PER_THREAD: usize = 8;
 
-/// An image that is read less densely than this does not repay its conversion to pack4.
-const MIN_TAPS_PER_PIXEL: usize = 16;
+/// Taps for each pixel, from which an image repays its conversion to pack4. Under a warp, neighbouring
+/// threads read neighbouring pixels of a plane anyway, so that takes far more than for scattered points.
+const MIN_SCATTERED_TAPS: usize = 4;
+const MIN_WARPED_TAPS: usize = 96;
+
+/// A grid this many times as long as it is wide is taken for a list of scattered points.
+const MIN_LIST_ASPECT: usize = 16;
+
+/// Converting costs a launch and a pass over the image, and then each load serves four channels.
+fn packing_pays(inputs: &SampleInputs) -> bool {
+    let sides = [inputs.width, inputs.points / inputs.width.max(1)];
+    let is_list = sides[0].max(sides[1]) / MIN_LIST_ASPECT >= sides[0].min(sides[1]);
+    let least = if is_list { MIN_SCATTERED_TAPS } else { MIN_WARPED_TAPS };
+    inputs.image.channels >= 3 && inputs.points * corners(inputs) / least >= inputs.image.pixels()
+}
 
 pub fn sample(mut job: Job, call: &SampleCall, to: Destination) -> TractResult<TVec<TValue>> {
     let SampleCall { inputs, output_format, .. } = call;
@@ -30,22 +43,23 @@ pub fn sample(mut job: Job, call: &SampleCall, to: Destination) -> TractResult<T
     let axes = image.sizes.len();
     let input_size = image.data.element.size();
     let output_size = output_format.element.size();
-    let shader = Shader::new(source!("taps", "blend", "grid_sample"), channels);
+    let shader = Shader::new(source!("taps", "blend", "grid_sample"), channels)
+        // The threads of a workgroup share a cache, and scattered points only hit it if they are many.
+        .workgroup(job.large_workgroup());
     let shader = with_taps(shader, inputs, output_format.propagates_nan(inputs))?
         .constant("IMAGE", type_name(image.data.element)?)
         .constant("OUTPUT", type_name(output_format.element)?)
         .constant("VERBATIM", output_format.is_verbatim(inputs))
         .constant("QUANTIZED", output_format.requantization.is_some());
 
-    // Converting to pack4 costs a launch and a pass over the image, and then each load serves four channels.
     let stored_grid = inputs.grid.stored_grid();
     let image_shape = Pack4 { items, channels, pixels };
     let output_shape = Pack4 { items, channels, pixels: points };
-    let pays = channels >= 3 && points * corners(inputs) >= MIN_TAPS_PER_PIXEL * pixels;
     let can_pack = image.layout == Layout::Planar
         && job.fits(4 * output_shape.packs() * output_size)
         && stored_grid.is_none_or(|grid| job.fits(grid.len() * grid.element.size()));
-    let input = Image::new(&mut job, image.data.tensor, Pack4Use::new(can_pack, pays))?;
+    let input =
+        Image::new(&mut job, image.data.tensor, Pack4Use::new(can_pack, packing_pays(inputs)))?;
     // Row-major elements narrower than a word take atomic writes. It is quicker to write packs and
     // convert them afterwards.
     let is_output_pack4 = input.is_pack4() && (to.keep[0] || output_size < 4);
