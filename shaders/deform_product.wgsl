@@ -19,11 +19,8 @@ const STEP = 16u;
 const TILE_COLUMNS = 64u;
 const TILE_PACKS = 8u * PACKS;
 
-// The threads that sample one column.
-const SPREAD = 4u;
-
 // Four samples of a column, and one weight of four filters.
-var<workgroup> tile_samples: array<array<vec4<f32>, TILE_COLUMNS + 8u / SPREAD>, STEP / 4u>;
+var<workgroup> tile_samples: array<array<vec4<f32>, TILE_COLUMNS + 2u>, STEP / 4u>;
 var<workgroup> tile_weights: array<array<vec4<f32>, STEP + 1u>, TILE_PACKS>;
 
 // One pack of filters at four columns.
@@ -58,13 +55,11 @@ fn run(thread: u32) {
     let across = (local & 1u) | (local >> 1u & 14u);
     let down = (local >> 1u & 1u) | (local >> 4u & 6u);
 
-    // Where the thread's two packs of samples go, as a column and a row of `tile_samples`.
-    var places = array(vec2(local / 4u, local % 4u), vec2(local / 4u + 32u, local % 4u));
-    if SPREAD == 2u {
-        places = array(vec2(local / 2u, local % 2u), vec2(local / 2u, local % 2u + 2u));
-    }
-    var first_sampler = sampler_of(p.first_column + min(first_column + places[0].x, p.columns - 1u));
-    var second_sampler = sampler_of(p.first_column + min(first_column + places[1].x, p.columns - 1u));
+    // The thread samples two columns, half a tile apart, for one row of `tile_samples`.
+    let own_column = local / 4u;
+    let own_row = local % 4u;
+    var first_sampler = sampler_of(p.first_column + min(first_column + own_column, p.columns - 1u));
+    var second_sampler = sampler_of(p.first_column + min(first_column + own_column + 32u, p.columns - 1u));
     var sums: array<Sums, PACKS>;
     let end = min((part + 1u) * p.part_len, TAPS * p.group_channels);
     for (var first = part * p.part_len; first < end; first += STEP) {
@@ -72,17 +67,14 @@ fn run(thread: u32) {
         for (var i = 0u; i < PACKS; i++) {
             weights[i] = load_weights(group, first_pack + local / STEP + 8u * i, first + local % STEP);
         }
-        let first_samples = take_samples(&first_sampler, group, first + 4u * places[0].y);
-        if SPREAD == 2u {
-            second_sampler = first_sampler;
-        }
-        let second_samples = take_samples(&second_sampler, group, first + 4u * places[1].y);
+        let first_samples = take_samples(&first_sampler, group, first + 4u * own_row);
+        let second_samples = take_samples(&second_sampler, group, first + 4u * own_row);
         workgroupBarrier();
         for (var i = 0u; i < PACKS; i++) {
             tile_weights[local / STEP + 8u * i][local % STEP] = weights[i];
         }
-        tile_samples[places[0].y][places[0].x] = first_samples;
-        tile_samples[places[1].y][places[1].x] = second_samples;
+        tile_samples[own_row][own_column] = first_samples;
+        tile_samples[own_row][own_column + 32u] = second_samples;
         workgroupBarrier();
 
         for (var row = 0u; row < STEP / 4u; row++) {

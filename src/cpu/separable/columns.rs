@@ -86,7 +86,7 @@ impl<R: Real> Columns<R> {
     /// Writes a vector to `sums` for each output.
     #[inline(always)]
     pub fn blend<S: Simd, F: Reduce>(&self, simd: S, strip: &[R], sums: &mut [R]) {
-        // With a constant list_len, the loop over a list is unrolled.
+        // With a constant length, the loop over a list is unrolled.
         match self.list_len {
             2 => self.blend_lists::<S, F>(simd, 2, strip, sums),
             3 => self.blend_lists::<S, F>(simd, 3, strip, sums),

@@ -31,10 +31,6 @@ impl Strides {
         Self { base: 0, item, pack: 4 * pixels, channel: 1, pixel: 4 }
     }
 
-    pub fn skip_items(self, count: usize) -> Self {
-        Self { base: self.base + count * self.item, ..self }
-    }
-
     pub fn members(self) -> [(&'static str, usize); 5] {
         let Self { base, item, pack, channel, pixel } = self;
         [("base", base), ("item", item), ("pack", pack), ("channel", channel), ("pixel", pixel)]

@@ -63,8 +63,8 @@ impl<'a> Image<'a> {
         if self.is_pack4() { Access::ReadPacks(element_size) } else { Access::Read(element_size) }
     }
 
-    /// Binds some elements of a tensor of `shape`. In pack4 they have to start an item. `layout` is
-    /// that of the row-major order.
+    /// Binds some elements of a tensor of `shape`, or all of one in pack4. `layout` is that of the
+    /// row-major order.
     pub fn read(
         &self,
         job: &mut Job,
@@ -73,10 +73,7 @@ impl<'a> Image<'a> {
         elements: Range<usize>,
     ) -> TractResult<(Binding, Strides)> {
         match self {
-            Self::Pack4(data) => {
-                let skipped = elements.start / (shape.channels * shape.pixels);
-                Ok((data.whole(), Strides::pack4(shape).skip_items(skipped)))
-            }
+            Self::Pack4(data) => Ok((data.whole(), Strides::pack4(shape))),
             Self::RowMajor(input) => {
                 let binding = job.read(input, elements)?;
                 let strides = Strides::row_major(layout, binding.base, shape);
